@@ -1,0 +1,9 @@
+"""What a user's mistake raises, and what a doubtful result warns with."""
+
+
+class CorrdisError(ValueError):
+    """A mistake that the user can mend. The message is one line: the cause, then the remedy."""
+
+
+class CorrdisWarning(UserWarning):
+    """A result that was computed but should not be trusted as it stands."""

@@ -1,0 +1,31 @@
+"""Keep every test offline, seeded and on one thread, so that two can run side by side."""
+
+import os
+from pathlib import Path
+
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_X_DISABLE_STATS="true",
+    WANDB_X_DISABLE_META="true",
+    WANDB_X_DISABLE_MACHINE_INFO="true",
+    OMP_NUM_THREADS="1",
+)
+os.environ.pop("DISENTANGLEMENT_LIB_DATA", None)
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of inputs with the values that disentanglement_lib computes on them."""
+    return Path(__file__).parent / "data" / "reference"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["CORRDIS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
