@@ -1,0 +1,148 @@
+"""The cache folder, and the one-time conversion of images to a file that every run maps."""
+
+import glob
+import hashlib
+import math
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from lightning_corrdis.arrays import Array
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.files import atomic
+
+FORMAT = 1
+"""Part of each cached file's name. Raise it when the same input would give other pixels."""
+
+_MOVE_THE_CACHE = "set CORRDIS_CACHE to another folder"
+
+
+def cache_folder(override: str | None = None) -> Path:
+    """The cache: `override`, else `$CORRDIS_CACHE`, else the user's cache folder."""
+    if chosen := override or os.environ.get("CORRDIS_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    import pooch
+
+    return Path(pooch.os_cache("lightning-corrdis"))
+
+
+def cached_file(cache: Path, name: str, side: int) -> Path:
+    """Where the images called `name` lie once they are converted to `side` pixels.
+
+    >>> cached_file(Path("cache"), "shapes3d", 64).as_posix()
+    'cache/converted/shapes3d-64px.v1.npy'
+    """
+    return cache / "converted" / f"{name}-{side}px.v{FORMAT}.npy"
+
+
+def fingerprint(path: Path) -> str:
+    """A name for a file's conversion that changes when the file does."""
+    status = path.stat()
+    identity = f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+    return f"{path.stem[:40]}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]}"
+
+
+def human_size(size: float) -> str:
+    """A number of bytes as text.
+
+    >>> human_size(267_573_662), human_size(5.9e9)
+    ('268 MB', '5.9 GB')
+    """
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
+
+
+def make_once(target: Path, size: int, write: Callable[[Path], None]) -> None:
+    """Have exactly one process make `target`, whole or not at all, unless it exists.
+
+    Args:
+        target: A file in the cache.
+        size: The bytes of free disk that it needs.
+        write: Writes the content to the path that it is given.
+    """
+    if target.exists():
+        return
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _lock(target):
+            if target.exists():
+                return
+            _remove_leftovers(target)
+            _require_disk(target, size)
+            with atomic(target) as partial:
+                write(partial)
+    except OSError as error:
+        raise CorrdisError(
+            f"cannot write {target} ({error.strerror or error}): mend that, or {_MOVE_THE_CACHE}"
+        ) from error
+
+
+def convert_once(
+    target: Path, shape: tuple[int, int, int, int], blocks: Callable[[], Iterable[Array]]
+) -> None:
+    """Stream images into an `.npy` file that can be mapped, unless it exists.
+
+    Args:
+        target: The file, usually from `cached_file`.
+        shape: (rows, height, width, channels) of the whole.
+        blocks: Gives the images in order, as uint8 arrays (n, height, width, channels). It is
+            called only if there is work to do, and reports unreadable input as `CorrdisError`.
+    """
+
+    def write(partial: Path) -> None:
+        header = {"descr": "|u1", "fortran_order": False, "shape": tuple(map(int, shape))}
+        title = f"Preparing {target.name}"
+        rows = 0
+        with (
+            partial.open("wb") as file,
+            tqdm(total=shape[0], desc=title, unit=" rows", delay=1, mininterval=1) as progress,
+        ):
+            np.lib.format.write_array_header_1_0(file, header)
+            for block in blocks():
+                if block.dtype != np.uint8 or block.shape[1:] != shape[1:]:
+                    raise ValueError(f"a {block.dtype} block {block.shape} does not fit {shape}")
+                file.write(np.ascontiguousarray(block).data)
+                rows += len(block)
+                progress.update(len(block))
+        if rows != shape[0]:
+            raise CorrdisError(
+                f"expected {shape[0]:,} images for {target.name} but read {rows:,}: "
+                "check that the source is whole, and run again"
+            )
+
+    make_once(target, math.prod(shape), write)
+
+
+@contextmanager
+def _lock(target: Path) -> Iterator[None]:
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        print(f"Waiting for another process to finish {target.name}", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _remove_leftovers(target: Path) -> None:
+    """Delete what killed processes left. Only the lock's holder may call this."""
+    for leftover in target.parent.glob(f".{glob.escape(target.stem)}.*.partial{target.suffix}"):
+        leftover.unlink()
+
+
+def _require_disk(target: Path, size: int) -> None:
+    free = shutil.disk_usage(target.parent).free
+    if free < size:
+        raise CorrdisError(
+            f"{target.name} needs {human_size(size)} but {target.parent} has "
+            f"{human_size(free)} free: make room, or {_MOVE_THE_CACHE}"
+        )
