@@ -1,0 +1,65 @@
+"""Scores of the dependence between latents, which need no labels (Locatello et al., 2019)."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.metrics.checks import as_floats, warn_if_few_rows
+from lightning_corrdis.metrics.information import bin_like, information_between
+
+
+def total_correlation(codes: ArrayLike) -> float:
+    """Return the total correlation, in nats, of the Gaussian with the codes' covariance C.
+
+    (log det D - log det C) / 2, where D is C's diagonal. Constant latents add nothing. It is
+    infinite where a latent is a linear function of others.
+
+    >>> x, y = np.tile([[1, 1, -1, -1], [1, -1, 1, -1]], 250)
+    >>> round(total_correlation(np.c_[x, x + y]), 4)
+    0.3466
+    """
+    covariance = _covariance(codes)
+    scale = np.sqrt(np.diag(covariance))
+    spectrum = np.linalg.eigvalsh(covariance / np.outer(scale, scale))
+    # Anything smaller is what rounding leaves of a zero.
+    if np.any(spectrum < 1e-14 * len(spectrum)):
+        return math.inf
+    return max(0.0, float(-np.log(spectrum).sum() / 2))
+
+
+def wasserstein_correlation(codes: ArrayLike, normalize: bool = False) -> float:
+    """Return the squared Wasserstein distance from that Gaussian to the product of its marginals.
+
+    2 tr C - 2 tr √(D C), over tr C if `normalize` (NaN where every latent is constant).
+    """
+    covariance = _covariance(codes)
+    if not covariance.size:
+        return math.nan if normalize else 0.0
+    # D C has the eigenvalues of the symmetric √D C √D.
+    scale = np.sqrt(np.diag(covariance))
+    spectrum = np.linalg.eigvalsh(covariance * np.outer(scale, scale))
+    variance = np.trace(covariance)
+    distance = max(0.0, 2 * variance - 2 * np.sqrt(spectrum.clip(min=0)).sum())
+    return float(distance / variance if normalize else distance)
+
+
+def latent_information(codes: ArrayLike) -> float:
+    """Return the mean binned information between two different latents; NaN with one latent."""
+    codes = as_floats(codes, "codes")
+    warn_if_few_rows(len(codes))
+    latents = [bin_like(latent, latent) for latent in codes.T]
+    if len(latents) < 2:
+        return math.nan
+    return float(np.mean([information_between(*pair) for pair in combinations(latents, 2)]))
+
+
+def _covariance(codes: ArrayLike) -> FloatArray:
+    """Return the covariance of the latents that vary."""
+    codes = as_floats(codes, "codes")
+    warn_if_few_rows(len(codes))
+    varying = codes[:, np.ptp(codes, axis=0) > 0]
+    centred = varying - varying.mean(0)
+    return centred.T @ centred / (len(codes) - 1)
