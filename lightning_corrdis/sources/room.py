@@ -15,14 +15,14 @@ SIDE = 64
 FLOOR, WALL, OBJECT, SKY = SURFACES = range(4)
 
 SIZES = np.linspace(0.75, 1.25, 8)
-SHAPES = (Cube(0.69), Cylinder(0.371, 0.74), Capsule(0.419, 0.838), Capsule(0.317, 1.295))
+SHAPES = (Cube(0.707), Cylinder(0.369, 0.765), Capsule(0.420, 0.840), Capsule(0.317, 1.308))
 AZIMUTHS = np.radians(np.linspace(-30, 30, 15))
 
-_FIELD_OF_VIEW, _PITCH = np.radians([44.5, 0.56])
-_CAMERA_DISTANCE, _CAMERA_HEIGHT = 2.81, 0.774
-_WALL_DISTANCE, _WALL_HEIGHT = 3.5, 1.87
-_LIGHT = np.array([[-1.45], [0.60], [7.0]])
-_SHADOW = 0.35
+_FIELD_OF_VIEW, _PITCH = np.radians([44.3, 0.74])
+_CAMERA_DISTANCE, _CAMERA_HEIGHT = 2.81, 0.779
+_SIDE_WALLS, _BACK_WALL, _WALL_HEIGHT = 3.34, 3.56, 1.915
+_LIGHT = np.array([[-1.32], [0.57], [7.0]])
+_SHADOW_GAIN, _SIDE_WALL_GAIN, _BACK_WALL_GAIN = 0.32, 0.64, 0.98
 
 _SAMPLES = np.array([[3, 7, 1, 5], [1, 3, 5, 7]]) / 8
 """The column and row, within a pixel, of its four rays: a rotated grid."""
@@ -61,16 +61,18 @@ class _View:
         self._trace_room()
 
     def _trace_room(self) -> None:
-        planes = np.where(self.rays < 0, [[-_WALL_DISTANCE], [-np.inf], [0]], _WALL_DISTANCE)
-        planes[2, self.rays[2] >= 0] = np.inf
-        distances = (planes - self.eye) / self.rays
-        self.points = self.eye + distances.min(axis=0) * self.rays
-        nearest = distances.argmin(axis=0)
-        sky = self.points[2] > _WALL_HEIGHT
+        x, y, z = self.rays
+        to_side = (np.copysign(_SIDE_WALLS, x) - self.eye[0]) / x
+        to_back = (_BACK_WALL - self.eye[1]) / y
+        to_wall = np.minimum(to_side, to_back)
+        height = self.eye[2] + to_wall * z
+        floor, sky = height < 0, height > _WALL_HEIGHT
+        wall_gain = np.where(to_side < to_back, _SIDE_WALL_GAIN, _BACK_WALL_GAIN)
 
-        self.room = np.zeros((self.rays.shape[1], len(SURFACES)), np.float32)
-        self.room[:, FLOOR] = (nearest == 2) * _floor_gain(self.points)
-        self.room[:, WALL] = ~sky * np.choose(nearest, [0.62, 1, 0])
+        self.points = self.eye + np.where(floor, -self.eye[2] / z, to_wall) * self.rays
+        self.room = np.zeros((len(z), len(SURFACES)), np.float32)
+        self.room[:, FLOOR] = floor * _floor_gain(self.points)
+        self.room[:, WALL] = ~(floor | sky) * wall_gain
         self.room[:, SKY] = sky
 
     def shrinking(self, solid: Solid) -> Iterator[Array]:
@@ -85,7 +87,7 @@ class _View:
 
             to_floor = self.points[:, shaded] - _LIGHT
             shaded = shaded[~np.isnan(solid.entry(_LIGHT / size, to_floor))]
-            gains[shaded, FLOOR] = _SHADOW
+            gains[shaded, FLOOR] = _SHADOW_GAIN
 
             distance = solid.entry(self.eye / size, self.rays[:, seen])
             seen, distance = seen[~np.isnan(distance)], distance[~np.isnan(distance)]
@@ -97,8 +99,11 @@ class _View:
 
 
 def _floor_gain(points: Array) -> Array:
-    return np.ones(points.shape[1])
+    """A pool of light that fades towards the far right corner."""
+    squared_distance = (points[0] + 1.60) ** 2 + (points[1] - 0.43) ** 2
+    return np.minimum(1, 1.34 / (1 + 0.076 * squared_distance))
 
 
 def _object_gain(normals: Array) -> Array:
-    return np.full(normals.shape[1], 0.9)
+    """Ambient light, and diffuse light from the upper left front."""
+    return np.minimum(1, 0.68 + np.maximum(0, np.dot([-0.16, -0.26, 0.29], normals)))
