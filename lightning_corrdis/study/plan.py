@@ -1,0 +1,175 @@
+"""Turn a grid into named runs, pick among them, and check their configs before any training."""
+
+import dataclasses
+import functools
+import hashlib
+import inspect
+import json
+import pkgutil
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.study.grid import Study, as_arguments
+from lightning_corrdis.study.settings import Settings, canonical, flatten, is_number, scientific
+
+_ALWAYS_NAMED = ("model", "data", "seed_everything", "trainer.max_steps")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model to train: its name, the parts that ask for it, its flags and all its settings."""
+
+    name: str
+    parts: tuple[str, ...]
+    flags: Settings
+    settings: Settings
+
+    @property
+    def steps(self) -> int:
+        """The number of training steps."""
+        return int(self.settings["trainer.max_steps"])
+
+
+def plan(study: Study) -> list[Run]:
+    """Name each distinct run of a study, seed by seed, so that a study cut short is balanced.
+
+    Runs that differ only in numbers share one pass through the parser, which is slow.
+    """
+    templates: dict[str, tuple[Settings, Settings]] = {}
+    runs: dict[str, Run] = {}
+    for point in study.points:
+        flags = {"wandb.group": study.name} | point.flags
+        shape = _shape(flags)
+        if shape not in templates:
+            config = _resolve(flags)
+            templates[shape] = canonical(flatten(config)), canonical(_defaults(config))
+        template, defaults = templates[shape]
+        settings = template | {key: canonical(v) for key, v in flags.items() if is_number(v)}
+        name = run_name(settings, defaults)
+        run = runs.setdefault(name, Run(name, (), flags, settings))
+        if point.part not in run.parts:
+            runs[name] = dataclasses.replace(run, parts=(*run.parts, point.part))
+    seeds = list(dict.fromkeys(run.settings["seed_everything"] for run in runs.values()))
+    rank = {seed: index for index, seed in enumerate(seeds)}
+    return sorted(runs.values(), key=lambda run: rank[run.settings["seed_everything"]])
+
+
+def run_name(settings: Settings, defaults: Settings) -> str:
+    """A readable prefix, then the hash of the scientific settings that are not at their default.
+
+    Defaults are left out so that a release that adds a key renames nothing.
+    """
+    identity = {
+        key: value
+        for key, value in scientific(settings).items()
+        if key in _ALWAYS_NAMED or value != defaults.get(key)
+    }
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+    model = str(settings["model"]).rpartition(".")[2][:40]
+    prefix = f"{model}-sigma{settings.get('data.sigma')}-seed{settings['seed_everything']}"
+    return f"{re.sub(r'[^A-Za-z0-9.-]+', '_', prefix)[:100]}-{digest}"
+
+
+def select(runs: Sequence[Run], filters: Sequence[str]) -> list[Run]:
+    """Keep the runs that pass every filter, such as `sigma=0.2,inf` or `part=causal`."""
+    chosen = list(runs)
+    for text in filters:
+        key, _, values = (piece.strip() for piece in text.partition("="))
+        try:
+            wanted = canonical(yaml.safe_load(f"[{values}]"))
+        except yaml.YAMLError:
+            wanted = None
+        if not key or not wanted:
+            raise CorrdisError(f"the filter {text!r} cannot be read: write KEY=VALUE[,VALUE]")
+        wanted = {str(value).casefold() for value in wanted}
+        held = [_values(run, key) for run in chosen]
+        chosen = [
+            run
+            for run, values_held in zip(chosen, held, strict=True)
+            if wanted & {value.casefold() for value in values_held}
+        ]
+        if not chosen:
+            options = ", ".join(sorted(set().union(*held))[:20])
+            remedy = f"{key} takes {options}" if options else "use part, config or a config key"
+            raise CorrdisError(f"no run has {text}: {remedy}")
+    return chosen
+
+
+def check(runs: Sequence[Run]) -> None:
+    """Parse and build every distinct setting of each section, and each way of combining classes."""
+    from lightning_corrdis.training import config
+
+    seen: set[str] = set()
+    for run in runs:
+        sections: dict[str, Settings] = {}
+        for key, value in run.flags.items():
+            sections.setdefault(key.split(".")[0], {})[key] = value
+        sections["data"] = sections.get("data", {}) | {"config": run.flags["config"]}
+        pieces = {_shape(run.flags), *map(repr, sections.values())}
+        if not pieces <= seen:
+            resolved = _resolve(run.flags)
+            with _blaming(run.flags):
+                config.check(resolved)
+            seen |= pieces
+
+
+def _values(run: Run, key: str) -> set[str]:
+    if key == "part":
+        return set(run.parts)
+    settings = run.settings | {"config": run.flags["config"]}
+    for name in ({"seed": "seed_everything"}.get(key, key), f"data.{key}", f"model.{key}"):
+        if name in settings:
+            return {str(settings[name])}
+    return set()
+
+
+def _shape(flags: Settings) -> str:
+    return repr({key: 0 if is_number(value) else value for key, value in flags.items()})
+
+
+@contextmanager
+def _blaming(flags: Settings) -> Iterator[None]:
+    try:
+        yield
+    except CorrdisError as error:
+        own = {key: value for key, value in flags.items() if key != "wandb.group"}
+        raise CorrdisError(f"in the run `{' '.join(as_arguments(own))}`: {error}") from None
+
+
+def _resolve(flags: Settings) -> dict[str, Any]:
+    from lightning_corrdis.training import config
+
+    with _blaming(flags):
+        return config.resolve(as_arguments(flags))
+
+
+def _defaults(config: dict[str, Any]) -> Settings:
+    """What each key of a resolved config would be if nothing set it."""
+    return _section_defaults() | _class_defaults(config, "")
+
+
+@functools.cache
+def _section_defaults() -> Settings:
+    bare = _resolve({})
+    return flatten({key: value for key, value in bare.items() if key not in ("model", "data")})
+
+
+def _class_defaults(tree: Any, prefix: str) -> Settings:
+    if not isinstance(tree, Mapping):
+        return {}
+    defaults: Settings = {}
+    if "class_path" in tree:
+        for base in reversed(getattr(pkgutil.resolve_name(tree["class_path"]), "__mro__", ())):
+            for name, parameter in inspect.signature(base.__init__).parameters.items():
+                if parameter.default is not parameter.empty:
+                    defaults[prefix + name] = parameter.default
+        tree = tree.get("init_args") or {}
+    for key, value in tree.items():
+        defaults |= _class_defaults(value, f"{prefix}{key}.")
+    return defaults
