@@ -1,0 +1,65 @@
+"""The `corrdis` command. A subcommand is imported only when it runs: Lightning takes seconds."""
+
+import importlib
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from lightning_corrdis import __version__
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+
+COMMANDS = {
+    "fit": "train a model and score it, or resume a run",
+    "test": "compute every metric for a checkpoint",
+    "audit": "score any model's codes from a file",
+    "adapt": "disentangle a pair of factors with a few labels",
+    "study": "run a grid of models, here or on Slurm",
+    "report": "write a table and a page for a folder of runs",
+    "dashboard": "build a Weights & Biases workspace that compares sigmas",
+    "data": "list, download or show datasets",
+}
+
+USAGE = "\n".join(
+    [
+        "usage: corrdis COMMAND [--help] ...\n",
+        "Learn and audit disentangled representations of correlated data.\n",
+        *(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items()),
+        "\nStart with: corrdis fit --config quickstart",
+    ]
+)
+
+
+def main(argv: list[str] | None = None) -> None:
+    """Run a subcommand. A user's mistake ends in one line on standard error, and exit code 2."""
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help", "--version"):
+        print(f"corrdis {__version__}" if name == "--version" else USAGE)
+        return
+    # A console script lacks the current folder, where a user's own model lies.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    warnings.formatwarning = _format_warning
+    try:
+        if name not in COMMANDS:
+            raise CorrdisError(f"unknown command {name!r}: choose from {', '.join(COMMANDS)}")
+        importlib.import_module(f"{__name__}.{name}").main(arguments)
+    except CorrdisError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        if error.filename is None and error.errno is None:
+            raise
+        _fail(f"{error}: mend that and run again", 2)
+    except KeyboardInterrupt:
+        _fail("interrupted", 130)
+
+
+def _fail(message: str, code: int) -> None:
+    print(f"corrdis: {' '.join(message.split())}", file=sys.stderr)
+    raise SystemExit(code)
+
+
+def _format_warning(message: Warning | str, category: type[Warning], *place: Any, **_: Any) -> str:
+    if issubclass(category, CorrdisWarning):
+        return f"corrdis: warning: {message}\n"
+    return f"{place[0]}:{place[1]}: {category.__name__}: {message}\n"

@@ -1,0 +1,17 @@
+"""What a datamodule hands to a model."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    """One rank's part of a batch.
+
+    Attributes:
+        images: (batch, channels, side, side) in [0, 1], or (batch, 2, ...) for pairs.
+        context: What a conditional prior sees of each image, in the same leading shape.
+    """
+
+    images: Tensor
+    context: Tensor | None = None

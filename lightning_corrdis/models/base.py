@@ -1,0 +1,259 @@
+"""The one training step that every model shares."""
+
+import importlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from jsonargparse import ArgumentParser
+from pytorch_lightning import LightningModule
+from torch import Tensor
+
+from lightning_corrdis import checkpoints
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.record import plain
+
+_NOISE_STREAM, _TEST_STREAM = 1, 4
+_MOST_UNCHECKED_STEPS = 100
+
+
+class Model(LightningModule):
+    """A module whose `forward(batch, step)` returns named loss terms, which it sums and logs.
+
+    Torch's generator is seeded from (seed, step) before each step, alike on every rank. So any
+    noise that `forward` draws is the same after a restart and on any number of devices.
+
+    Args:
+        learning_rate: Adam's.
+        compile: Compile `forward`; on a GPU, into CUDA graphs.
+    """
+
+    strength_argument: str | None = None
+    """The argument that a study sweeps. By default, a subclass's first numeric argument."""
+
+    def __init__(self, learning_rate: float = 1e-4, compile: bool = False) -> None:
+        super().__init__()
+        if not 0 < learning_rate < np.inf:
+            raise CorrdisError(f"learning_rate is {learning_rate}: give a number above 0")
+        self.save_hyperparameters(logger=False)
+        # Anything else, a network for one, would have to be pickled.
+        self._unsaved = [name for name, value in self.hparams.items() if not _is_plain(value)]
+        for name in self._unsaved:
+            del self.hparams[name]
+        self.learning_rate, self._compile = learning_rate, compile
+        self.provenance: dict[str, Any] = {}
+        self.ranks = (0, 1)
+        """This process's rank, and the number of processes that share a training batch."""
+        self._unchecked: list[dict[str, Tensor]] = []
+        self._means: dict[str, float] = {}
+
+    @classmethod
+    def arguments_for(cls, datamodule: Any) -> dict[str, Any]:
+        """The arguments that follow from the data, which the command line fills in."""
+        return {}
+
+    def check_data(self, datamodule: Any) -> None:
+        """Refuse data that this model cannot train on."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Adam's parameter groups. A group may set its own `lr` and `betas`."""
+        return [{"params": list(self.parameters())}]
+
+    def measure(self, batch: Any) -> dict[str, Tensor]:
+        """Scores of each row of a held-out batch, by key; their means are reported."""
+        raise NotImplementedError
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """What this model is, for the record."""
+        own = type(self).__init__.__code__
+        names = [self.strength_argument, *own.co_varnames[1 : own.co_argcount]]
+        numbers = [v for name in names if type(v := self.hparams.get(name)) in (int, float)]
+        bundled = type(self).__module__.startswith(__package__)
+        swept = numbers and (self.strength_argument or not bundled)
+        return {
+            "method": type(self).__name__,
+            "strength": float(numbers[0]) if swept else None,
+            "learning_rate": self.learning_rate,
+        }
+
+    def configure_optimizers(self) -> torch.optim.Adam:
+        return torch.optim.Adam(self.parameter_groups(), lr=self.learning_rate, fused=True)
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.accumulate_grad_batches != 1:
+            raise CorrdisError(
+                "accumulating gradients would hide part of the batch from the regularizer: "
+                "raise --data.batch_size instead"
+            )
+        if stage == "fit":
+            self.check_data(self.trainer.datamodule)  # type: ignore[attr-defined]
+        if stage == "fit" and self._compile:
+            on_gpu = self.trainer.strategy.root_device.type == "cuda"
+            self.compile(mode="reduce-overhead" if on_gpu else None)
+
+    def on_train_start(self) -> None:
+        self._unchecked.clear()
+        self.ranks = (self.trainer.global_rank, self.trainer.world_size)
+        # Adam's restored state must not overrule a learning rate that was changed on resuming.
+        restored = self.trainer.optimizers[0].param_groups
+        for group, wanted in zip(restored, self.parameter_groups(), strict=False):
+            group["lr"] = wanted.get("lr", self.learning_rate)
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        self._seed(_NOISE_STREAM, self.global_step)
+        terms = self(batch, torch.full((), self.global_step, device=self.device))
+        for name, term in terms.items():
+            if not isinstance(term, Tensor) or term.ndim:
+                raise CorrdisError(f"the loss term {name!r} is no scalar tensor: take its mean")
+        values = torch.stack(list(terms.values()))
+        self._unchecked.append(dict(zip(terms, values.detach().unbind(), strict=True)))
+        return values.sum()
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        every = self.trainer.log_every_n_steps
+        if every and self.global_step % every == 0:
+            # Each logged value costs about a millisecond, so only logging steps log.
+            means = self.check_finite()
+            self.log_dict({f"train/{name}": mean for name, mean in means.items()}, batch_size=1)
+        elif self.global_step % _MOST_UNCHECKED_STEPS == 0:
+            self.check_finite()
+
+    def on_train_end(self) -> None:
+        self.check_finite()
+        self.provenance |= self._trained()
+        self.ranks = (0, 1)
+
+    def check_finite(self) -> dict[str, float]:
+        """Stop on a non-finite term; otherwise give the terms' means since the last check.
+
+        Checking many steps at once keeps a GPU from waiting at each. Every rank must call it.
+        """
+        if not self._unchecked:
+            return self._means
+        steps, self._unchecked = self._unchecked, []
+        values = torch.stack([value for terms in steps for value in terms.values()])
+        reduced: Iterable[float] = iter(self.trainer.strategy.reduce(values).tolist())
+        history: dict[str, list[float]] = {}
+        for step, terms in enumerate(steps, self.global_step - len(steps) + 1):
+            for name, value in zip(terms, reduced, strict=False):
+                if not np.isfinite(value):
+                    raise CorrdisError(
+                        f"the loss term {name!r} is {value} at step {step}: lower the learning "
+                        "rate or that term's weight; the last checkpoint is from before it"
+                    )
+                history.setdefault(name, []).append(value)
+        means = {name: float(np.mean(values)) for name, values in history.items()}
+        self._means = means | {"loss": sum(means.values())}
+        return self._means
+
+    def test_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
+        self._seed(_TEST_STREAM, batch_idx)
+        with torch.autocast(self.device.type, enabled=False):
+            return self.measure(batch)
+
+    def _seed(self, stream: int, step: int) -> None:
+        seed = getattr(self.trainer.datamodule, "seed", 0)  # type: ignore[attr-defined]
+        state = int(np.random.SeedSequence([seed, stream, step]).generate_state(1, np.uint64)[0])
+        torch.default_generator.manual_seed(state)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(state)
+
+    def _trained(self) -> dict[str, Any]:
+        trainer = self.trainer
+        return {
+            "steps": self.global_step,
+            "max_steps": trainer.max_steps,
+            "precision": trainer.precision,
+        }
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.trainer.training:
+            self.check_finite()
+            self.provenance |= self._trained()
+        model = {"class_path": class_path(type(self)), "init_args": plain(dict(self.hparams))}
+        entry = checkpoint.setdefault(checkpoints.KEY, {})
+        entry |= {"format": checkpoints.FORMAT, "provenance": self.provenance}
+        entry |= {"model": model, "unsaved": self._unsaved}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.provenance = dict(checkpoint[checkpoints.KEY]["provenance"])
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: Any = "cpu", **arguments: Any
+    ) -> Self:
+        """The saved model, of the class that was saved, in evaluation mode.
+
+        Args:
+            checkpoint_path: The checkpoint.
+            map_location: The device to put it on.
+            arguments: Arguments in place of the saved ones, and networks that were passed to the
+                model as objects.
+        """
+        checkpoint = checkpoints.read_checkpoint(checkpoint_path)
+        entry = checkpoint[checkpoints.KEY]
+        named = entry["model"]["class_path"]
+        saved = cls if named == class_path(cls) else find_model(named)
+        configured = entry.get("config", {}).get("model", {}).get("init_args", {})
+        missing = [name for name in entry["unsaved"] if name not in arguments]
+        if unknown := [name for name in missing if name not in configured]:
+            raise CorrdisError(
+                f"{checkpoint_path} cannot rebuild {' and '.join(unknown)}, which the model got "
+                f"as objects: pass them again, as in load_model(path, {unknown[0]}=...)"
+            )
+        rebuilt = _instantiate(saved, {name: configured[name] for name in missing})
+        model = saved(**(dict(checkpoint.get("hyper_parameters", {})) | rebuilt | arguments))
+        model.on_load_checkpoint(checkpoint)
+        model.load_weights(checkpoint["state_dict"])
+        return model.to(map_location).eval()  # type: ignore[return-value]
+
+    def load_weights(self, state: dict[str, Tensor]) -> None:
+        """Load saved weights, or say why they do not fit."""
+        try:
+            self.load_state_dict(state)
+        except RuntimeError as error:
+            detail = str(error).splitlines()[-1].strip()[:160]
+            raise CorrdisError(
+                f"the checkpoint's weights do not fit this {type(self).__name__} ({detail}): "
+                "keep the model and the image size that it was trained with"
+            ) from error
+
+
+def class_path(cls: type) -> str:
+    """The name under which a class is imported: a bundled model's does not name its file."""
+    bundled = cls.__module__.startswith(f"{__package__}.")
+    return f"{__package__ if bundled else cls.__module__}.{cls.__qualname__}"
+
+
+def find_model(path: str) -> type[Model]:
+    """The model class of that name."""
+    module, _, name = path.rpartition(".")
+    try:
+        found = getattr(importlib.import_module(module or __package__), name)
+    except (ImportError, AttributeError) as error:
+        remedy = f"run from the folder that holds {module}.py, or put that folder on PYTHONPATH"
+        raise CorrdisError(f"cannot import the model {path} ({error}): {remedy}") from error
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise CorrdisError(f"{path} is not a model: subclass lightning_corrdis.models.VAE")
+    return found
+
+
+def _instantiate(model: type[Model], specs: dict[str, Any]) -> dict[str, Any]:
+    """Build arguments of `model` from their config entries, checked against its signature."""
+    if not specs:
+        return {}
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(model, instantiate=False, fail_untyped=False)
+    built = parser.instantiate(parser.parse_object(specs))
+    return {name: built[name] for name in specs}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, [*value, *value.values()]))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return type(value) in (int, float, bool, str, type(None))

@@ -1,0 +1,82 @@
+"""Share a global batch among the processes of a distributed run."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from lightning_corrdis.arrays import Array
+
+Batched = TypeVar("Batched", Tensor, Array)
+_PATIENCE = timedelta(days=7)
+
+
+def share(values: Batched, rank: int, world: int) -> Batched:
+    """One rank's consecutive part of a global batch."""
+    size = len(values) // world
+    return values[rank * size : (rank + 1) * size]
+
+
+def gather(local: Tensor, rank: int, world: int) -> Tensor:
+    """Every rank's rows in order, for a loss that each rank then computes alike.
+
+    DDP averages gradients, while each rank holds the gradient of such a loss for its own rows
+    only. Scaling that by the number of ranks turns the average into the sum that is wanted, with
+    no communication in the backward pass.
+    """
+    if world == 1:
+        return local
+    parts = [torch.empty_like(local) for _ in range(world)]
+    dist.all_gather(parts, local.detach())
+    parts[rank] = local.detach() + world * (local - local.detach())
+    return torch.cat(parts)
+
+
+class Crew:
+    """The ranks, talking on the CPU over a channel of their own that does not time out.
+
+    Every rank must create it at the same point.
+    """
+
+    def __init__(self, rank: int, world: int) -> None:
+        self.rank, self.world = rank, world
+        self._group = dist.new_group(backend="gloo", timeout=_PATIENCE) if world > 1 else None
+
+    def largest(self, number: int) -> int:
+        """The largest of the ranks' numbers."""
+        if self.world == 1:
+            return number
+        value = torch.tensor(number)
+        dist.all_reduce(value, dist.ReduceOp.MAX, group=self._group)
+        return int(value)
+
+    def broadcast(self, value: Any = None) -> Any:
+        """Rank 0's value."""
+        box = [value]
+        if self.world > 1:
+            dist.broadcast_object_list(box, src=0, group=self._group)
+        return box[0]
+
+    def lead(self, work: Callable[[Array], Array], task: Callable[[Callable], Any]) -> Any:
+        """Run `task` on rank 0 and give every rank its result.
+
+        The task gets a function that equals `work` but splits its rows over the ranks. The
+        others serve those calls until the task ends.
+        """
+        if self.rank > 0:
+            while isinstance(message := self.broadcast(), np.ndarray):
+                self._split(work, message)
+            return message
+        return self.broadcast(task(lambda rows: self._split(work, self.broadcast(rows))))
+
+    def _split(self, work: Callable[[Array], Array], rows: Array) -> Array:
+        if self.world == 1 or len(rows) < self.world:
+            return work(rows)
+        parts: list[Any] = [None] * self.world
+        part = work(np.array_split(rows, self.world)[self.rank])
+        dist.gather_object(part, parts if self.rank == 0 else None, dst=0, group=self._group)
+        return np.concatenate(parts) if self.rank == 0 else part
