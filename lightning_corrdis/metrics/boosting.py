@@ -1,122 +1,109 @@
-"""scikit-learn's default gradient boosting, with XGBoost choosing the splits."""
+"""scikit-learn's default gradient boosting (Friedman, 2001), with XGBoost finding the splits.
 
-import json
-from dataclasses import dataclass
+XGBoost's own boosting weighs rows by the loss's curvature and penalises leaves, so its importances
+measure something else. Here it only fits the residuals; scores and leaf values are kept outside.
+"""
 
 import numpy as np
 
-from lightning_corrdis.arrays import Array, FloatArray
-from lightning_corrdis.metrics.cuts import choose_cuts
+from lightning_corrdis.arrays import Array, FloatArray, IntArray
+from lightning_corrdis.metrics.forest import LEAVES, Forest, flat_index, leaves_under
+from lightning_corrdis.metrics.splits import Round, SplitFinder
 
-ROUNDS, RATE, DEPTH = 100, 0.1, 3
-SPLITS, LEAVES = 2**DEPTH - 1, 2**DEPTH
-
-
-@dataclass(frozen=True, eq=False)
-class Ensemble:
-    start: FloatArray
-    latents: Array
-    thresholds: FloatArray
-    values: FloatArray
-    continuous: bool
-    feature_importances_: FloatArray
-
-    def predict(self, codes: FloatArray) -> Array:
-        columns = np.ascontiguousarray(codes.T, dtype=np.float32)
-        scores = np.repeat(self.start[:, None], len(codes), axis=1)
-        for latents, thresholds, values in zip(self.latents, self.thresholds, self.values):
-            scores += values.take(_leaves(columns, latents, thresholds))
-        if self.continuous:
-            return scores[0]
-        return scores.argmax(0) if len(scores) > 1 else (scores[0] >= 0).astype(int)
+ROUNDS, RATE = 100, 0.1
+FITTED = 1e-5
+"""Stop once the squared residuals are this share of the gain so far: no importance can move."""
+WORTH_SHARING = 0.005
+"""Look for ties at the splits that gain this share of what an average class has gained so far."""
+LARGEST_STEP = 1e30  # A hundred of them still fit in float32.
 
 
-def boost(codes: FloatArray, targets: Array, continuous: bool) -> Ensemble:
-    import xgboost
+def boost(codes: FloatArray, targets: Array, continuous: bool) -> Forest:
+    """Fit one factor that is not constant: class indices with none missing, or real values."""
+    # XGBoost gives a tie to the first latent, so put them in an order of their own.
+    order = np.lexsort([codes.min(0), codes.max(0)])
+    columns = np.ascontiguousarray(codes.T[order], dtype=np.float32)
+    truth, start = _encode(targets, continuous)
+    trees = len(truth)
+    finder = SplitFinder(columns, None if continuous else targets, trees)
+    rate = RATE * (trees - 1) / trees if trees > 1 else RATE
 
-    columns = np.ascontiguousarray(codes.T, dtype=np.float32)
-    cuts = [choose_cuts(column, targets, continuous) for column in columns]
-    binned = np.array([c.searchsorted(x) for c, x in zip(cuts, columns)], dtype=np.uint16)
-    table = np.full((len(cuts), max(map(len, cuts)) + 1), np.inf, np.float32)
-    for row, c in zip(table, cuts):
-        row[: len(c)] = c
-    scale = 1.0
-    if continuous:
-        scale = targets.std()
-        truth = ((targets - targets.mean()) / scale)[None].astype(np.float32)
-        start = np.zeros(1)
-    else:
-        truth = (targets == np.arange(targets.max() + 1)[:, None]).astype(np.float32)
-        start = np.log(truth.mean(1, dtype=np.float64))
-        if len(truth) == 2:
-            truth, start = truth[1:], start[1:] - start[:1]
-    k = len(truth)
-    bins = max(2, table.shape[1])
-    data = xgboost.QuantileDMatrix(binned.T, max_bin=bins, nthread=1)
-    booster = xgboost.Booster(
-        {
-            "max_depth": DEPTH,
-            "lambda": 0,
-            "nthread": 1,
-            "max_bin": bins,
-            "num_target": k,
-            "tree_method": "hist",
-            "base_score": 0.0,
-        },
-        [data],
-    )
-    scores = np.repeat(start[:, None], len(codes), axis=1).astype(np.float32)
-    ones = np.ones_like(truth)
-    latents = np.zeros((ROUNDS, k, SPLITS), int)
-    edges = np.full((ROUNDS, k, SPLITS), table.shape[1] - 1, np.uint16)
-    values = np.zeros((ROUNDS, k, LEAVES), np.float32)
+    scores = np.repeat(start.astype(np.float32)[:, None], len(codes), axis=1)
     gains = np.zeros(len(columns))
-    for step in range(ROUNDS):
-        if continuous:
-            mean, curvature = scores, ones
-        else:
-            if k == 1:
-                mean = 1 / (1 + np.exp(-scores.clip(min=-80)))
-            else:
-                mean = np.exp(scores - scores.max(0))
-                mean /= mean.sum(0)
-            curvature = mean * (1 - mean)
-        residual = truth - mean
-        booster.boost(data, step, grad=residual.T, hess=ones.T)
-        model = json.loads(booster[step : step + 1].save_raw("json"))
-        for t, tree in enumerate(model["learner"]["gradient_booster"]["model"]["trees"]):
-            place = {0: 0}
-            for node, left in enumerate(tree["left_children"]):
-                if left >= 0:
-                    at = place[node]
-                    place[left], place[tree["right_children"][node]] = 2 * at + 1, 2 * at + 2
-                    latents[step, t, at] = tree["split_indices"][node]
-                    edges[step, t, at] = tree["split_conditions"][node] - 1
-                    gains[tree["split_indices"][node]] += tree["loss_changes"][node]
-        leaves = _leaves(binned, latents[step], edges[step])
-        top = np.bincount(leaves.ravel(), residual.ravel(), k * LEAVES)
-        bottom = np.bincount(leaves.ravel(), curvature.ravel(), k * LEAVES)
-        newton = top / np.where(bottom > 0, bottom, np.inf) * ((k - 1) / k if k > 1 else 1)
-        values[step] = (RATE * newton).clip(-1e30, 1e30).reshape(k, LEAVES)
-        scores += values[step].take(leaves)
-    if continuous:
-        start = start + targets.mean()
-    return Ensemble(
-        start,
-        latents,
-        table[latents, edges],
-        values * np.float64(scale),
+    latents, thresholds, values = [], [], []
+    for _ in range(ROUNDS):
+        expected = scores if continuous else _probabilities(scores)
+        residuals = truth - expected
+        if np.einsum("ij,ij->", residuals, residuals) < FITTED * gains.sum():
+            break
+        grown = finder.grow(residuals)
+        gains += _credit(grown, columns, WORTH_SHARING * gains.sum() / trees)
+
+        index = flat_index(grown.leaves)
+        weights = None if continuous else (expected * (1 - expected)).ravel()
+        curvature = np.bincount(index.ravel(), weights, trees * LEAVES).reshape(trees, LEAVES)
+        newton = grown.sums / np.where(curvature > 0, curvature, np.inf)
+        steps = (rate * newton).clip(-LARGEST_STEP, LARGEST_STEP)
+        scores += steps.astype(np.float32).take(index)
+        latents.append(order[grown.latents])
+        thresholds.append(grown.thresholds)
+        values.append(steps)
+
+    offset, scale = (targets.mean(), targets.std()) if continuous else (0.0, 1.0)
+    return Forest(
+        start + offset,
+        np.array(latents),
+        np.array(thresholds),
+        np.array(values) * scale,
         continuous,
-        gains / (gains.sum() or 1),
+        gains[np.argsort(order)] / (gains.sum() or 1.0),
     )
 
 
-def _leaves(columns: Array, latents: Array, thresholds: Array) -> Array:
-    right = columns[latents] > thresholds[..., None]
-    first = right[:, 0]
-    second = (first & right[:, 2]) | (~first & right[:, 1])
-    low = (second & right[:, 4]) | (~second & right[:, 3])
-    high = (second & right[:, 6]) | (~second & right[:, 5])
-    third = (first & high) | (~first & low)
-    leaf = first.view(np.uint8) * 4 + second.view(np.uint8) * 2 + third.view(np.uint8)
-    return leaf + LEAVES * np.arange(len(latents))[:, None]
+def _encode(targets: Array, continuous: bool) -> tuple[FloatArray, FloatArray]:
+    """Return what the trees aim at, (trees, rows), and the best constant scores, (trees,)."""
+    if continuous:
+        return ((targets - targets.mean()) / targets.std()).astype(np.float32)[None], np.zeros(1)
+    start = np.log(np.bincount(targets) / len(targets))
+    truth = (targets == np.arange(len(start))[:, None]).astype(np.float32)
+    return (truth, start) if len(start) > 2 else (truth[1:], start[1:] - start[:1])
+
+
+def _probabilities(scores: FloatArray) -> FloatArray:
+    """Return the softmax over the trees, or the sigmoid of a single one."""
+    if len(scores) == 1:
+        return _probabilities(np.concatenate([np.zeros_like(scores), scores]))[1:]
+    powers = scores - scores.max(0)
+    np.exp(powers, out=powers)
+    powers /= powers.sum(0)
+    return powers
+
+
+def _credit(grown: Round, columns: FloatArray, worth_sharing: float) -> FloatArray:
+    """Return each latent's gain in one round.
+
+    Where several latents part a node's rows in the same way, scikit-learn picks one at random.
+    Sharing the gain between them gives its expected importances, with none of its noise.
+    """
+    large = grown.gains > worth_sharing
+    gains = np.zeros(len(columns))
+    np.add.at(gains, grown.latents[~large], grown.gains[~large])
+    for tree, split in np.argwhere(large).tolist():
+        left, right = (_rows_under(2 * split + side, grown.leaves[tree]) for side in (1, 2))
+        # A few rows rule out nearly every latent, at a fraction of the cost of all.
+        tied = np.flatnonzero(_separates(columns, left[:32], right[:32]))
+        if len(tied) > 1:
+            tied = tied[_separates(columns[tied], left, right)]
+        gains[tied] += grown.gains[tree, split] / len(tied)
+    return gains
+
+
+def _rows_under(node: int, leaves: IntArray) -> IntArray:
+    under = leaves_under(node)
+    return np.flatnonzero((leaves >= under.start) & (leaves < under.stop))
+
+
+def _separates(columns: FloatArray, left: IntArray, right: IntArray) -> Array:
+    """Return whether one threshold on each latent would part these two sets of rows."""
+    one, other = columns.take(left, axis=1), columns.take(right, axis=1)
+    return (one.max(1) < other.min(1)) | (other.max(1) < one.min(1))
