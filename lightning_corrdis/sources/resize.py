@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import interpolate
 
 from lightning_corrdis.arrays import Array
@@ -27,6 +28,19 @@ def resize(block: Array, side: int) -> Array:
     for start in range(0, count, step):
         resized[start : start + step] = method(block[start : start + step], side)
     return resized
+
+
+def resize_weights(size: int, side: int) -> Tensor:
+    """The matrix (side, size) by which `resize` multiplies each axis of a square image.
+
+    >>> resize_weights(4, 2).tolist()
+    [[0.5, 0.5, 0.0, 0.0], [0.0, 0.0, 0.5, 0.5]]
+    """
+    identity = torch.eye(size, dtype=torch.float64)
+    if size % side == 0:
+        return identity.view(side, -1, size).mean(dim=1).float()
+    weights = interpolate(identity[None, None], size=(side, size), mode="bilinear", antialias=True)
+    return weights[0, 0].float()
 
 
 def _area(block: Array, side: int) -> Array:
