@@ -4,6 +4,7 @@ import glob
 import hashlib
 import math
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -40,6 +41,13 @@ def cached_file(cache: Path, name: str, side: int) -> Path:
     'cache/converted/shapes3d-64px.v1.npy'
     """
     return cache / "converted" / f"{name}-{side}px.v{FORMAT}.npy"
+
+
+def cached_sides(cache: Path, name: str) -> list[int]:
+    """The sides to which the images called `name` have been converted."""
+    pattern = re.compile(rf"{re.escape(name)}-(\d+)px\.v{FORMAT}\.npy")
+    matches = (pattern.fullmatch(path.name) for path in cache.glob("converted/*"))
+    return sorted(int(match[1]) for match in matches if match)
 
 
 def fingerprint(path: Path) -> str:
