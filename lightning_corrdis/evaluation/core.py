@@ -1,5 +1,7 @@
 """One evaluation that every score shares: one set of codes, and one set of trees on them."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +11,7 @@ import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.dependence import likelihood_gap, pearson_matrix
+from lightning_corrdis.dependence import cramers_v, likelihood_gap, pearson_matrix
 from lightning_corrdis.joint import Pair
 from lightning_corrdis.labels import Labels
 from lightning_corrdis.record import Record, Scores
@@ -97,6 +99,26 @@ class Evaluation:
         """The training rows' factors as class indices, a continuous one in 20 bins."""
         values = self.train.labels.values
         return np.where(self._continuous, metrics.discretize(values), values).astype(np.int64)
+
+    @cached_property
+    def association(self) -> FloatArray:
+        """Cramér's V (factors, factors) of the training rows, which needs no order."""
+        matrix = np.eye(len(self.names))
+        for pair in itertools.combinations(range(len(matrix)), 2):
+            matrix[pair] = matrix[pair[::-1]] = cramers_v(*self.classes[:, pair].T)
+        return matrix
+
+    @cached_property
+    def baselines(self) -> FloatArray:
+        """`accuracy` (factor, other) from another factor's true value; chance on the diagonal."""
+        train, test = self.train.labels.values.T, self.test.labels.values.T
+        matrix = np.empty((len(train), len(train)))
+        for other, flag in enumerate(self._continuous):
+            groups = _groups(train[other], test[other], flag)
+            for factor, continuous in enumerate(self._continuous):
+                by = (0 * groups[0], 0 * groups[1]) if factor == other else groups
+                matrix[factor, other] = _guess(train[factor], test[factor], *by, continuous)
+        return matrix
 
     @cached_property
     def bias(self) -> FloatArray:
@@ -277,3 +299,28 @@ class Evaluation:
 def _mean_of_defined(values: FloatArray) -> float:
     defined = values[np.isfinite(values)]
     return float(defined.mean()) if len(defined) else float("nan")
+
+
+def _groups(train: FloatArray, test: FloatArray, continuous: bool) -> tuple[IntArray, IntArray]:
+    """Both parts' class indices. A continuous factor is cut at √rows quantiles."""
+    if not continuous:
+        return train.astype(np.int64), test.astype(np.int64)
+    edges = np.quantile(train, np.linspace(0, 1, math.isqrt(len(train)) + 1)[1:-1])
+    return np.digitize(train, edges), np.digitize(test, edges)
+
+
+def _guess(
+    train: FloatArray, test: FloatArray, groups: IntArray, test_groups: IntArray, continuous: bool
+) -> float:
+    """The test accuracy of each group's commonest class, or the R² of its mean."""
+    count = max(groups.max(), test_groups.max()) + 1
+    if continuous:
+        rows = np.bincount(groups, minlength=count)
+        means = np.bincount(groups, train - train.mean(), count) / rows.clip(1) + train.mean()
+        return float(1 - np.mean((means[test_groups] - test) ** 2) / (test.var() or np.inf))
+    size = int(train.max()) + 1
+    table = np.bincount(groups * size + train.astype(np.int64), minlength=count * size)
+    votes = table.reshape(count, size)
+    # Overall shares settle ties, and groups that training lacks.
+    commonest = (votes + votes.sum(axis=0) / (len(train) + 1)).argmax(axis=1)
+    return float(np.mean(commonest[test_groups] == test))

@@ -1,0 +1,118 @@
+"""Two latents against each other, coloured by each factor of a pair."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from lightning_corrdis.arrays import Array, FloatArray
+from lightning_corrdis.figures.canvas import (
+    INK,
+    MEDIUM,
+    MUTED,
+    SMALL,
+    colour_bar,
+    fitted,
+    literal,
+    page,
+    panel,
+)
+
+MOST_POINTS, MOST_UNSEEN = 3_000, 250
+_MOST_NAMED_CLASSES = 20
+_SIDE = 2.4
+
+Classes = Sequence[str] | None
+
+
+def latent_scatter(
+    codes: FloatArray,
+    latents: Sequence[int],
+    factors: Array,
+    names: Sequence[str],
+    title: str,
+    unseen: tuple[FloatArray, Array] | None = None,
+    *,
+    classes: Sequence[Classes] = (None, None),
+    ordered: Sequence[bool] = (True, True),
+) -> Figure:
+    """Two panels of the same points, of which at most `MOST_POINTS` are drawn.
+
+    Args:
+        codes: The two latents' values (rows, 2).
+        latents: Their numbers.
+        factors: The two factors' values (rows, 2).
+        names: The two factors.
+        title: The heading.
+        unseen: The codes and factors of rows unlike any in training, which are outlined.
+        classes: For each factor, the text of its class indices; `None` shows the values.
+        ordered: For each factor, whether its colours run along a scale.
+    """
+    figure, left = page(), 0.0
+    layers = [_thinned(codes, factors, MOST_POINTS)]
+    if unseen is not None and len(unseen[0]):
+        layers.append(_thinned(*unseen, MOST_UNSEEN))
+    dot = float(np.clip(9_000 / len(layers[0][0]), 3, 16))
+    styles = ({"s": dot, "linewidths": 0}, {"s": 14, "linewidths": 0.5, "edgecolors": INK})
+    for column, name in enumerate(names):
+        axes = panel(figure, _SIDE, _SIDE, left)
+        values = np.concatenate([layer[1][:, column] for layer in layers])
+        colours = _colours(values, classes[column], ordered[column], column)
+        for (points, labels), style in zip(layers, styles, strict=False):
+            axes.scatter(*points.T, c=colours.to_rgba(labels[:, column]), rasterized=True, **style)
+        axes.locator_params(nbins=5)
+        axes.set_xlabel(f"z{latents[0]}", fontsize=MEDIUM)
+        axes.set_ylabel(f"z{latents[1]}", fontsize=MEDIUM)
+        bar, texts = colour_bar(axes, colours, name), classes[column]
+        if texts is not None:
+            most = 8 if ordered[column] else _MOST_NAMED_CLASSES
+            ticks = range(0, len(texts), math.ceil(len(texts) / most))
+            bar.set_ticks(ticks, labels=[literal(texts[tick], 20) for tick in ticks])
+        elif not (values % 1).any():
+            bar.set_ticks(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        longest = max(len(literal(text, 20)) for text in texts) if texts else 4
+        left += _SIDE + 1.25 + 0.07 * longest
+    if len(layers) > 1:
+        _legend(figure)
+    return fitted(figure, title)
+
+
+def _thinned(codes: FloatArray, factors: Array, most: int) -> tuple[FloatArray, Array]:
+    """Some of the rows, shuffled so that no class is drawn over the others."""
+    rows = np.random.default_rng(0).permutation(len(codes))[:most]
+    return codes[rows], factors[rows]
+
+
+def _colours(values: Array, classes: Classes, ordered: bool, column: int) -> ScalarMappable:
+    scale = colormaps[("viridis", "plasma")[column]]
+    if classes is None:
+        return ScalarMappable(Normalize(values.min(), values.max()), scale)
+    count = len(classes)
+    if ordered or count > _MOST_NAMED_CLASSES:
+        palette = scale(np.linspace(0, 0.95, count))
+    else:
+        palette = colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))
+    return ScalarMappable(Normalize(-0.5, count - 0.5), ListedColormap(palette))
+
+
+def _legend(figure: Figure) -> None:
+    plain = Line2D([], [], ls="", marker="o", ms=2.5, mew=0, color=MUTED)
+    outlined = Line2D([], [], ls="", marker="o", ms=4, mew=0.6, mec=INK, color="#bbbbbb")
+    figure.axes[0].legend(
+        [plain, outlined],
+        ["as in training", "unseen combinations"],
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=2,
+        borderaxespad=0,
+        handletextpad=0,
+        columnspacing=0.8,
+        frameon=False,
+        fontsize=SMALL,
+    )
