@@ -1,0 +1,1 @@
+"""Fast adaptation: disentangle a pair of factors after training, with a few labels."""

@@ -1,0 +1,65 @@
+"""Draw the rows to label from a source, apart from the rows that an evaluation scores."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lightning_corrdis.adaptation.maps import Kind
+from lightning_corrdis.adaptation.outcome import Outcome, on_factors
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.dependence import cells
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.core import Evaluation, Sample
+from lightning_corrdis.joint import Pair
+from lightning_corrdis.population import Population, Rows, UnavailableError
+
+LABELLING_STREAM = 3
+
+
+def label_pool(population: Population, kind: Kind) -> tuple[Rows, str]:
+    """What labels are drawn from, and its name: for `mlp` independent factors, if they can be had.
+
+    These are the model's training rows, so none of them is held out for scoring.
+    """
+    training = population.training
+    if kind != "mlp" or not population.joint.tables:
+        return training, "the training distribution"
+    try:
+        population.independent  # noqa: B018
+    except UnavailableError:
+        return training, "the training distribution"
+    cell = cells(population.source.factors(training.numbers)[:, population.joint.columns])
+    return Rows(training.numbers, 1 / np.bincount(cell)[cell]), "independent factors"
+
+
+def draw_labelled(pool: Rows, count: int, evaluation: Evaluation, seed: int) -> IntArray:
+    """`count` distinct rows that `evaluation` does not score. A larger count only adds rows."""
+    weights = np.ones(len(pool)) if pool.weights is None else pool.weights
+    free = weights > 0
+    for scored in evaluation, evaluation.independent:
+        for sample in (scored.train, scored.test) if isinstance(scored, Evaluation) else ():
+            free &= ~np.isin(pool.numbers, [] if sample.rows is None else sample.rows)
+    if count > free.sum():
+        raise CorrdisError(
+            f"{count:,} labels were asked for, but only {free.sum():,} rows are not scored: "
+            "ask for fewer labels"
+        )
+    # Sorting exponential waiting times draws by weight, without replacement.
+    waits = np.random.default_rng([seed, LABELLING_STREAM]).exponential(size=len(pool))
+    return pool.numbers[free][np.argsort(np.log(waits[free]) - np.log(weights[free]))[:count]]
+
+
+def adapt_on_source(
+    before: Evaluation,
+    codes: Callable[[IntArray], FloatArray],
+    population: Population,
+    pair: Pair,
+    kind: Kind,
+    budget: int,
+    seed: int,
+) -> Outcome:
+    """Label `budget` rows of a source, and adapt the evaluation of an encoder with them."""
+    pool, drawn_from = label_pool(population, kind)
+    rows = draw_labelled(pool, budget, before, seed)
+    labelled = Sample(codes(rows), on_factors(population.source.labels(rows), pair), rows)
+    return Outcome.fit(before, labelled, drawn_from, kind, seed)
