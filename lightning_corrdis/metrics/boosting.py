@@ -7,14 +7,14 @@ measure something else. Here it only fits the residuals; scores and leaf values 
 import numpy as np
 
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.metrics.forest import LEAVES, Forest, flat_index, leaves_under
-from lightning_corrdis.metrics.splits import Round, SplitFinder
+from lightning_corrdis.metrics.forest import LEAVES, Forest, Round, leaves_under
+from lightning_corrdis.metrics.splits import SplitFinder, Splits
 
 ROUNDS, RATE = 100, 0.1
-FITTED = 1e-5
-"""Stop once the squared residuals are this share of the gain so far: no importance can move."""
-WORTH_SHARING = 0.005
-"""Look for ties at the splits that gain this share of what an average class has gained so far."""
+SETTLED = 0.005  # Once a round adds less than this share to the gain, a tree stands for two.
+# These two are shares of what the average class has gained so far.
+FITTED = 1e-4  # A class with less squared error than this has nothing to add to the importances.
+WORTH_SHARING = 0.01  # A split that gains less is not searched for ties.
 LARGEST_STEP = 1e30  # A hundred of them still fit in float32.
 
 
@@ -24,44 +24,39 @@ def boost(codes: FloatArray, targets: Array, continuous: bool) -> Forest:
     order = np.lexsort([codes.min(0), codes.max(0)])
     columns = np.ascontiguousarray(codes.T[order], dtype=np.float32)
     truth, start = _encode(targets, continuous)
-    trees = len(truth)
-    finder = SplitFinder(columns, None if continuous else targets, trees)
-    rate = RATE * (trees - 1) / trees if trees > 1 else RATE
+    outputs = len(truth)
+    finder = SplitFinder(columns, None if continuous else targets)
+    rate = RATE * (outputs - 1) / outputs if outputs > 1 else RATE
 
     scores = np.repeat(start.astype(np.float32)[:, None], len(codes), axis=1)
     gains = np.zeros(len(columns))
-    latents, thresholds, values = [], [], []
-    for _ in range(ROUNDS):
+    rounds = []
+    remaining, stride = ROUNDS, 1
+    while remaining:
         expected = scores if continuous else _probabilities(scores)
         residuals = truth - expected
-        if np.einsum("ij,ij->", residuals, residuals) < FITTED * gains.sum():
+        gained = gains.sum() / outputs
+        unfitted = np.flatnonzero(np.einsum("ij,ij->i", residuals, residuals) > FITTED * gained)
+        if not unfitted.size:
             break
-        grown = finder.grow(residuals)
-        gains += _credit(grown, columns, WORTH_SHARING * gains.sum() / trees)
+        splits = finder.grow(residuals[unfitted])
+        gains += stride * _credit(splits, columns, WORTH_SHARING * gained)
+        steps = stride * rate * _newton_steps(splits, None if continuous else expected[unfitted])
+        rounds.append(Round(unfitted, order[splits.latents], splits.thresholds, steps))
+        rounds[-1].add_to(scores, splits.leaves)
+        remaining -= stride
+        stride = 2 if splits.gains.sum() < SETTLED * gains.sum() and remaining > 1 else 1
 
-        index = flat_index(grown.leaves)
-        weights = None if continuous else (expected * (1 - expected)).ravel()
-        curvature = np.bincount(index.ravel(), weights, trees * LEAVES).reshape(trees, LEAVES)
-        newton = grown.sums / np.where(curvature > 0, curvature, np.inf)
-        steps = (rate * newton).clip(-LARGEST_STEP, LARGEST_STEP)
-        scores += steps.astype(np.float32).take(index)
-        latents.append(order[grown.latents])
-        thresholds.append(grown.thresholds)
-        values.append(steps)
-
-    offset, scale = (targets.mean(), targets.std()) if continuous else (0.0, 1.0)
-    return Forest(
-        start + offset,
-        np.array(latents),
-        np.array(thresholds),
-        np.array(values) * scale,
-        continuous,
-        gains[np.argsort(order)] / (gains.sum() or 1.0),
-    )
+    importances = gains[np.argsort(order)] / (gains.sum() or 1.0)
+    if continuous:
+        return Forest(
+            targets.mean(keepdims=True) / targets.std(), rounds, targets.std(), importances
+        )
+    return Forest(start, rounds, None, importances)
 
 
 def _encode(targets: Array, continuous: bool) -> tuple[FloatArray, FloatArray]:
-    """Return what the trees aim at, (trees, rows), and the best constant scores, (trees,)."""
+    """Return what the trees aim at, (outputs, rows), and the best constant scores, (outputs,)."""
     if continuous:
         return ((targets - targets.mean()) / targets.std()).astype(np.float32)[None], np.zeros(1)
     start = np.log(np.bincount(targets) / len(targets))
@@ -70,7 +65,7 @@ def _encode(targets: Array, continuous: bool) -> tuple[FloatArray, FloatArray]:
 
 
 def _probabilities(scores: FloatArray) -> FloatArray:
-    """Return the softmax over the trees, or the sigmoid of a single one."""
+    """Return the softmax over the outputs, or the sigmoid of a single one."""
     if len(scores) == 1:
         return _probabilities(np.concatenate([np.zeros_like(scores), scores]))[1:]
     powers = scores - scores.max(0)
@@ -79,22 +74,36 @@ def _probabilities(scores: FloatArray) -> FloatArray:
     return powers
 
 
-def _credit(grown: Round, columns: FloatArray, worth_sharing: float) -> FloatArray:
+def _newton_steps(splits: Splits, probabilities: FloatArray | None) -> FloatArray:
+    """Return Σ r / Σ p (1 - p) in each leaf, or the mean residual without probabilities."""
+    weights = (
+        [None] * len(splits.leaves)
+        if probabilities is None
+        else (p * (1 - p) for p in probabilities)
+    )
+    curvature = np.array(
+        [np.bincount(leaves, w, LEAVES) for leaves, w in zip(splits.leaves, weights, strict=True)]
+    )
+    steps = splits.sums / np.where(curvature > 0, curvature, np.inf)
+    return steps.clip(-LARGEST_STEP, LARGEST_STEP)
+
+
+def _credit(splits: Splits, columns: FloatArray, worth_sharing: float) -> FloatArray:
     """Return each latent's gain in one round.
 
     Where several latents part a node's rows in the same way, scikit-learn picks one at random.
     Sharing the gain between them gives its expected importances, with none of its noise.
     """
-    large = grown.gains > worth_sharing
+    large = splits.gains > worth_sharing
     gains = np.zeros(len(columns))
-    np.add.at(gains, grown.latents[~large], grown.gains[~large])
+    np.add.at(gains, splits.latents[~large], splits.gains[~large])
     for tree, split in np.argwhere(large).tolist():
-        left, right = (_rows_under(2 * split + side, grown.leaves[tree]) for side in (1, 2))
+        left, right = (_rows_under(2 * split + side, splits.leaves[tree]) for side in (1, 2))
         # A few rows rule out nearly every latent, at a fraction of the cost of all.
         tied = np.flatnonzero(_separates(columns, left[:32], right[:32]))
         if len(tied) > 1:
             tied = tied[_separates(columns[tied], left, right)]
-        gains[tied] += grown.gains[tree, split] / len(tied)
+        gains[tied] += splits.gains[tree, split] / len(tied)
     return gains
 
 

@@ -5,28 +5,44 @@ right where its value exceeds the threshold, so a split that was never made has 
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
 
 DEPTH, SPLITS, LEAVES = 3, 7, 8
-ROWS_AT_ONCE = 4_096
+ROWS_AT_ONCE = 8_192
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """The trees of one round of boosting."""
+
+    outputs: IntArray
+    """(trees,): the score that each tree adds to."""
+    latents: IntArray
+    """(trees, 7): the latent that each split reads."""
+    thresholds: FloatArray
+    """(trees, 7), in float32."""
+    values: FloatArray
+    """(trees, 8): what each leaf adds."""
+
+    def add_to(self, scores: FloatArray, leaves: IntArray) -> None:
+        """Add the values of (trees, rows) leaves to (outputs, rows) scores."""
+        values = self.values.astype(scores.dtype)
+        for output, table, reached in zip(self.outputs, values, leaves, strict=True):
+            scores[output] += table.take(reached)
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """One factor's trees. Each round has a tree for each class, or one in all for two or none."""
+    """One factor's trees, with a score for each class, or one in all for two classes or none."""
 
     start: FloatArray
-    """(trees,): the scores before the first round."""
-    latents: IntArray
-    """(rounds, trees, 7): the latent that each split reads."""
-    thresholds: FloatArray
-    """(rounds, trees, 7), in float32."""
-    values: FloatArray
-    """(rounds, trees, 8): what each leaf adds to its tree's score."""
-    continuous: bool
+    rounds: list[Round]
+    scale: float | None
+    """The standard deviation of a continuous factor, which is the unit of its scores."""
     feature_importances_: FloatArray
 
     def predict(self, codes: FloatArray) -> Array:
@@ -37,11 +53,10 @@ class Forest:
     def _predict(self, codes: FloatArray) -> Array:
         columns = np.ascontiguousarray(codes.T, dtype=np.float32)
         scores = np.repeat(self.start[:, None], len(codes), axis=1)
-        for step, values in enumerate(self.values):
-            leaves = find_leaves(columns, self.latents[step], self.thresholds[step])
-            scores += values.take(flat_index(leaves))
-        if self.continuous:
-            return scores[0]
+        for trees in self.rounds:
+            trees.add_to(scores, find_leaves(columns, trees.latents, trees.thresholds))
+        if self.scale is not None:
+            return scores[0] * self.scale
         return scores.argmax(0) if len(scores) > 1 else (scores[0] >= 0).astype(int)
 
 
@@ -58,13 +73,7 @@ def find_leaves(columns: Array, latents: IntArray, thresholds: Array) -> IntArra
     return 4 * first.view(np.uint8) + 2 * second.view(np.uint8) + third.view(np.uint8)
 
 
-def flat_index(leaves: IntArray) -> IntArray:
-    """Turn (trees, rows) leaves into positions in a flattened (trees, 8) table."""
-    index = leaves.astype(np.intp)
-    index += LEAVES * np.arange(len(leaves))[:, None]
-    return index
-
-
+@cache
 def leaves_under(split: int) -> range:
     """Return the leaves below a split or, counting on from 7, the leaf itself.
 

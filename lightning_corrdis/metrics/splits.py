@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from lightning_corrdis.metrics.forest import DEPTH, LEAVES, SPLITS, find_leaves,
 
 QUANTILE_CUTS, WIDTH_CUTS, TAIL_CUTS = 128, 32, 32
 LEAST_GAP = 1e-7  # scikit-learn does not split between values that are closer.
+# With unit hessians and no penalty, XGBoost's gain is the fall in squared error.
+PARAMETERS = {"max_depth": DEPTH, "lambda": 0, "eta": 1, "base_score": 0, "nthread": 1}
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
-    """One tree for each row of residuals, laid out as in `Forest`."""
+class Splits:
+    """One tree for each row of residuals, laid out as in `forest.Round`."""
 
     latents: IntArray
     thresholds: FloatArray
@@ -28,9 +31,9 @@ class Round:
 
 
 class SplitFinder:
-    """Grows `trees` regression trees at a time on (latents, rows) float32 `columns`."""
+    """Grows regression trees on (latents, rows) float32 `columns`."""
 
-    def __init__(self, columns: FloatArray, labels: IntArray | None, trees: int) -> None:
+    def __init__(self, columns: FloatArray, labels: IntArray | None) -> None:
         import xgboost
 
         cuts = [choose_cuts(column, labels) for column in columns]
@@ -42,24 +45,13 @@ class SplitFinder:
         )
         # With no more values than bins, XGBoost's own binning keeps ours.
         self._data = xgboost.QuantileDMatrix(self._binned.T, max_bin=bins, nthread=1)
-        # With unit hessians and no penalty, XGBoost's gain is the fall in squared error.
-        self._ones = np.ones((columns.shape[1], trees), dtype=np.float32)
-        parameters = {"max_depth": DEPTH, "lambda": 0, "eta": 1, "base_score": 0}
-        self._booster = xgboost.Booster(
-            {**parameters, "max_bin": bins, "num_target": trees, "nthread": 1}, [self._data]
-        )
-        self._round = 0
 
-    def grow(self, residuals: FloatArray) -> Round:
+    def grow(self, residuals: FloatArray) -> Splits:
         """Fit one tree to each row of the (trees, rows) residuals."""
-        self._booster.boost(self._data, self._round, grad=residuals.T, hess=self._ones)
-        model = json.loads(self._booster[self._round].save_raw("json"))
-        self._round += 1
-
         latents = np.zeros((len(residuals), SPLITS), dtype=int)
         last_left = np.full(latents.shape, self._cuts.shape[1] - 1, dtype=self._binned.dtype)
         gains, sums = np.zeros(latents.shape), np.zeros((len(residuals), LEAVES))
-        for index, tree in enumerate(model["learner"]["gradient_booster"]["model"]["trees"]):
+        for index, tree in enumerate(self._build(residuals)):
             places = {0: 0}
             for node, left in enumerate(tree["left_children"]):
                 place, condition = places[node], tree["split_conditions"][node]
@@ -72,7 +64,18 @@ class SplitFinder:
                 last_left[index, place] = math.ceil(condition) - 1
                 gains[index, place] = tree["loss_changes"][node]
         leaves = find_leaves(self._binned, latents, last_left)
-        return Round(latents, self._cuts[latents, last_left], gains, sums, leaves)
+        return Splits(latents, self._cuts[latents, last_left], gains, sums, leaves)
+
+    def _build(self, residuals: FloatArray) -> list[dict[str, Any]]:
+        """Return the trees in XGBoost's JSON model format, whose nodes follow their parents."""
+        import xgboost
+
+        # A new booster costs no more than slicing the last round out of an old one.
+        shape = {"max_bin": self._cuts.shape[1], "num_target": len(residuals)}
+        booster = xgboost.Booster(PARAMETERS | shape, [self._data])
+        booster.boost(self._data, 0, grad=residuals.T, hess=np.ones_like(residuals).T)
+        model = json.loads(booster.save_raw("json"))
+        return model["learner"]["gradient_booster"]["model"]["trees"]
 
 
 def choose_cuts(column: FloatArray, labels: IntArray | None) -> FloatArray:
