@@ -113,11 +113,13 @@ class Evaluation:
         """`accuracy` (factor, other) from another factor's true value; chance on the diagonal."""
         train, test = self.train.labels.values.T, self.test.labels.values.T
         matrix = np.empty((len(train), len(train)))
-        for other, flag in enumerate(self._continuous):
-            groups = _groups(train[other], test[other], flag)
-            for factor, continuous in enumerate(self._continuous):
-                by = (0 * groups[0], 0 * groups[1]) if factor == other else groups
-                matrix[factor, other] = _guess(train[factor], test[factor], *by, continuous)
+        for factor, other in np.ndindex(matrix.shape):
+            known = [part[other] * (factor != other) for part in (train, test)]
+            groups = _groups(*known) if self._continuous[other] else [k.astype(int) for k in known]
+            if self._continuous[factor]:
+                matrix[factor, other] = _explained(train[factor], test[factor], known, groups)
+            else:
+                matrix[factor, other] = _guessed(train[factor], test[factor], groups)
         return matrix
 
     @cached_property
@@ -207,11 +209,18 @@ class Evaluation:
         """The scores of `groups` on both distributions, with their matrices and protocol."""
         record = Record(self.protocol, list(self.names))
         if self.names:
-            record.matrices["correlation"] = pearson_matrix(self.train.labels.values)
+            labels = self.train.labels
+            # The order of three or more text classes is arbitrary, and so would r be.
+            scaled = (
+                np.array([len(classes or ()) < 3 for classes in labels.classes]) | labels.ordered
+            )
+            pearson = pearson_matrix(labels.values)
+            record.matrices["correlation"] = np.where(np.outer(scaled, scaled), pearson, np.nan)
         if self.pairs:
             r = np.mean([record.matrices["correlation"][pair] for pair in self.pairs])
+            v = metrics.pair_score(self.association, self.pairs)
             gap = likelihood_gap(self.classes[:, self._pair_columns])
-            record.add({"data/pearson_r": float(r), "data/likelihood_gap": gap})
+            record.add({"pearson_r": float(r), "cramers_v": v, "likelihood_gap": gap}, "data/")
         for group in groups:
             self.add_to(record, group)
         return record
@@ -301,26 +310,28 @@ def _mean_of_defined(values: FloatArray) -> float:
     return float(defined.mean()) if len(defined) else float("nan")
 
 
-def _groups(train: FloatArray, test: FloatArray, continuous: bool) -> tuple[IntArray, IntArray]:
-    """Both parts' class indices. A continuous factor is cut at √rows quantiles."""
-    if not continuous:
-        return train.astype(np.int64), test.astype(np.int64)
-    edges = np.quantile(train, np.linspace(0, 1, math.isqrt(len(train)) + 1)[1:-1])
-    return np.digitize(train, edges), np.digitize(test, edges)
+def _groups(train: FloatArray, test: FloatArray) -> list[IntArray]:
+    """Cut a continuous factor's training and test values at √rows quantiles."""
+    edges = np.sort(train)[:: math.isqrt(len(train))][1:]
+    return [np.digitize(train, edges), np.digitize(test, edges)]
 
 
-def _guess(
-    train: FloatArray, test: FloatArray, groups: IntArray, test_groups: IntArray, continuous: bool
-) -> float:
-    """The test accuracy of each group's commonest class, or the R² of its mean."""
-    count = max(groups.max(), test_groups.max()) + 1
-    if continuous:
-        rows = np.bincount(groups, minlength=count)
-        means = np.bincount(groups, train - train.mean(), count) / rows.clip(1) + train.mean()
-        return float(1 - np.mean((means[test_groups] - test) ** 2) / (test.var() or np.inf))
-    size = int(train.max()) + 1
-    table = np.bincount(groups * size + train.astype(np.int64), minlength=count * size)
-    votes = table.reshape(count, size)
+def _guessed(train: FloatArray, test: FloatArray, groups: list[IntArray]) -> float:
+    """The test accuracy of each group's commonest class."""
+    votes = np.zeros((max(map(np.max, groups)) + 1, int(train.max()) + 1))
+    np.add.at(votes, (groups[0], train.astype(int)), 1)
     # Overall shares settle ties, and groups that training lacks.
     commonest = (votes + votes.sum(axis=0) / (len(train) + 1)).argmax(axis=1)
-    return float(np.mean(commonest[test_groups] == test))
+    return float(np.mean(commonest[groups[1]] == test))
+
+
+def _explained(
+    train: FloatArray, test: FloatArray, known: list[FloatArray], groups: list[IntArray]
+) -> float:
+    """The test R² of a line through the `known` values, plus each group's mean residual."""
+    centred = [part - known[0].mean() for part in known]
+    slope = centred[0] @ (train - train.mean()) / (centred[0] @ centred[0] or 1)
+    line = [train.mean() + slope * part for part in centred]
+    rows = np.bincount(groups[0], minlength=groups[1].max() + 1)
+    offsets = np.bincount(groups[0], train - line[0], len(rows)) / rows.clip(1)
+    return float(1 - np.mean((line[1] + offsets[groups[1]] - test) ** 2) / (test.var() or 1))

@@ -17,6 +17,8 @@ from lightning_corrdis.record import Record
 
 ENTANGLED = 0.1
 """A pair is entangled if it scores so much more than the median of the others."""
+SLIGHTLY = 0.05
+"""It is slightly entangled from this lead."""
 ORDINARY = 0.1
 """About what independent pairs score in the paper. It stands in where there is no other pair."""
 CORRELATED = 0.1
@@ -118,7 +120,8 @@ def holdings(evaluation: Evaluation, record: Record) -> dict[int, Holding]:
 def _beats(score: float, baseline: float, rows: int) -> bool:
     share = min(max(baseline, 1 / rows), 1)
     noise = STANDARD_ERRORS * math.sqrt(share * (1 - share) / rows)
-    return score - baseline > max(LEARNED * (1 - baseline), noise)
+    # However few the rows, to halve the errors is enough.
+    return score - baseline > max(LEARNED * (1 - baseline), min(noise, (1 - baseline) / 2))
 
 
 def summary(evaluation: Evaluation, record: Record) -> str:
@@ -146,11 +149,8 @@ def _named_pairs(evaluation: Evaluation, record: Record) -> Iterator[str]:
     pairs, scores = evaluation.pairs, record.scores
     if (score := scores.get("entanglement/pair")) is not None:
         median = scores.get("entanglement/median_other")
-        verdict = "ENTANGLED" if _stands_out(score, median) else "NOT ENTANGLED"
-        if verdict != "ENTANGLED" and _stands_out(score, None):
-            verdict = "ENTANGLED, but not much more than the other pairs"
         subject = _both(evaluation, pairs[0]) if len(pairs) == 1 else f"The {len(pairs)} pairs"
-        yield f"{subject}: {verdict}."
+        yield f"{subject}: {_verdict(score, median)}."
         against = "no other pair" if median is None else f"{median:.2f} for the median other pair"
         yield f"  In the code: entanglement {score:.2f}, against {against}."
     for pair in pairs[:_MOST_NAMES]:
@@ -192,17 +192,15 @@ def _held(evaluation: Evaluation, held: dict[int, Holding]) -> Iterator[str]:
             others += f", {holding.baseline:.2f} from the true {_name(evaluation, holding.partner)}"
         yield f"{_name(evaluation, factor)}: {measure} {holding.codes:z.2f}{where} ({others})."
     if absent := [_name(evaluation, f) for f, holding in held.items() if holding.absent]:
-        yield f"The code does not hold {_some(absent, 12)}: no better than chance{where}."
+        yield f"The code does not hold {_some(absent, 12)}: it does about as well as chance{where}."
     borrowed = [
-        f"{_name(evaluation, f)} ({h.codes:.2f}; {_name(evaluation, h.partner)} {h.baseline:.2f})"
+        f"{_name(evaluation, f)} ({h.codes:.2f} from the code, {h.baseline:.2f} from the true "
+        f"{_name(evaluation, h.partner)} alone)"
         for f, h in held.items()
         if h.partner is not None and h.doubtful and not h.absent
     ]
     if borrowed:
-        yield (
-            f"The code may not hold {_some(borrowed, _MOST_NAMES)}: "
-            "another factor's true value predicts it as well as the code does."
-        )
+        yield f"The code may not hold {_some(borrowed, _MOST_NAMES)}."
     elif not absent and len(held) == len(evaluation.names) > 0:
         yield "The code holds something of every factor."
 
@@ -217,10 +215,11 @@ def _unlearned(
     doubtful = [f for f, h in held.items() if h.doubtful and any(f in pair for pair in pairs)]
     if doubtful:
         names = _some([_name(evaluation, factor) for factor in doubtful], _MOST_NAMES)
+        high = "high " * any(_stands_out(matrix[pair], median) for pair in pairs)
         yield (
-            f"Warning: {'the' if len(pairs) == 1 else 'a'} pair's score may come from a factor "
-            f"that was never learned ({names}). The trees predict such a factor through its "
-            "partner's latents, which looks like entanglement."
+            f"Warning: {'the' if len(pairs) == 1 else 'a'} pair's {high}score may come from "
+            f"a factor that was never learned ({names}). The trees predict such a factor through "
+            "its partner's latents, which looks like entanglement."
         )
 
 
@@ -300,8 +299,18 @@ def _dependence(
     return max(v, abs(r)), f"r = {r:z.2f}" + f", {v_name} = {v:.2f}" * curved
 
 
-def _stands_out(score: float, median: float | None) -> bool:
-    return score > (ORDINARY if median is None else median) + ENTANGLED
+def _stands_out(score: float, median: float | None, lead: float = ENTANGLED) -> bool:
+    return score > (ORDINARY if median is None else median) + lead
+
+
+def _verdict(score: float, median: float | None) -> str:
+    if _stands_out(score, median):
+        return "ENTANGLED"
+    if _stands_out(score, median, SLIGHTLY):
+        return "SLIGHTLY MORE ENTANGLED than is usual"
+    if _stands_out(score, None):
+        return "NO MORE ENTANGLED than the other pairs, which score high too"
+    return "NOT ENTANGLED"
 
 
 def _median(record: Record, ranking: list[Pair]) -> float | None:

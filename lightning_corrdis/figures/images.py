@@ -63,7 +63,7 @@ def image_rows(
     below = [] if column_labels is None else [literal(label, 24) for label in column_labels]
     crowded = any(len(line) > 10 for label in below for line in label.split("\n"))
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(columns if below else 0), below, minor=False, fontsize=SMALL, **slant)
+    axes.set_xticks(range(columns if below else 0), below, fontsize=SMALL, **slant)
     return fitted(figure, title)
 
 

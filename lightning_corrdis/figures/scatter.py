@@ -33,7 +33,7 @@ Classes = Sequence[str] | None
 
 def latent_scatter(
     codes: FloatArray,
-    latents: Sequence[int],
+    latents: Sequence[int | str],
     factors: Array,
     names: Sequence[str],
     title: str,
@@ -46,7 +46,7 @@ def latent_scatter(
 
     Args:
         codes: The two latents' values (rows, 2).
-        latents: Their numbers.
+        latents: Their numbers, or their names.
         factors: The two factors' values (rows, 2).
         names: The two factors.
         title: The heading.
@@ -55,6 +55,7 @@ def latent_scatter(
         ordered: For each factor, whether its colours run along a scale.
     """
     figure, left = page(), 0.0
+    across, up = (literal(z if isinstance(z, str) else f"z{z}") for z in latents)
     layers = [_thinned(codes, factors, MOST_POINTS)]
     if unseen is not None and len(unseen[0]):
         layers.append(_thinned(*unseen, MOST_UNSEEN))
@@ -67,8 +68,8 @@ def latent_scatter(
         for (points, labels), style in zip(layers, styles, strict=False):
             axes.scatter(*points.T, c=colours.to_rgba(labels[:, column]), rasterized=True, **style)
         axes.locator_params(nbins=5)
-        axes.set_xlabel(f"z{latents[0]}", fontsize=MEDIUM)
-        axes.set_ylabel(f"z{latents[1]}", fontsize=MEDIUM)
+        axes.set_xlabel(across, fontsize=MEDIUM)
+        axes.set_ylabel(up, fontsize=MEDIUM)
         bar, texts = colour_bar(axes, colours, name), classes[column]
         if texts is not None:
             most = 8 if ordered[column] else _MOST_NAMED_CLASSES

@@ -35,8 +35,8 @@ MOST_LATENTS = 24
 
 _MOST_NUMBERED = 12
 _BIAS_TITLES = {
-    "unfairness": "Unfairness: how far setting one factor moves the prediction of another",
-    "parity": "Demographic parity gap: how far predictions differ between observed groups",
+    "unfairness": "Unfairness, under intervention",
+    "parity": "Demographic parity gap, as observed",
 }
 
 
@@ -45,15 +45,14 @@ def score_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure]:
     names, pairs, matrices = evaluation.names, evaluation.pairs, record.matrices
     figures = {}
     if {"importance", "entanglement"} & matrices.keys():
-        importance = (
-            matrices["importance"] if "importance" in matrices else evaluation.trees.importance
-        )
-        figures["importance"] = importance_figure(importance, names, pairs)
+        importance = evaluation.trees.importance
+        latents = record.protocol.get("latents") or [f"z{i}" for i in range(len(importance))]
+        figures["importance"] = importance_figure(importance, latents, names, pairs)
         if len(names) > 1:
             entanglement = metrics.pairwise_entanglement(importance)
             figures["dendrogram"] = dendrogram_figure(entanglement, names, pairs)
         if len(names) > 1 and len(importance) > 1:
-            figures["pair_latents"] = _pair_figure(evaluation, importance)
+            figures["pair_latents"] = _pair_figure(evaluation, importance, latents)
     for key, title in _BIAS_TITLES.items():
         if key in matrices and len(names) > 1:
             figures[key] = bias_figure(matrices[key], names, pairs, title)
@@ -61,7 +60,7 @@ def score_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure]:
 
 
 def importance_figure(
-    importance: FloatArray, names: Sequence[str], pairs: Sequence[Pair] = ()
+    importance: FloatArray, latents: Sequence[str], names: Sequence[str], pairs: Sequence[Pair] = ()
 ) -> Figure:
     """The importance matrix (latents, factors), with a row for each factor."""
     leads = np.isin(np.arange(len(importance)), importance.argmax(axis=0))
@@ -70,11 +69,12 @@ def importance_figure(
     figure = page()
     axes = _heatmap(figure, importance[shown].T, "Blues", 1, "importance")
     _name_factors(axes, names, pairs)
-    upright = axes.get_position().width / len(shown) < 0.3
-    axes.set_xticks(range(len(shown)), [f"z{i}" for i in shown], rotation=90 * upright)
+    labels = [literal(latents[latent], 20) for latent in shown]
+    crowded = len(names) > _MOST_NUMBERED or max(map(len, labels)) > 4
+    axes.set_xticks(range(len(shown)), labels, rotation=90 * crowded)
     some = f" (the {len(shown)} most important of {len(importance):,})"
     axes.set_xlabel("latent" + some * (len(shown) < len(importance)), fontsize=MEDIUM)
-    return fitted(figure, "Which latents predict each factor")
+    return fitted(figure, "Importance of each latent for each factor")
 
 
 def bias_figure(
@@ -116,7 +116,7 @@ def dendrogram_figure(
         nodes.append((x, y, ones | others))
         joins = any(len(ones & {*pair}) == len(others & {*pair}) == 1 for pair in pairs)
         colour, width = (ACCENT, 2.0) if joins else (INK, 1.0)
-        axes.plot([x1, x, x, x2], [y1, y1, y2, y2], color=colour, lw=width, clip_on=False)
+        axes.plot([x1, x, x, x2], [y1, y1, y2, y2], color=colour, lw=width, zorder=2 + joins)
         if joins:
             axes.annotate(
                 f"{x:.2f}",
@@ -139,16 +139,16 @@ def dendrogram_figure(
     axes.set_xlabel("pairwise entanglement", fontsize=MEDIUM)
     axes.spines[["left", "top", "right"]].set_visible(False)
     axes.tick_params(axis="y", length=0)
-    return fitted(figure, "Factors that merge early share latents")
+    return fitted(figure, "Entanglement dendrogram")
 
 
-def _pair_figure(evaluation: Evaluation, importance: FloatArray) -> Figure:
+def _pair_figure(evaluation: Evaluation, importance: FloatArray, names: Sequence[str]) -> Figure:
     pair = (evaluation.pairs or ranked_pairs(importance))[0]
     latents, labels = pair_latents(importance, pair), evaluation.train.labels
     which = "the pair" if evaluation.pairs else "the most entangled pair"
     return latent_scatter(
         evaluation.train.codes[:, latents],
-        latents,
+        [names[latent] for latent in latents],
         labels.values[:, pair],
         [labels.names[factor] for factor in pair],
         f"The two latents that best predict {which}",
