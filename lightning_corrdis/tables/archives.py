@@ -48,6 +48,9 @@ class Npz:
     def __contains__(self, key: str) -> bool:
         return key in self._members
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
     @contextmanager
     def open(self, key: str) -> Iterator[Member]:
         """Stream an array."""

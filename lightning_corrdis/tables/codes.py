@@ -180,9 +180,7 @@ def _set_ids_aside(found: _Columns, first: Column | None) -> None:
     ids = [column for column in found.factors if roles.is_id(column, column is first)]
     found.factors = _without(found.factors, ids)
     found.ids = found.ids or min(ids, key=roles.is_index, default=None)
-    for column in ids:
-        name = f"Column {quoted(column.name)}" if column.name else "A column without a name"
-        found.notes.append(f"{name} was taken as an index or id, and is not scored.")
+    found.notes += map(roles.id_note, ids)
 
 
 def _series(columns: Sequence[Column]) -> str | None:

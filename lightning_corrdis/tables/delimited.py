@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -45,8 +45,13 @@ class Table:
         return len(self.columns[0])
 
 
-def read_table(path: Path) -> Table:
-    """Read a table, without the titles above its header and its empty rows and columns."""
+def read_table(path: Path, is_data: Callable[[list[str]], bool] | None = None) -> Table:
+    """Read a table, without the titles above its header and its empty rows and columns.
+
+    Args:
+        path: A text file whose cells are separated by commas, semicolons, tabs, bars or spaces.
+        is_data: For a table that needs no header: whether its top row is data.
+    """
     try:
         encoding = _encoding(path)
         separator = max(_SEPARATORS, key=lambda mark: _evenness(_head(path, encoding, mark)))
@@ -54,11 +59,16 @@ def read_table(path: Path) -> Table:
         if not head:
             raise CorrdisError(f"{path} is empty: give a table with a header and rows")
         top = _find_header([cells for _, cells in head])
-        names = _names(head[top][1], [cells for _, cells in head[top + 1 :]])
+        line, header = head[top]
+        if is_data and is_data(header):
+            names, header = [f"column {i + 1}" for i in range(_end(header))], []
+        else:
+            top += 1
+            names = _names(header, [cells for _, cells in head[top:]])
         if len(names) > MAX_COLUMNS:
             raise CorrdisError(f"{path} has {len(names):,} columns: keep {MAX_COLUMNS:,} or fewer")
         with closing(_rows(path, encoding, separator)) as rows:
-            lines, cells = _body(path, islice(rows, top + 1, None), names, head[top])
+            lines, cells = _body(path, islice(rows, top, None), names, (line, header))
     except OSError as error:
         raise CorrdisError(f"cannot read {path} ({error.strerror}): check the path") from error
 
@@ -71,7 +81,7 @@ def read_table(path: Path) -> Table:
         for name, column in zip(names, cells, strict=True)
         if name or (column != "").any()
     ]
-    return Table(columns, head[top][0])
+    return Table(columns, line)
 
 
 def _encoding(path: Path) -> str:
@@ -94,7 +104,7 @@ def _rows(path: Path, encoding: str, separator: str) -> Generator[Row, None, Non
         try:
             for cells in reader:
                 if any(map(str.strip, cells)):
-                    yield line, cells
+                    yield line, cells[: _end(cells)] if separator == " " else cells
                 line = reader.line_num + 1
         except (csv.Error, UnicodeError) as error:
             raise CorrdisError(
@@ -123,13 +133,10 @@ def _end(cells: list[str]) -> int:
 def _find_header(head: list[list[str]]) -> int:
     """The first row that spans the table, unless a fuller row of names follows it."""
     filled = [sum(map(bool, cells)) for cells in head]
-    span = median_high(map(_end, head))
-    width = median_high(map(len, head))
-    spanning = [
-        i
-        for i, cells in enumerate(head)
-        if filled[i] >= min(2, max(filled)) and span - 1 <= _end(cells) <= width + (cells[0] == "#")
-    ]
+    ends = [_end(cells) for cells in head]
+    least = max(median_high(ends) - 1, min(2, max(ends)))
+    most = median_high(map(len, head))
+    spanning = [i for i, end in enumerate(ends) if least <= end <= most + (head[i][0] == "#")]
     top = spanning[0] if spanning else 0
     for i in spanning[1:-1]:
         if any(is_number(cell) or (cell and cell.casefold() in MISSING) for cell in head[i]):
@@ -146,9 +153,13 @@ def _names(header: list[str], body: list[list[str]]) -> list[str]:
     if names[0] == "#" and len(names) > width:
         names = names[1:]
     names[0] = names[0].removeprefix("# ")
-    if body and median_high(map(_end, body)) == _end(names) + 1 and len(names) <= width:
-        names = [""] * (len(names) < width) + names
-    return names
+    return ["", *names] if len(names) == width - 1 and _have_row_names(body, width) else names
+
+
+def _have_row_names(body: list[list[str]], width: int) -> bool:
+    """Whether rows start with a name, rather than end in a separator or under a lost header."""
+    fractions = any(is_number(cells[0]) and not cells[0].isdigit() for cells in body)
+    return not fractions and any(_end(cells) == width for cells in body)
 
 
 def _body(
@@ -167,7 +178,7 @@ def _body(
             if len(cells) < named or _end(cells) > width:
                 raise CorrdisError(
                     f"{path}, line {line}: this row, which starts with {quoted(cells[0])}, has "
-                    f"{len(cells)} cells but the header on line {header[0]} has {width}: "
+                    f"{len(cells)} cells but line {header[0]} has {width}: "
                     "give every row a cell for each column, or delete the row"
                 )
             cells[:] = (cells + [""] * width)[:width]

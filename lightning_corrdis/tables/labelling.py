@@ -1,6 +1,8 @@
 """Turn columns into labels: classes in their natural order, or continuous values."""
 
 import re
+import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.labels import Labels
 from lightning_corrdis.tables.cells import Column, from_text, listing, quoted
 from lightning_corrdis.tables.roles import choose, require_distinct_names
@@ -21,14 +23,20 @@ MAX_FRACTIONAL_CLASSES = 64
 _ENOUGH_TO_REPEAT = 20
 
 
-def natural_key(text: str) -> tuple[list[str | tuple[int, str]], str]:
+def natural_key(text: str) -> str:
     """Sort text regardless of letter case, with the numbers in it by value.
 
     >>> sorted(["B10", "b9", "a"], key=natural_key)
     ['a', 'b9', 'B10']
     """
-    parts = re.split(r"0*(\d+)", text.casefold())
-    return [(len(part), part) if i % 2 else part for i, part in enumerate(parts)], text
+    return re.sub(r"0*(\d+)", lambda run: f"{len(run[1]):03}{run[1]}", text.casefold())
+
+
+def _spelling(text: str) -> str:
+    """What the spellings of one class share. Single letters, which may be glyphs, stay apart."""
+    if len(text) == 1:
+        return text
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split())
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ class Labeller:
         discrete: Factors that the user declared discrete.
         partial: Whether cells may be empty.
         flag: What the names of those two flags start with.
-        strict: Whether a column that cannot be a factor is an error. If not, it is left out.
+        strict: Whether a column that cannot be a factor is an error. If not, it is a warning.
         notes: Sentences for the output.
     """
 
@@ -102,13 +110,18 @@ class Labeller:
             factor = self._textual(column, merge_case=not discrete)
         problem = self._problem(factor, labelled)
         if problem is None:
+            if factor.classes and not factor.ordered:
+                self.notes.append(
+                    f"Factor {quoted(factor.name)} is text, and its classes have no order: "
+                    f"{listing(factor.classes)}."
+                )
             return factor
         cause, remedies = problem
         if self.strict:
             remedies = [*remedies, "name the factors to keep with --factors"]
             raise column.error(f"{cause}: {', or '.join(remedies)}")
-        advice = "".join(f" To keep it, {remedy}." for remedy in remedies)
-        self.notes.append(f"Column {quoted(column.name)} {cause}, and was left out.{advice}")
+        warning = column.error(": ".join([f"{cause}, and was left out", *remedies]))
+        warnings.warn(str(warning), CorrdisWarning, stacklevel=2)
         return None
 
     def _problem(self, factor: _Factor, labelled: int) -> tuple[str, list[str]] | None:
@@ -164,16 +177,14 @@ class Labeller:
         class_of = {}
         for cell, _ in Counter(cells).most_common():
             text = from_text(cell)
-            # Single letters keep their case: in a set of glyphs, a and A are two classes.
-            key = " ".join(text.casefold().split()) if merge_case and len(text) > 1 else text
-            class_of[cell] = names.setdefault(key, text)
+            class_of[cell] = names.setdefault(_spelling(text) if merge_case else text, text)
         if merged := [cell for cell, name in class_of.items() if from_text(cell) != name]:
             self.notes.append(
                 f"In factor {quoted(column.name)}, spellings such as {quoted(merged[0])} and "
                 f"{quoted(class_of[merged[0]])} were taken as one class. "
                 f"Pass {self.flag}discrete to keep them apart."
             )
-        classes = tuple(sorted(names.values(), key=natural_key))
+        classes = tuple(sorted(sorted(names.values()), key=natural_key))
         index = {name: i for i, name in enumerate(classes)}
         values = np.full(len(column), np.nan)
         values[known] = [index[class_of[cell]] for cell in cells]

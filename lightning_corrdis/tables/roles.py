@@ -55,7 +55,7 @@ def is_index(column: Column) -> bool:
     return _INDEX.fullmatch(column.name.casefold()) is not None
 
 
-def is_id(column: Column, first: bool) -> bool:
+def is_id(column: Column, first: bool = False) -> bool:
     """Whether a column names rows: by its header, or as a first column that counts them."""
     name = re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", column.name).casefold()
     if is_index(column) or _ID.fullmatch(name):
@@ -64,6 +64,12 @@ def is_id(column: Column, first: bool) -> bool:
         fractional = (np.nan_to_num(column.numbers) % 1).any()
         return not fractional and len(set(column.cells.tolist())) == len(column)
     return first and column.numbers[0] in (0, 1) and bool((np.diff(column.numbers) == 1).all())
+
+
+def id_note(column: Column) -> str:
+    """The sentence that tells the user that a column was left out as an id."""
+    name = f"Column {quoted(column.name)}" if column.name else "A column without a name"
+    return f"{name} was taken as an index or id, and is not scored."
 
 
 def is_split(column: Column) -> bool:
