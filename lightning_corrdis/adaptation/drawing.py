@@ -4,16 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lightning_corrdis.adaptation.maps import Kind
-from lightning_corrdis.adaptation.outcome import Outcome, on_factors
+from lightning_corrdis.adaptation.fits import LABELLING_STREAM, Fit, on_factors
+from lightning_corrdis.adaptation.maps import Kind, fit_map
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.dependence import cells
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation, Sample
-from lightning_corrdis.joint import Pair
 from lightning_corrdis.population import Population, Rows, UnavailableError
-
-LABELLING_STREAM = 3
 
 
 def label_pool(population: Population, kind: Kind) -> tuple[Rows, str]:
@@ -49,17 +46,18 @@ def draw_labelled(pool: Rows, count: int, evaluation: Evaluation, seed: int) -> 
     return pool.numbers[free][np.argsort(np.log(waits[free]) - np.log(weights[free]))[:count]]
 
 
-def adapt_on_source(
+def fit_on_source(
     before: Evaluation,
     codes: Callable[[IntArray], FloatArray],
     population: Population,
-    pair: Pair,
     kind: Kind,
     budget: int,
     seed: int,
-) -> Outcome:
-    """Label `budget` rows of a source, and adapt the evaluation of an encoder with them."""
+) -> Fit:
+    """Label `budget` rows of a source, and fit a map for the first pair of `before`."""
     pool, drawn_from = label_pool(population, kind)
     rows = draw_labelled(pool, budget, before, seed)
-    labelled = Sample(codes(rows), on_factors(population.source.labels(rows), pair), rows)
-    return Outcome.fit(before, labelled, drawn_from, kind, seed)
+    labels = on_factors(population.source.labels(rows), before.pairs[0])
+    labelled = Sample(codes(rows), labels, rows)
+    fitted = fit_map(labelled.codes, labels, kind, backend=before.backend, seed=seed)
+    return Fit(fitted, labelled, drawn_from)

@@ -1,6 +1,7 @@
 """The map of fast adaptation: two latents replaced by predictions of two factors."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -11,8 +12,11 @@ from lightning_corrdis.adaptation.predictors import Linear, Network, Predictor, 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend
+from lightning_corrdis.evaluation.findings import pair_latents
 from lightning_corrdis.labels import Labels
 from lightning_corrdis.metrics.checks import as_floats, as_sample
+from lightning_corrdis.tables import CodesFile
+from lightning_corrdis.tables.cells import is_number
 
 Kind = Literal["linear", "mlp", "gp"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -29,7 +33,7 @@ class Map:
         kind: Which map was asked for.
         pair: The two factors.
         latents: For each of them, the latent that its prediction replaces.
-        width: How many latents the codes have.
+        code_names: The name of every latent.
         inputs: The latents that the predictors read.
         center: Is taken from the inputs.
         scale: Then divides them.
@@ -40,7 +44,7 @@ class Map:
     kind: Kind
     pair: tuple[str, ...]
     latents: tuple[int, ...]
-    width: int
+    code_names: tuple[str, ...]
     inputs: IntArray
     center: FloatArray
     scale: FloatArray
@@ -49,10 +53,10 @@ class Map:
 
     def __call__(self, codes: ArrayLike) -> FloatArray:
         adapted = as_floats(codes, "codes").copy()
-        if adapted.shape[1] != self.width:
+        if adapted.shape[1] != len(self.code_names):
             raise CorrdisError(
                 f"these codes have {adapted.shape[1]} latents, but the map was fitted on "
-                f"{self.width}: give codes of the same encoder"
+                f"{len(self.code_names)}: give codes of the same encoder"
             )
         for start in range(0, len(adapted), _BLOCK):
             block = adapted[start : start + _BLOCK]
@@ -61,12 +65,20 @@ class Map:
                 block[:, latent] = predict(inputs)
         return adapted
 
+    def apply(self, file: CodesFile) -> CodesFile:
+        """The same file with its codes adapted. The map's own columns may come in any order."""
+        order = list(range(len(file.code_names)))
+        if len(set(file.code_names)) == len(order) and {*file.code_names} == {*self.code_names}:
+            order = [file.code_names.index(name) for name in self.code_names]
+        return replace(file, codes=self(file.codes[:, order])[:, np.argsort(order)])
+
 
 def fit_map(
     codes: ArrayLike,
     labels: Labels,
     kind: Kind = "linear",
     *,
+    code_names: Sequence[str] = (),
     backend: Backend = "xgboost",
     seed: int = 0,
 ) -> Map:
@@ -80,6 +92,7 @@ def fit_map(
         labels: Their labels of the two factors.
         kind: `linear` and `mlp` read the two latents, and `gp` reads them all, or the
             `MOST_INPUTS` most important.
+        code_names: The latents' names, if not `z0`, `z1` and so on.
         backend: What builds the trees that choose the latents.
         seed: Seeds the trees and the predictors.
     """
@@ -90,7 +103,7 @@ def fit_map(
     importance = metrics.fit_trees(
         codes, values, continuous=labels.continuous, backend=backend, seed=seed, warn_few_rows=False
     ).importance
-    latents = choose_latents(importance)
+    latents = pair_latents(importance, (0, 1))
     inputs = np.array(latents)
     if kind == "gp":
         inputs = np.sort(np.argsort(-importance.sum(1), kind="stable")[:MOST_INPUTS])
@@ -107,24 +120,8 @@ def fit_map(
         return Linear.fit(standard, numbers), classes
 
     predictors, texts = zip(fit(0), fit(1), strict=True)
-    return Map(
-        kind, labels.names, latents, codes.shape[1], inputs, center, scale, predictors, texts
-    )
-
-
-def choose_latents(importance: FloatArray) -> tuple[int, int]:
-    """Each factor's most important latent, from importances (latents, 2).
-
-    Where both name one latent, the factor that leans on it less takes the best of the rest.
-
-    >>> choose_latents(np.array([[0.6, 0.7], [0.1, 0.2], [0.3, 0.1]]))
-    (2, 0)
-    """
-    first, second = importance.argmax(0).tolist()
-    if first != second:
-        return first, second
-    rest = int(np.where(np.arange(len(importance)) == first, -np.inf, importance.sum(1)).argmax())
-    return (first, rest) if importance[first, 0] >= importance[first, 1] else (rest, first)
+    names = tuple(code_names or (f"z{latent}" for latent in range(codes.shape[1])))
+    return Map(kind, labels.names, latents, names, inputs, center, scale, predictors, texts)
 
 
 def targets(labels: Labels, factor: int) -> tuple[FloatArray, tuple[str, ...]]:
@@ -137,7 +134,7 @@ def targets(labels: Labels, factor: int) -> tuple[FloatArray, tuple[str, ...]]:
         return values, ()
     present, position = np.unique(values.astype(np.int64), return_inverse=True)
     names = tuple(classes[index] for index in present)
-    if labels.ordered[factor] and len({name.casefold() for name in names} - {"true", "false"}):
+    if labels.ordered[factor] and all(map(is_number, names)):
         return np.array(names, float)[position], ()
     return position.astype(np.float64), names
 

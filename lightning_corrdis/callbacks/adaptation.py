@@ -1,11 +1,17 @@
 """Score a trained model again after fast adaptation."""
 
+import itertools
 from dataclasses import replace
+from typing import Any
 
-from lightning_corrdis.adaptation.drawing import adapt_on_source
+from lightning_corrdis.adaptation.drawing import fit_on_source
+from lightning_corrdis.adaptation.fits import GROUPS, add_scores
 from lightning_corrdis.adaptation.maps import Kind, require_budget, require_kind
 from lightning_corrdis.callbacks.base import ScoreCallback, Scoring
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.core import Evaluation
+from lightning_corrdis.evaluation.findings import holdings
+from lightning_corrdis.record import Record
 
 
 class Adaptation(ScoreCallback):
@@ -30,20 +36,36 @@ class Adaptation(ScoreCallback):
         if not (self.labels and scoring.final):
             return
         record, before, seed = scoring.record, scoring.evaluation, scoring.plan.seed
-        record.protocol["adaptation"] = {"maps": self.maps, "labels": self.labels, "seed": seed}
-        if not before.pairs:
-            record.skip("adapted_*", "no pair of factors is named")
+        protocol: dict[str, Any] = {"maps": self.maps, "labels": self.labels, "seed": seed}
+        record.protocol["adaptation"] = protocol
+        if obstacle := _obstacle(before):
+            record.skip("adapted_*", obstacle)
             return
-        pair = before.pairs[0]
-        record.protocol["adaptation"]["pair"] = [before.names[factor] for factor in pair]
-        for budget in self.labels:
-            for kind in self.maps:
-                name = f"adapted_{budget}" + ("" if kind == self.maps[0] else f"_{kind}")
-                try:
-                    outcome = adapt_on_source(
-                        before, scoring.codes, scoring.population, pair, kind, budget, seed
-                    )
-                    after = replace(outcome.after, independent="they were not asked for")
-                    replace(outcome, after=after).add_to(record, name)
-                except CorrdisError as reason:
-                    record.skip(f"{name}/*", str(reason))
+        protocol["pair"] = pair = [before.names[factor] for factor in before.pairs[0]]
+        correlated = replace(before, independent="they are not scored after adaptation")
+        stages = {}
+        for budget, kind in itertools.product(self.labels, self.maps):
+            name = f"adapted_{budget}" + ("" if kind == self.maps[0] else f"_{kind}")
+            try:
+                fit = fit_on_source(before, scoring.codes, scoring.population, kind, budget, seed)
+                add_scores(record, name, correlated.mapped(fit.map), GROUPS)
+            except CorrdisError as reason:
+                record.skip(f"{name}/*", str(reason))
+            else:
+                protocol[name], stages[f"{kind}, {budget:,} labels"] = fit.protocol, name
+        if stages and scoring.draw:
+            from lightning_corrdis.figures.adaptation import change_figure
+
+            scores = before.disentanglement | before.entanglement | record.scores
+            scoring.figures["adaptation"] = change_figure(scores, before.names, pair, stages)
+
+
+def _obstacle(evaluation: Evaluation) -> str | None:
+    """Why these codes cannot be adapted, if they cannot."""
+    if not evaluation.pairs:
+        return "no pair of factors is named"
+    accuracies = Record()
+    evaluation.add_to(accuracies, "disentanglement")
+    held = holdings(evaluation, accuracies)
+    absent = [evaluation.names[f] for f in evaluation.pairs[0] if f in held and held[f].absent]
+    return f"the codes do not hold {' or '.join(absent)}" if absent else None
