@@ -5,5 +5,9 @@ class CorrdisError(ValueError):
     """A mistake that the user can mend. The message is one line: the cause, then the remedy."""
 
 
+class SharedError(CorrdisError):
+    """A mistake that every rank of a distributed run raises at once, so that one may report it."""
+
+
 class CorrdisWarning(UserWarning):
     """A result that was computed but should not be trusted as it stands."""

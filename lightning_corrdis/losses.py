@@ -84,7 +84,10 @@ def hausdorff_support(z: Tensor, pairs: Tensor) -> Tensor:
     """
     first, second = z.T[pairs]
     a, b, c = _farthest(first.detach(), second.detach())
-    across, along = first.gather(1, a) - first.gather(1, c), second.gather(1, b) - second.gather(1, c)
+    across, along = (
+        first.gather(1, a) - first.gather(1, c),
+        second.gather(1, b) - second.gather(1, c),
+    )
     return (across.square() + along.square()).sum()
 
 

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from lightning_corrdis.arrays import Array
+from lightning_corrdis.errors import CorrdisError, SharedError
 
 Batched = TypeVar("Batched", Tensor, Array)
 _PATIENCE = timedelta(days=7)
@@ -70,8 +71,15 @@ class Crew:
         if self.rank > 0:
             while isinstance(message := self.broadcast(), np.ndarray):
                 self._split(work, message)
-            return message
-        return self.broadcast(task(lambda rows: self._split(work, self.broadcast(rows))))
+        else:
+            try:
+                message = task(lambda rows: self._split(work, self.broadcast(rows)))
+            except CorrdisError as error:
+                message = SharedError(error.args[0])
+            self.broadcast(message)
+        if isinstance(message, SharedError):
+            raise message
+        return message
 
     def _split(self, work: Callable[[Array], Array], rows: Array) -> Array:
         if self.world == 1 or len(rows) < self.world:

@@ -1,0 +1,27 @@
+"""Callbacks: thin adapters between a trainer and the evaluation."""
+
+from lightning_corrdis.callbacks.adaptation import Adaptation
+from lightning_corrdis.callbacks.base import ScoreCallback, Scoring
+from lightning_corrdis.callbacks.checkpoints import Checkpoints
+from lightning_corrdis.callbacks.evaluator import Evaluator
+from lightning_corrdis.callbacks.figures import Figures, OutOfDistribution
+from lightning_corrdis.callbacks.progress import Progress
+from lightning_corrdis.callbacks.scores import Disentanglement, Entanglement, Fairness
+
+STANDARD = (Disentanglement, Entanglement, Fairness, Figures, OutOfDistribution)
+"""The score callbacks of `corrdis fit` and `corrdis test`."""
+
+__all__ = [
+    "STANDARD",
+    "Adaptation",
+    "Checkpoints",
+    "Disentanglement",
+    "Entanglement",
+    "Evaluator",
+    "Fairness",
+    "Figures",
+    "OutOfDistribution",
+    "Progress",
+    "ScoreCallback",
+    "Scoring",
+]

@@ -1,0 +1,7 @@
+"""The datamodules."""
+
+from lightning_corrdis.datamodules.base import StepDataModule
+from lightning_corrdis.datamodules.correlated import CorrelatedDataModule
+from lightning_corrdis.datamodules.paired import PairedDataModule
+
+__all__ = ["CorrelatedDataModule", "PairedDataModule", "StepDataModule"]

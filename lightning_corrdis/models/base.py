@@ -1,19 +1,17 @@
 """The one training step that every model shares."""
 
-import importlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from jsonargparse import ArgumentParser
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from lightning_corrdis import checkpoints
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.record import plain
+from lightning_corrdis.errors import CorrdisError, SharedError
+from lightning_corrdis.models import saving
 
 _NOISE_STREAM, _TEST_STREAM = 1, 4
 _MOST_UNCHECKED_STEPS = 100
@@ -37,11 +35,11 @@ class Model(LightningModule):
         super().__init__()
         if not 0 < learning_rate < np.inf:
             raise CorrdisError(f"learning_rate is {learning_rate}: give a number above 0")
-        self.save_hyperparameters(logger=False)
-        # Anything else, a network for one, would have to be pickled.
-        self._unsaved = [name for name, value in self.hparams.items() if not _is_plain(value)]
-        for name in self._unsaved:
-            del self.hparams[name]
+        given = saving.constructor_arguments(self)
+        # Anything but plain values, a network for one, would have to be pickled.
+        self._unsaved = [name for name, value in given.items() if not saving.is_plain(value)]
+        self.hparams.update({k: v for k, v in given.items() if k not in self._unsaved})
+        self._log_hyperparams = False
         self.learning_rate, self._compile = learning_rate, compile
         self.provenance: dict[str, Any] = {}
         self.ranks = (0, 1)
@@ -80,7 +78,9 @@ class Model(LightningModule):
         }
 
     def configure_optimizers(self) -> torch.optim.Adam:
-        return torch.optim.Adam(self.parameter_groups(), lr=self.learning_rate, fused=True)
+        # Lightning refuses to clip a fused optimiser's gradients in mixed precision.
+        fused = not (self._trainer and self.trainer.gradient_clip_val)
+        return torch.optim.Adam(self.parameter_groups(), lr=self.learning_rate, fused=fused)
 
     def setup(self, stage: str) -> None:
         if self.trainer.accumulate_grad_batches != 1:
@@ -122,8 +122,7 @@ class Model(LightningModule):
             self.check_finite()
 
     def on_train_end(self) -> None:
-        self.check_finite()
-        self.provenance |= self._trained()
+        self.note_progress()
         self.ranks = (0, 1)
 
     def check_finite(self) -> dict[str, float]:
@@ -140,7 +139,7 @@ class Model(LightningModule):
         for step, terms in enumerate(steps, self.global_step - len(steps) + 1):
             for name, value in zip(terms, reduced, strict=False):
                 if not np.isfinite(value):
-                    raise CorrdisError(
+                    raise SharedError(
                         f"the loss term {name!r} is {value} at step {step}: lower the learning "
                         "rate or that term's weight; the last checkpoint is from before it"
                     )
@@ -161,19 +160,21 @@ class Model(LightningModule):
         if self.device.type != "cpu":
             torch.get_device_module(self.device).manual_seed(state)
 
-    def _trained(self) -> dict[str, Any]:
-        trainer = self.trainer
-        return {
+    def note_progress(self) -> None:
+        """Check the steps taken so far, and put them in `provenance`. Every rank must call it."""
+        self.check_finite()
+        trainer: Any = self.trainer
+        self.provenance = {
             "steps": self.global_step,
             "max_steps": trainer.max_steps,
             "precision": trainer.precision,
+            "data": getattr(trainer.datamodule, "protocol", {}),
         }
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.trainer.training:
-            self.check_finite()
-            self.provenance |= self._trained()
-        model = {"class_path": class_path(type(self)), "init_args": plain(dict(self.hparams))}
+            self.note_progress()
+        model = {"class_path": saving.class_path(type(self)), "init_args": dict(self.hparams)}
         entry = checkpoint.setdefault(checkpoints.KEY, {})
         entry |= {"format": checkpoints.FORMAT, "provenance": self.provenance}
         entry |= {"model": model, "unsaved": self._unsaved}
@@ -196,64 +197,19 @@ class Model(LightningModule):
         checkpoint = checkpoints.read_checkpoint(checkpoint_path)
         entry = checkpoint[checkpoints.KEY]
         named = entry["model"]["class_path"]
-        saved = cls if named == class_path(cls) else find_model(named)
-        configured = entry.get("config", {}).get("model", {}).get("init_args", {})
-        missing = [name for name in entry["unsaved"] if name not in arguments]
-        if unknown := [name for name in missing if name not in configured]:
-            raise CorrdisError(
-                f"{checkpoint_path} cannot rebuild {' and '.join(unknown)}, which the model got "
-                f"as objects: pass them again, as in load_model(path, {unknown[0]}=...)"
-            )
-        rebuilt = _instantiate(saved, {name: configured[name] for name in missing})
-        model = saved(**(dict(checkpoint.get("hyper_parameters", {})) | rebuilt | arguments))
-        model.on_load_checkpoint(checkpoint)
-        model.load_weights(checkpoint["state_dict"])
+        saved = cls if named == saving.class_path(cls) else saving.find_class(named, Model)
+        model = saved(**saving.saved_arguments(saved, entry, arguments))
+        model.restore(checkpoint)
         return model.to(map_location).eval()  # type: ignore[return-value]
 
-    def load_weights(self, state: dict[str, Tensor]) -> None:
-        """Load saved weights, or say why they do not fit."""
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        """Take a checkpoint's weights, or say why they do not fit."""
+        self.on_load_checkpoint(checkpoint)
         try:
-            self.load_state_dict(state)
+            self.load_state_dict(checkpoint["state_dict"])
         except RuntimeError as error:
             detail = str(error).splitlines()[-1].strip()[:160]
             raise CorrdisError(
                 f"the checkpoint's weights do not fit this {type(self).__name__} ({detail}): "
                 "keep the model and the image size that it was trained with"
             ) from error
-
-
-def class_path(cls: type) -> str:
-    """The name under which a class is imported: a bundled model's does not name its file."""
-    bundled = cls.__module__.startswith(f"{__package__}.")
-    return f"{__package__ if bundled else cls.__module__}.{cls.__qualname__}"
-
-
-def find_model(path: str) -> type[Model]:
-    """The model class of that name."""
-    module, _, name = path.rpartition(".")
-    try:
-        found = getattr(importlib.import_module(module or __package__), name)
-    except (ImportError, AttributeError) as error:
-        remedy = f"run from the folder that holds {module}.py, or put that folder on PYTHONPATH"
-        raise CorrdisError(f"cannot import the model {path} ({error}): {remedy}") from error
-    if not (isinstance(found, type) and issubclass(found, Model)):
-        raise CorrdisError(f"{path} is not a model: subclass lightning_corrdis.models.VAE")
-    return found
-
-
-def _instantiate(model: type[Model], specs: dict[str, Any]) -> dict[str, Any]:
-    """Build arguments of `model` from their config entries, checked against its signature."""
-    if not specs:
-        return {}
-    parser = ArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(model, instantiate=False, fail_untyped=False)
-    built = parser.instantiate(parser.parse_object(specs))
-    return {name: built[name] for name in specs}
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(map(_is_plain, [*value, *value.values()]))
-    if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
-    return type(value) in (int, float, bool, str, type(None))

@@ -26,7 +26,9 @@ class HFSVAE(VAE):
     ) -> None:
         super().__init__(**kwargs)
         if self.latents < 2 or latent_pairs < 1:
-            raise CorrdisError("HFS compares pairs of latents: give latents 2 and latent_pairs 1 or more")
+            raise CorrdisError(
+                "HFS compares pairs of latents: give latents 2 and latent_pairs 1 or more"
+            )
         self.gamma, self.beta = not_negative("gamma", gamma), not_negative("beta", beta)
         self.latent_pairs = latent_pairs
 

@@ -10,7 +10,8 @@ from lightning_corrdis import losses, networks
 from lightning_corrdis.batches import Batch
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.losses import Gaussian
-from lightning_corrdis.models.base import Model, class_path
+from lightning_corrdis.models.base import Model
+from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.ranks import gather, share
 
 MOST_LATENTS = 4096

@@ -1,0 +1,15 @@
+# β-TCVAE with the paper's network and schedule, on rendered Shapes3D.
+model:
+  class_path: lightning_corrdis.models.BetaTCVAE
+  init_args:
+    beta: 4
+data:
+  class_path: lightning_corrdis.datamodules.CorrelatedDataModule
+  init_args:
+    source: shapes3d_rendered
+    pair: [object_size, azimuth]
+    sigma: 0.2
+trainer:
+  max_steps: 300000
+evaluation:
+  every_n_steps: 50000

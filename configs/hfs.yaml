@@ -1,0 +1,16 @@
+# Factorised support on the quickstart's data.
+model:
+  class_path: lightning_corrdis.models.HFSVAE
+  init_args:
+    gamma: 100
+    beta: 8
+    learning_rate: 0.001
+data:
+  class_path: lightning_corrdis.datamodules.CorrelatedDataModule
+  init_args:
+    source: shapes3d_rendered
+    pair: [object_size, azimuth]
+    sigma: 0.2
+    resolution: 32
+trainer:
+  max_steps: 4000

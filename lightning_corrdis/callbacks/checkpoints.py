@@ -1,0 +1,133 @@
+"""Keep one whole checkpoint at all times, and save it when the run is told to stop."""
+
+import signal
+import threading
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from lightning_corrdis.callbacks.evaluator import Evaluator
+from lightning_corrdis.checkpoints import KEY, read_checkpoint, write_checkpoint
+from lightning_corrdis.errors import CorrdisError, SharedError
+from lightning_corrdis.ranks import Crew
+
+LAST = Path("checkpoints/last.ckpt")
+STOP_SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, n)]
+_STEPS_BETWEEN_POLLS = 5
+"""How often the ranks of a distributed run ask one another whether any was signalled."""
+
+
+class Stopped(SystemExit):
+    """A signal ended the run, and its checkpoint holds every step that was taken."""
+
+    def __init__(self, number: int, step: int) -> None:
+        super().__init__(128 + number)
+        self.signal, self.step = signal.Signals(number), step
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Writes beside the target and renames, and loads nothing but weights and plain values."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        write_checkpoint(checkpoint, path)
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read_checkpoint(path)
+
+
+class Checkpoints(Callback):
+    """Saves `checkpoints/last.ckpt` at the start, at intervals, before scoring, and on a signal.
+
+    Give it to the trainer ahead of the `Evaluator`, with `enable_checkpointing=False`.
+
+    Args:
+        every_n_steps: Steps between checkpoints.
+        keep_every_n_steps: Steps between checkpoints that are kept, as `step-N.ckpt`.
+
+    Attributes:
+        extra: Plain values that go into each checkpoint.
+    """
+
+    def __init__(self, every_n_steps: int = 1000, keep_every_n_steps: int | None = None) -> None:
+        if min(every_n_steps, 1 if keep_every_n_steps is None else keep_every_n_steps) < 1:
+            raise CorrdisError("the steps between checkpoints must be 1 or more")
+        self.every_n_steps, self.keep_every_n_steps = every_n_steps, keep_every_n_steps
+        self.extra: dict[str, Any] = {}
+        self._crew = Crew(0, 1)
+        self._handlers: dict[int, Any] = {}
+        self._signal = 0
+        self._saved_step: int | None = None
+        self._idle = False
+        """Whether the checkpoint is current, so that a signal can end the run at once."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        trainer.strategy.checkpoint_io = AtomicCheckpointIO()
+        self._crew = Crew(trainer.global_rank, trainer.world_size)
+        self._signal, self._saved_step, self._idle = 0, None, False
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {n: signal.signal(n, self._on_signal) for n in STOP_SIGNALS}
+            # Lightning's own check for SIGTERM would make the host wait for the GPU at each step.
+            trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
+        if trainer.global_step == 0:
+            self._save(trainer)
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self._idle = False
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        step = trainer.global_step
+        scoring = [c.every_n_steps for c in trainer.callbacks if isinstance(c, Evaluator)]  # type: ignore[attr-defined]
+        before_scoring = any(every and step % every == 0 for every in scoring)
+        if before_scoring or step % self.every_n_steps == 0:
+            self._save(trainer)
+        if self.keep_every_n_steps and step % self.keep_every_n_steps == 0:
+            self._save(trainer, LAST.with_stem(f"step-{step}"))
+        if before_scoring or trainer.world_size == 1 or step % _STEPS_BETWEEN_POLLS == 0:
+            self._stop_if_signalled(trainer)
+        self._idle = before_scoring
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._save(trainer)
+        self._stop_if_signalled(trainer)
+        self._idle = True
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict) -> None:
+        checkpoint.setdefault(KEY, {}).update(self.extra)
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        self._handlers = {}
+
+    on_exception = teardown
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        self._signal = number
+        if self._idle:
+            self._idle = False
+            raise Stopped(number, self._saved_step or 0)
+
+    def _stop_if_signalled(self, trainer: Trainer) -> None:
+        if number := self._crew.largest(self._signal):
+            self._save(trainer)
+            raise Stopped(number, trainer.global_step)
+
+    def _save(self, trainer: Trainer, name: Path = LAST) -> None:
+        if name == LAST and self._saved_step == trainer.global_step:
+            return
+        model: Any = trainer.lightning_module
+        model.check_finite()
+        if not all(torch.isfinite(weights).all() for weights in model.parameters()):
+            raise SharedError(
+                f"the gradient of the loss was not finite at step {trainer.global_step}: lower "
+                "the learning rate; the last checkpoint is from before it"
+            )
+        trainer.save_checkpoint(Path(trainer.default_root_dir) / name, weights_only=False)
+        if name == LAST:
+            self._saved_step = trainer.global_step

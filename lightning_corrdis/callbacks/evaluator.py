@@ -1,0 +1,177 @@
+"""Run the score callbacks over one shared evaluation, and keep what they find."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+from torchmetrics import MeanMetric
+
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.callbacks.base import Extra, ScoreCallback, Scoring
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
+from lightning_corrdis.evaluation.core import Backend
+from lightning_corrdis.evaluation.plan import Plan, describe
+from lightning_corrdis.figures import save
+from lightning_corrdis.models import VAE
+from lightning_corrdis.ranks import Crew
+from lightning_corrdis.record import Scores
+
+
+class Evaluator(Callback):
+    """Scores the model at intervals, at the end of `fit`, and in `test`.
+
+    It writes `scores.json` and `figures/` to the run's folder, and mirrors them to the loggers.
+
+    Args:
+        every_n_steps: Steps between evaluations during training; null for none.
+        at_end: Whether `fit` ends with an evaluation.
+        train_rows: Rows for anything fitted or counted.
+        test_rows: Rows for accuracies and the ELBO.
+        trees: What builds the trees; sklearn is the reference's, and far slower.
+        independent: Whether to score on independent factors too.
+        extra: Slower scores for `fit`, which `test` always gives: standard (SAP, modularity,
+            explicitness, IRS), intervention (BetaVAE and FactorVAE), ood (unseen combinations).
+        figures: Whether to draw the figures.
+        batch_size: The most images that are encoded at once.
+
+    Attributes:
+        latest: The last round of scoring, on rank 0.
+    """
+
+    def __init__(
+        self,
+        every_n_steps: int | None = None,
+        at_end: bool = True,
+        train_rows: int = 10_000,
+        test_rows: int = 5_000,
+        trees: Backend = "xgboost",
+        independent: bool = True,
+        extra: list[Extra] | None = None,
+        figures: bool = True,
+        batch_size: int = 256,
+    ) -> None:
+        if min(batch_size, 1 if every_n_steps is None else every_n_steps) < 1:
+            raise CorrdisError("the evaluation's every_n_steps and batch_size must be 1 or more")
+        self.every_n_steps, self.at_end, self.batch_size = every_n_steps, at_end, batch_size
+        self.plan = Plan(train_rows, test_rows, trees, independent)
+        self.extra, self.figures = tuple(extra or ()), figures
+        self.latest: Scoring | None = None
+        self._crew = Crew(0, 1)
+        self._means: dict[str, MeanMetric] = defaultdict(_mean)
+        self._pending = False
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        data = _data(trainer)
+        if not hasattr(data, "test_rows"):
+            raise CorrdisError("the score callbacks need a datamodule of lightning-corrdis")
+        data.test_rows = self.plan.test_rows
+        self.plan = Plan(**vars(self.plan) | {"seed": data.seed})
+        self._crew = Crew(trainer.global_rank, trainer.world_size)
+        self._pending = self.at_end and stage == "fit"
+        self._means.clear()
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        step = trainer.global_step
+        last = self.at_end and step == trainer.max_steps
+        if self.every_n_steps and step % self.every_n_steps == 0 and not last:
+            self._score_in_fit(trainer, pl_module, final=False)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._pending:
+            self._pending = False
+            self._score_in_fit(trainer, pl_module, final=True)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # A run that is resumed at its last step gets no training hooks, yet may lack its scores.
+        if self._pending:
+            self.on_train_end(trainer, pl_module.to(trainer.strategy.root_device))
+
+    def on_test_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any
+    ) -> None:
+        self._accumulate(outputs)
+
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        scores = self._score(trainer, pl_module, get_args(Extra), final=True)
+        step = {"step": float(pl_module.provenance.get("steps", 0))}  # type: ignore[union-attr, operator]
+        pl_module.log_dict(scores | step, rank_zero_only=True)
+
+    def _score_in_fit(self, trainer: Trainer, model: Any, final: bool) -> None:
+        model.note_progress()
+        modes = {module: module.training for module in model.modules()}
+        model.eval()
+        with torch.no_grad():
+            if trainer.is_global_zero:
+                for index, batch in enumerate(_data(trainer).test_dataloader()):
+                    self._accumulate(model.test_step(batch, index))
+            scores = self._score(trainer, model, self.extra, final)
+        for module, training in modes.items():
+            module.training = training
+        trainer.callback_metrics.update({key: torch.tensor(v) for key, v in scores.items()})
+        for logger in trainer.loggers:
+            logger.log_metrics(scores, step=trainer.global_step)
+
+    def _accumulate(self, measures: dict[str, Tensor]) -> None:
+        for key, values in measures.items():
+            self._means[key].update(values.cpu())
+
+    def _score(self, trainer: Trainer, model: Any, extra: tuple[Extra, ...], final: bool) -> Scores:
+        data = _data(trainer)
+
+        def encode(rows: IntArray) -> FloatArray:
+            return encode_rows(model.represent, data.source, rows, self.batch_size)
+
+        def task(encode_everywhere: Callable[[IntArray], FloatArray]) -> Scores:
+            codes = CodeBook(encode_everywhere, len(data.source) if isinstance(model, VAE) else 0)
+            scoring = Scoring(model, data, codes, self.plan, extra, final, self.figures)
+            self._fill(scoring, trainer)
+            self._keep(scoring, trainer)
+            return scoring.record.scores
+
+        try:
+            return self._crew.lead(encode, task)
+        finally:
+            self._means.clear()
+
+    def _fill(self, scoring: Scoring, trainer: Trainer) -> None:
+        model, data = scoring.model, scoring.data
+        if isinstance(model, VAE):
+            scoring.record = scoring.evaluation.record(groups=())
+            describe(scoring.record, scoring.population)
+        scoring.record.protocol |= {"seed": data.seed} | protocol(model, data)
+        scoring.record.add({key: float(mean.compute()) for key, mean in self._means.items()})
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(callback, ScoreCallback) and isinstance(model, callback.model_class):
+                callback.score(scoring)
+
+    def _keep(self, scoring: Scoring, trainer: Trainer) -> None:
+        folder, record = Path(trainer.default_root_dir), scoring.record
+        paths = {name: save(f, folder / "figures", name) for name, f in scoring.figures.items()}
+        record.write(folder / "scores.json")  # Last, because it marks a run as finished.
+        for logger in trainer.loggers:
+            for name, path in paths.items() if hasattr(logger, "log_image") else ():
+                step = record.protocol.get("steps")
+                logger.log_image(f"figures/{name}", [str(path)], step=step)  # type: ignore[attr-defined]
+        self.latest = scoring
+
+
+def protocol(model: Any, data: Any) -> dict[str, Any]:
+    """The model, its training, and the data on which it is scored."""
+    training = dict(model.provenance)
+    trained_on = training.pop("data", data.protocol)
+    differs = {key: value for key, value in trained_on.items() if data.protocol.get(key) != value}
+    return data.protocol | model.protocol | training | ({"trained_on": differs} if differs else {})
+
+
+def _data(trainer: Trainer) -> Any:
+    return trainer.datamodule  # type: ignore[attr-defined]
+
+
+def _mean() -> MeanMetric:
+    # A NaN must not be dropped from the mean, and only rank 0 computes it.
+    return MeanMetric(nan_strategy="disable", sync_on_compute=False).set_dtype(torch.float64)  # type: ignore[return-value]

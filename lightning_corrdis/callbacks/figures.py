@@ -1,0 +1,126 @@
+"""The figures of a run, and the check on combinations that it never saw."""
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from lightning_corrdis import figures
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.callbacks.base import ScoreCallback, Scoring
+from lightning_corrdis.evaluation.core import Sample
+from lightning_corrdis.evaluation.findings import pair_latents
+from lightning_corrdis.evaluation.unseen import unseen_cells, unseen_rows, unseen_scores
+from lightning_corrdis.population import UnavailableError
+
+_SHOWN = 9
+_MOST_TRAVERSED = 16
+
+
+class Figures(ScoreCallback):
+    """The joint distribution, reconstructions, traversals, and the figures of the scores."""
+
+    def score(self, scoring: Scoring) -> None:
+        if not scoring.draw:
+            return
+        evaluation, view = scoring.evaluation, _View(scoring)
+        if evaluation.pairs:
+            scoring.figures["joint"] = view.joint()
+        scoring.figures |= {
+            "reconstructions": view.reconstructions(evaluation.test, "Reconstructions"),
+            "traversals": view.traversals(evaluation.test, "Latent traversals"),
+            **figures.score_figures(evaluation, scoring.record),
+        }
+
+
+class OutOfDistribution(ScoreCallback):
+    """Reconstruction and accuracy on the pair's unseen combinations, with three figures."""
+
+    def score(self, scoring: Scoring) -> None:
+        if "ood" not in scoring.extra:
+            return
+        population, evaluation, view = scoring.population, scoring.evaluation, _View(scoring)
+        try:
+            rows = unseen_rows(population, scoring.plan.test_rows, scoring.plan.seed)
+        except UnavailableError as reason:
+            scoring.record.skip("ood/*", str(reason))
+            return
+        unseen = Sample(scoring.codes(rows), population.source.labels(rows), rows)
+        share = np.mean([unseen_cells(population, pair).mean() for pair in evaluation.pairs])
+        scoring.record.add(unseen_scores(evaluation, unseen, view.images, view.decode))
+        scoring.record.add({"ood/unseen_share": float(share)})
+        if scoring.draw:
+            scoring.figures |= {
+                "ood_reconstructions": view.reconstructions(unseen, "Unseen combinations"),
+                "ood_traversals": view.traversals(unseen, "Traversals from an unseen combination"),
+            }
+            if unseen.codes.shape[1] > 1:
+                scoring.figures["ood_latents"] = view.scatter(unseen)
+
+
+class _View:
+    """A model and its data as the arrays that figures take."""
+
+    def __init__(self, scoring: Scoring) -> None:
+        self._scoring, self._evaluation = scoring, scoring.evaluation
+        self._source = scoring.population.source
+        self._pair = list(self._evaluation.pairs[0]) if self._evaluation.pairs else []
+        self._names = [self._evaluation.names[factor] for factor in self._pair]
+
+    def images(self, rows: IntArray) -> FloatArray:
+        return _pixels(self._source.images(rows))
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        model = self._scoring.model
+        return _pixels(model.decode(torch.as_tensor(codes, dtype=model.dtype, device=model.device)))
+
+    def joint(self) -> Figure:
+        population = self._scoring.population
+        rows = population.training.draw(_SHOWN, np.random.default_rng(0))
+        sigma = population.joint.sigma
+        width = "" if sigma is None else f"{population.joint.kernel} kernel, σ = {sigma:g}, "
+        title = f"Training data: {width}r = {population.pearson[*self._pair]:z.2f}"
+        table, cells = population.table(self._evaluation.pairs[0]), self._source.factors(rows)
+        return figures.joint_figure(
+            table, self._names, self.images(rows), cells[:, self._pair], title
+        )
+
+    def reconstructions(self, sample: Sample, title: str) -> Figure:
+        assert sample.rows is not None
+        rows = sample.rows[:_SHOWN]
+        captions = None
+        if self._pair:
+            title += f" (below: {', '.join(self._names)})"
+            captions = [f"{a}, {b}" for a, b in self._source.factors(rows)[:, self._pair]]
+        drawn = self.decode(sample.codes[:_SHOWN])
+        return figures.reconstruction_figure(self.images(rows), drawn, title, captions)
+
+    def traversals(self, start: Sample, title: str) -> Figure:
+        """From the sample's first row, move each latent over the range that it has in training."""
+        codes, record = self._evaluation.train.codes, self._scoring.record
+        latents = np.sort(np.argsort(-codes.std(axis=0))[:_MOST_TRAVERSED])
+        values = np.linspace(*np.quantile(codes, [0.01, 0.99], axis=0), _SHOWN)
+        moved = np.eye(codes.shape[1], dtype=bool)
+        images = [self.decode(np.where(moved[i], values, start.codes[0])) for i in latents]
+        labels = [f"z{latent}" for latent in range(codes.shape[1])]
+        if "importance" in record.matrices:
+            labels = figures.latent_labels(record.matrices["importance"], record.factors)
+        return figures.traversal_figure(np.stack(images), [labels[i] for i in latents], title)
+
+    def scatter(self, unseen: Sample) -> Figure:
+        train, pair = self._evaluation.train, self._pair
+        latents = list(pair_latents(self._evaluation.trees.importance, self._evaluation.pairs[0]))
+        return figures.latent_scatter(
+            train.codes[:, latents],
+            latents,
+            train.labels.values[:, pair],
+            self._names,
+            "The pair's two latents, with the combinations that were never seen",
+            (unseen.codes[:, latents], unseen.labels.values[:, pair]),
+            classes=[train.labels.classes[factor] for factor in pair],
+            ordered=[train.labels.ordered[factor] for factor in pair],
+        )
+
+
+def _pixels(images: Tensor) -> FloatArray:
+    return images.permute(0, 2, 3, 1).cpu().numpy()

@@ -1,0 +1,77 @@
+"""Describe a model in plain values, and build it again from them."""
+
+import importlib
+import inspect
+from typing import Any, TypeVar
+
+import numpy as np
+from jsonargparse import ArgumentParser
+from pytorch_lightning.utilities.parsing import get_init_args
+
+from lightning_corrdis.errors import CorrdisError
+
+Base = TypeVar("Base")
+_BUNDLED = "lightning_corrdis.models"
+
+
+def class_path(cls: type) -> str:
+    """The name under which a class is imported. A bundled model's does not name its file."""
+    bundled = cls.__module__.startswith(f"{_BUNDLED}.")
+    return f"{_BUNDLED if bundled else cls.__module__}.{cls.__qualname__}"
+
+
+def find_class(path: str, base: type[Base]) -> type[Base]:
+    """The model of that name: `BetaVAE`, or `my_file.MyVAE`."""
+    module, _, name = path.rpartition(".")
+    try:
+        home = importlib.import_module(module or _BUNDLED)
+    except ImportError as error:
+        raise CorrdisError(
+            f"cannot import the model {path} ({error}): run from the folder that holds "
+            f"{module}.py, or put that folder on PYTHONPATH"
+        ) from error
+    models = {
+        key: value
+        for key, value in vars(home).items()
+        if isinstance(value, type) and issubclass(value, base) and value is not base
+    }
+    if name not in models:
+        known = f"choose from {', '.join(models)}, or " if models else ""
+        raise CorrdisError(f"unknown model {path}: {known}name a subclass of VAE as my_file.MyVAE")
+    return models[name]
+
+
+def constructor_arguments(instance: object) -> dict[str, Any]:
+    """What the outermost running `__init__` was given, so that a subclass saves nothing itself."""
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_back.f_locals.get("self") is instance:
+        frame = frame.f_back
+    given = get_init_args(frame) if frame else {}
+    return {k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()}
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a value can be saved without pickling an object."""
+    if isinstance(value, dict):
+        return all(map(is_plain, [*value, *value.values()]))
+    if isinstance(value, list | tuple):
+        return all(map(is_plain, value))
+    return type(value) in (int, float, bool, str, type(None))
+
+
+def saved_arguments(cls: type, entry: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's arguments for `cls`, with those objects rebuilt that its config names."""
+    configured = entry.get("config", {}).get("model", {}).get("init_args", {})
+    missing = [name for name in entry["unsaved"] if name not in given]
+    if unknown := [name for name in missing if name not in configured]:
+        raise CorrdisError(
+            f"the checkpoint cannot rebuild {' and '.join(unknown)}, which the model got as "
+            f"objects: pass them again, as in load_model(path, {unknown[0]}=...)"
+        )
+    rebuilt = {}
+    if missing:
+        parser = ArgumentParser(exit_on_error=False)
+        parser.add_class_arguments(cls, "model", instantiate=False, fail_untyped=False)
+        built = parser.instantiate(parser.parse_object({"model": configured})).model
+        rebuilt = {name: built[name] for name in missing}
+    return entry["model"]["init_args"] | rebuilt | given
