@@ -12,9 +12,8 @@ from lightning_corrdis.metrics.splits import SplitFinder, Splits
 
 ROUNDS, RATE = 100, 0.1
 SETTLED = 0.005  # Once a round adds less than this share to the gain, a tree stands for two.
-# These two are shares of what the average class has gained so far.
-FITTED = 1e-4  # A class with less squared error than this has nothing to add to the importances.
-WORTH_SHARING = 0.01  # A split that gains less is not searched for ties.
+FITTED = 5e-4  # A class gets no tree while its squared error is under this share of its first.
+WORTH_SHARING = 0.01  # Ties are sought at splits that gain this share of an average class's gain.
 LARGEST_STEP = 1e30  # A hundred of them still fit in float32.
 
 
@@ -29,18 +28,18 @@ def boost(codes: FloatArray, targets: Array, continuous: bool) -> Forest:
     rate = RATE * (outputs - 1) / outputs if outputs > 1 else RATE
 
     scores = np.repeat(start.astype(np.float32)[:, None], len(codes), axis=1)
+    tolerance = FITTED * len(codes) * truth.var(1)
     gains = np.zeros(len(columns))
     rounds = []
     remaining, stride = ROUNDS, 1
     while remaining:
         expected = scores if continuous else _probabilities(scores)
         residuals = truth - expected
-        gained = gains.sum() / outputs
-        unfitted = np.flatnonzero(np.einsum("ij,ij->i", residuals, residuals) > FITTED * gained)
+        unfitted = np.flatnonzero(np.einsum("ij,ij->i", residuals, residuals) > tolerance)
         if not unfitted.size:
             break
         splits = finder.grow(residuals[unfitted])
-        gains += stride * _credit(splits, columns, WORTH_SHARING * gained)
+        gains += stride * _credit(splits, columns, WORTH_SHARING * gains.sum() / outputs)
         steps = stride * rate * _newton_steps(splits, None if continuous else expected[unfitted])
         rounds.append(Round(unfitted, order[splits.latents], splits.thresholds, steps))
         rounds[-1].add_to(scores, splits.leaves)
@@ -49,9 +48,8 @@ def boost(codes: FloatArray, targets: Array, continuous: bool) -> Forest:
 
     importances = gains[np.argsort(order)] / (gains.sum() or 1.0)
     if continuous:
-        return Forest(
-            targets.mean(keepdims=True) / targets.std(), rounds, targets.std(), importances
-        )
+        scale = targets.std()
+        return Forest(targets.mean(keepdims=True) / scale, rounds, scale, importances)
     return Forest(start, rounds, None, importances)
 
 

@@ -13,7 +13,8 @@ from lightning_corrdis.metrics.information import class_indices, contingency
 from lightning_corrdis.metrics.interventions import Represent, Sample, encode
 from lightning_corrdis.metrics.trees import Trees
 
-ROWS_PER_VALUE = 100
+ROWS_PER_VALUE = 100  # Part of the definition: fewer rows would raise the score.
+DRAWS = 4
 
 
 def unfairness(
@@ -26,7 +27,8 @@ def unfairness(
     """Return how far setting a sensitive factor moves the predictions of a target factor.
 
     The sensitive factor of 100 rows is set to each of its `sizes` values in turn. An entry is the
-    mean total variation between each value's predictions and the pooled ones.
+    mean total variation between each value's predictions and the pooled ones. The reference draws
+    rows anew for each entry; here four draws serve every target, which halves the noise.
     -> (target, sensitive), zero on the diagonal.
     """
     count = len(trees.continuous)
@@ -35,16 +37,7 @@ def unfairness(
             f"There are {len(sizes)} sizes for the trees of {count} factors. "
             "Fit the trees on every factor, and give each one's number of values."
         )
-    sensitive = np.repeat(np.arange(count), np.multiply(sizes, ROWS_PER_VALUE))
-    values = np.concatenate([np.arange(size).repeat(ROWS_PER_VALUE) for size in sizes])
-    rows = np.concatenate([np.tile(sample(ROWS_PER_VALUE, rng), (size, 1)) for size in sizes])
-    rows[np.arange(len(rows)), sensitive] = values
-    predicted = _predicted_classes(trees, encode(represent, rows), trees.continuous)
-    matrix = np.zeros((count, count))
-    for target, column in permutations(range(count), 2):
-        chosen = sensitive == column
-        matrix[target, column] = _mean_variation(predicted[target][chosen], values[chosen])
-    return matrix
+    return np.mean([_one_draw(trees, sample, represent, sizes, rng) for _ in range(DRAWS)], axis=0)
 
 
 def demographic_parity(
@@ -64,6 +57,26 @@ def demographic_parity(
     matrix = np.zeros((len(flags), len(flags)))
     for target, column in permutations(range(len(flags)), 2):
         matrix[target, column] = _mean_variation(predicted[target], groups[column])
+    return matrix
+
+
+def _one_draw(
+    trees: Trees,
+    sample: Sample,
+    represent: Represent,
+    sizes: Sequence[int],
+    rng: np.random.Generator,
+) -> FloatArray:
+    count = len(sizes)
+    sensitive = np.repeat(np.arange(count), np.multiply(sizes, ROWS_PER_VALUE))
+    values = np.concatenate([np.arange(size).repeat(ROWS_PER_VALUE) for size in sizes])
+    rows = np.concatenate([np.tile(sample(ROWS_PER_VALUE, rng), (size, 1)) for size in sizes])
+    rows[np.arange(len(rows)), sensitive] = values
+    predicted = _predicted_classes(trees, encode(represent, rows), trees.continuous)
+    matrix = np.zeros((count, count))
+    for target, column in permutations(range(count), 2):
+        chosen = sensitive == column
+        matrix[target, column] = _mean_variation(predicted[target][chosen], values[chosen])
     return matrix
 
 
