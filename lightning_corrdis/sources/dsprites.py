@@ -59,11 +59,12 @@ class RenderedDSprites(GridSource):
         crossings = tables.crossings.index_select(0, send(sprite * count + y, self._device))
         centres = send((POSITIONS[x] - 0.5).astype(np.float32), self._device)
         columns = crossings.add_(centres[:, None, None]).ceil_().clamp_(0, SIDE).int()
-        with torch.autocast(self._device.type, enabled=False):
-            bags = columns.add_(tables.falls).view(-1, CROSSINGS)
-            pixels = embedding_bag(bags, tables.steps, mode="sum").view(len(rows), SIDE, side)
-            if side != SIDE:
-                pixels = torch.bmm(tables.weights.expand(len(rows), -1, -1), pixels).clamp_(0, 1)
+        bags = columns.add_(tables.falls).view(-1, CROSSINGS)
+        pixels = embedding_bag(bags, tables.steps, mode="sum").view(len(rows), SIDE, side)
+        if side != SIDE:
+            # Autocast leaves a product with `out` in float32.
+            weights = tables.weights.expand(len(rows), -1, -1)
+            pixels = torch.bmm(weights, pixels, out=pixels.new_empty(0)).clamp_(0, 1)
         return pixels.unsqueeze(-1).permute(0, 3, 1, 2)
 
     def _tables(self) -> _Tables:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
@@ -102,11 +103,12 @@ def _download(dataset: Dataset, partial: Path, target: Path) -> None:
 
     print(f"Downloading {dataset.name} ({dataset.licence}) from {dataset.url}", file=sys.stderr)
     try:
-        pooch.HTTPDownloader(progressbar=True, chunk_size=2**20)(dataset.url, partial, None)
-    except requests.HTTPError as error:
-        raise failure(f"the server answers {error.response.status_code}") from error
+        with tqdm(total=dataset.size, unit="B", unit_scale=True, delay=1, mininterval=1) as bar:
+            pooch.HTTPDownloader(progressbar=bar, chunk_size=2**20)(dataset.url, partial, None)
     except requests.RequestException as error:
-        raise failure("no connection, or a broken one") from error
+        if error.response is None:
+            raise failure("no connection, or a broken one") from error
+        raise failure(f"the server answers {error.response.status_code}") from error
     if dataset.checksum:
         algorithm, _, digest = dataset.checksum.partition(":")
         if pooch.file_hash(str(partial), algorithm) != digest:

@@ -17,6 +17,8 @@ from lightning_corrdis.sources.devices import CPU, send
 from lightning_corrdis.sources.resize import resize
 
 _SKY = (153, 226, 249)
+_CACHED_PIXELS = 2**15
+"""So many pixels are coloured at a time on a CPU, to stay in its cache."""
 
 
 class RenderedShapes3D(GridSource):
@@ -47,11 +49,16 @@ class RenderedShapes3D(GridSource):
     def images(self, rows: IntArray) -> Tensor:
         maps, palettes = self._maps_and_palettes()
         palette, scene = send(np.array(np.divmod(rows, len(maps)), np.int64), self._device)
-        shading, colours = maps.index_select(0, scene).float(), palettes.index_select(0, palette)
+        shading, colours = maps.index_select(0, scene), palettes.index_select(0, palette)
         channels, side, _ = self.shape
-        with torch.autocast(self._device.type, enabled=False):
-            pixels = torch.baddbmm(colours.new_zeros(()), shading, colours, beta=0, alpha=255**-2)
-        return pixels.clamp_(max=1).view(len(rows), side, side, channels).permute(0, 3, 1, 2)
+        pixels = colours.new_empty(len(rows), side * side, channels)
+        step = max(1, _CACHED_PIXELS // side**2 if self._device.type == "cpu" else len(rows))
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            # Autocast leaves an in-place product in float32.
+            pixels[part].baddbmm_(shading[part].float(), colours[part], beta=0, alpha=255**-2)
+            pixels[part].clamp_(max=1)
+        return pixels.view(len(rows), side, side, channels).permute(0, 3, 1, 2)
 
     def _maps_and_palettes(self) -> tuple[Tensor, Tensor]:
         """Maps (scenes, pixels, surfaces) and palettes (palettes, surfaces, channels)."""
