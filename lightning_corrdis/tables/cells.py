@@ -121,8 +121,7 @@ class Column:
 
     def _spelled_numbers(self) -> FloatArray:
         """Read numbers as people format them: 1,234.5 or 1.234,5 or 12% or −3."""
-        cells = self.cells.tolist()
-        spelled = {cell: cell.replace("−", "-") for cell in dict.fromkeys(cells)}
+        spelled = {cell: cell.replace("−", "-") for cell in dict.fromkeys(self.cells)}
         if all(cell.endswith("%") or cell.casefold() in MISSING for cell in spelled):
             spelled = {cell: text.rstrip("% \xa0") for cell, text in spelled.items()}
         decimal = self.decimal or "."
@@ -136,7 +135,7 @@ class Column:
                 "save it with a decimal point and no thousands separator"
             )
         values = {cell: _number(text, decimal) for cell, text in spelled.items()}
-        return np.fromiter((values[cell] for cell in cells), np.float64, len(cells))
+        return np.fromiter((values[cell] for cell in self.cells), np.float64, len(self))
 
 
 def _number(text: str, decimal: str) -> float:

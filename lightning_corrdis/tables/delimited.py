@@ -54,7 +54,7 @@ def read_table(path: Path, is_data: Callable[[list[str]], bool] | None = None) -
     """
     try:
         encoding = _encoding(path)
-        separator = max(_SEPARATORS, key=lambda mark: _evenness(_head(path, encoding, mark)))
+        separator = max(_SEPARATORS, key=lambda mark: _evenness(path, encoding, mark))
         head = _head(path, encoding, separator)
         if not head:
             raise CorrdisError(f"{path} is empty: give a table with a header and rows")
@@ -119,10 +119,14 @@ def _head(path: Path, encoding: str, separator: str) -> list[Row]:
     return [(line, [cell.strip() for cell in cells]) for line, cells in head]
 
 
-def _evenness(head: list[Row]) -> int:
-    """How many rows have the most common width, if that is several cells."""
-    widths = Counter(len(cells) for _, cells in head)
-    return next((count * (width > 1) for width, count in widths.most_common(1)), 0)
+def _evenness(path: Path, encoding: str, separator: str) -> float:
+    """How many of the first rows have the most common width, if that is several cells."""
+    try:
+        widths = Counter(len(cells) for _, cells in _head(path, encoding, separator))
+    except CorrdisError:
+        return 0  # A wide table, under the wrong separator, is one overlong cell.
+    rows = next((count * (width > 1) for width, count in widths.most_common(1)), 0)
+    return rows / 2 if separator == " " else rows  # Spaces also occur in titles and file names.
 
 
 def _end(cells: list[str]) -> int:

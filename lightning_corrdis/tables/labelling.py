@@ -172,7 +172,7 @@ class Labeller:
 
     def _textual(self, column: Column, merge_case: bool) -> _Factor:
         known = ~column.missing
-        cells = column.cells[known].tolist()
+        cells = column.cells[known]
         names: dict[str, str] = {}
         class_of = {}
         for cell, _ in Counter(cells).most_common():

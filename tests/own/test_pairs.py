@@ -35,6 +35,13 @@ def test_ways_to_list_pairs(pairs, text):
     assert pairs(text) == [[2, 10], [0, 1]]
 
 
+def test_file_names_with_spaces(pairs, folder):
+    for i in range(12):
+        (folder / f"img{i}.png").rename(folder / f"img ({i}).png")
+    rows = "img (1).png,img (2).png\n" * 5
+    assert pairs(f"My twelve photos\nMade in May\na,b\n{rows}") == [[1, 2]] * 5
+
+
 def test_one_pair_and_repeated_pairs(pairs):
     assert pairs("img2.png,img3.png") == [[2, 3]]
     assert pairs("2,3\n2,3\n") == [[2, 3], [2, 3]]

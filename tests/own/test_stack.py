@@ -67,6 +67,11 @@ def test_an_unusual_range_is_stretched_with_a_warning(save, opened, pixels, pict
         assert_array_equal(pixels(opened(save(images=pictures / 50 - 2))), pictures)
 
 
+def test_a_small_range_does_not_become_black(save, opened, pixels, pictures):
+    with pytest.warns(CorrdisWarning, match="from 0 to 15"):
+        assert_array_equal(pixels(opened(save(images=pictures // 17 * 1.0))), pictures // 17 * 17)
+
+
 def test_shrinking_takes_means(save, opened, pixels, pictures):
     means = pictures.reshape(12, 4, 2, 4, 2, 3).mean(axis=(2, 4))
     assert abs(pixels(opened(save(images=pictures), 4)) - means).max() <= 0.5
@@ -128,6 +133,13 @@ def test_hdf5_text_of_variable_length(tmp_path, opened, pictures):
         file.attrs["factor_names"] = ["kind", "größe"]
     labels = opened(tmp_path / "mine.hdf5").labels(np.arange(12))
     assert (labels.names, labels.classes) == (("kind", "größe"), (("a", "é"), ("9", "10")))
+
+
+def test_hdf5_records(tmp_path, opened, pictures):
+    kinds = [("kind", h5py.string_dtype()), ("size", int)]
+    with h5py.File(tmp_path / "mine.h5", "w") as file:
+        file["images"], file["factors"] = pictures, np.array([("b", 1), ("a", 2)] * 6, kinds)
+    assert opened(tmp_path / "mine.h5").factors(np.arange(2)).tolist() == [[1, 0], [0, 1]]
 
 
 @pytest.mark.parametrize(

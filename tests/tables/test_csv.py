@@ -83,6 +83,12 @@ def test_spreadsheet_encodings(frame, save, encoding):
     assert_holds(read_codes(save(frame, encoding)), frame)
 
 
+def test_a_wide_table(save):
+    codes = np.random.default_rng(0).normal(size=(2, 7000))
+    path = save(pd.DataFrame(codes).add_prefix("z"))
+    np.testing.assert_array_equal(read_codes(path, partial=True).codes, codes)
+
+
 def test_notes_say_what_was_decided(frame, save):
     file = read_codes(save(frame.assign(id=[f"{i:03}" for i in frame.index]).to_csv()))
     assert file.ids[:2] == ("000", "001")

@@ -65,7 +65,7 @@ def _packed(texts: Iterator[str]) -> Array:
 
 
 def _parts(path: str) -> list[str]:
-    folded = unicodedata.normalize("NFC", path).casefold().replace("\\", "/")
+    folded = unicodedata.normalize("NFKC", path).casefold().replace("\\", "/")
     return [part for part in folded.split("/") if part not in ("", ".")] or [""]
 
 

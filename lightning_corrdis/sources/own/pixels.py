@@ -29,7 +29,7 @@ def value_range(path: Path, low: float, high: float, floats: bool) -> Range:
     """
     for black, white in ((0, 1), (-1, 1), (0, 255), (0, 4095), (0, 65535)):
         slack = _OVERSHOOT * (white - black) * floats
-        too_dark = floats and white > 1 and high < white / 16
+        too_dark = white > 1 and high < white / 8
         if black - slack <= low and high <= white + slack and not too_dark:
             return black, white
     warnings.warn(

@@ -109,7 +109,7 @@ class Stack(ABC):
                 )
             low, high, row = min(low, least), max(high, most), row + len(block)
             if self.dtype == np.uint8 and high > 1:
-                break
+                return 0, 255
         return value_range(self.path, low, high, floats=self.dtype.kind == "f")
 
     def _require_images(self) -> None:
@@ -241,7 +241,8 @@ def _as_bytes(values: Array) -> Array:
     """Give HDF5's text of variable length, which arrives as objects, a fixed one."""
     if values.dtype.names:
         fields = [_as_bytes(values[name]) for name in values.dtype.names]
-        return np.rec.fromarrays(fields, names=values.dtype.names)
+        kinds = [(name, f.dtype) for name, f in zip(values.dtype.names, fields, strict=True)]
+        return np.rec.fromarrays(fields, kinds)
     if values.dtype != object:
         return values
     cells = [cell if isinstance(cell, bytes) else str(cell).encode() for cell in values.flat]
