@@ -5,6 +5,7 @@ import itertools
 import re
 import sys
 import tempfile
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -12,7 +13,7 @@ from typing import NoReturn
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.audit import audit_record, evaluate_codes
 from lightning_corrdis.evaluation.findings import summary, wrapped
-from lightning_corrdis.metrics import BACKENDS
+from lightning_corrdis.metrics import BACKENDS, warn_if_few_rows
 from lightning_corrdis.record import read_scores
 from lightning_corrdis.tables import read_codes
 
@@ -58,7 +59,11 @@ def main(argv: list[str]) -> None:
     rows, latents = file.codes.shape
     sizes = f"rows: {rows:,}, latents: {latents:,}, factors: {len(evaluation.names)}"
     print(f"Scoring {args.file} ({sizes})", file=sys.stderr)
-    record = audit_record(evaluation, file, args.file)
+    warn_if_few_rows(len(evaluation.train.codes))
+    with warnings.catch_warnings():
+        # Each metric would repeat that warning.
+        warnings.filterwarnings("ignore", module=warn_if_few_rows.__module__)
+        record = audit_record(evaluation, file, args.file)
     # A run may have taken the folder in the meantime.
     _require_free(out)
     replacing = (out / "scores.json").exists()

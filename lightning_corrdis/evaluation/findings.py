@@ -18,11 +18,13 @@ from lightning_corrdis.record import Record
 ENTANGLED = 0.1
 """A pair is entangled if it scores so much more than the median of the others."""
 SLIGHTLY = 0.05
-"""It is slightly entangled from this lead."""
+"""It is slightly entangled from this lead, if it also scores more than `ORDINARY`."""
 ORDINARY = 0.1
 """About what independent pairs score in the paper. It stands in where there is no other pair."""
 CORRELATED = 0.1
 """The |r| or Cramér's V from which two factors are called correlated."""
+BY_CHANCE = 4
+"""Among many pairs, a correlation under this / √rows may be chance, and is not listed."""
 LEARNED = 0.05
 """The share of a baseline's errors that the code must avoid to be said to hold a factor."""
 STANDARD_ERRORS = 2
@@ -151,8 +153,8 @@ def _named_pairs(evaluation: Evaluation, record: Record) -> Iterator[str]:
         median = scores.get("entanglement/median_other")
         subject = _both(evaluation, pairs[0]) if len(pairs) == 1 else f"The {len(pairs)} pairs"
         yield f"{subject}: {_verdict(score, median)}."
-        against = "no other pair" if median is None else f"{median:.2f} for the median other pair"
-        yield f"  In the code: entanglement {score:.2f}, against {against}."
+        against = "" if median is None else f", against a median of {median:.2f} for other pairs"
+        yield f"  In the code: entanglement {score:.2f}{against}."
     for pair in pairs[:_MOST_NAMES]:
         who = "" if len(pairs) == 1 and score is not None else f", {_both(evaluation, pair)}"
         strength, measures = _dependence(evaluation, record, pair)
@@ -168,7 +170,8 @@ def _ranking(evaluation: Evaluation, record: Record, ranking: list[Pair]) -> Ite
     matrix, median = record.matrices["entanglement"], _median(record, ranking)
     shown = ranking if len(ranking) <= _MOST_PAIRS else ranking[:10]
     some = "" if shown is ranking else f", the top {len(shown)} of {len(ranking):,}"
-    yield f"Pairs by entanglement{some}" + (":" if median is None else f" (median {median:.2f}):")
+    some += "" if median is None else f" (median {median:.2f})"
+    yield f"Pairs by entanglement{some}, with their correlation in the data:"
     width = max(len(_both(evaluation, pair)) for pair in shown)
     for pair in shown:
         verdict = "ENTANGLED" if _stands_out(matrix[pair], median) else ""
@@ -178,7 +181,8 @@ def _ranking(evaluation: Evaluation, record: Record, ranking: list[Pair]) -> Ite
         alike = _stands_out(matrix[ranking[0]], None)
         yield "No pair stands out, but the scores are high." if alike else "No pair is entangled."
     found = sorted(((*_dependence(evaluation, record, p), p) for p in ranking), reverse=True)
-    strong = [f"{_both(evaluation, p)} ({text})" for size, text, p in found if size >= CORRELATED]
+    least = max(CORRELATED, min(BY_CHANCE / math.sqrt(len(evaluation.train.codes)), 0.5))
+    strong = [f"{_both(evaluation, p)} ({text})" for size, text, p in found if size >= least]
     yield f"Correlated in the data: {_some(strong, 3, '; ') or 'no pair'}."
 
 
@@ -254,7 +258,7 @@ def _other_scores(evaluation: Evaluation, scores: dict[str, float]) -> Iterator[
         "unseen_share": "{:.0%} of all",
         "reconstruction_unseen": "reconstruction error {:.4g}",
         "reconstruction_seen": "against {:.4g} on seen ones",
-        "reconstruction_baseline": "baseline {:.4g}",
+        "reconstruction_baseline": "and {:.4g} for the mean image",
     }
     yield from listed("Unseen combinations", "ood/", unseen)
     shifts = [
@@ -306,8 +310,8 @@ def _stands_out(score: float, median: float | None, lead: float = ENTANGLED) -> 
 def _verdict(score: float, median: float | None) -> str:
     if _stands_out(score, median):
         return "ENTANGLED"
-    if _stands_out(score, median, SLIGHTLY):
-        return "SLIGHTLY MORE ENTANGLED than is usual"
+    if score > ORDINARY and _stands_out(score, median, SLIGHTLY):
+        return "SLIGHTLY ENTANGLED"
     if _stands_out(score, None):
         return "NO MORE ENTANGLED than the other pairs, which score high too"
     return "NOT ENTANGLED"

@@ -7,6 +7,7 @@ matplotlib's layout engines would measure it several times for each file.
 import re
 import textwrap
 import warnings
+from functools import cache
 from pathlib import Path
 
 import matplotlib
@@ -15,6 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from lightning_corrdis.errors import CorrdisWarning
@@ -75,6 +77,10 @@ def fitted(figure: Figure, title: str) -> Figure:
         lines = textwrap.fill(title, max(int(13 * box.width), 40))
         heading = figure.suptitle(literal(lines, len(lines) + 1), fontsize=LARGE, va="top")
         size = heading.get_window_extent().size / DPI + (0, 0.1) if title else (0, 0)
+    if hasattr(Text, "set_fontfeatures"):
+        # From matplotlib 3.11 a ligature embeds the font twice, which doubles a PDF's time.
+        for text in figure.findobj(Text):
+            text.set_fontfeatures(["-liga"])
     margin = 0.06
     width, height = max(box.width, size[0]) + 2 * margin, box.height + size[1] + 2 * margin
     left, bottom = box.x0 - (width - box.width) / 2, box.y0 - margin
@@ -97,19 +103,19 @@ def save(figure: Figure, folder: str | Path, name: str) -> Path:
         # Publishers refuse the default, Type 3 fonts.
         with matplotlib.rc_context({"pdf.fonttype": 42}), atomic(pdf) as partial:
             figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None})
-    _pass_on(caught)
+    for warning in caught:
+        if re.match(_MISSING_GLYPH, str(warning.message)):
+            _warn_once_of_the_font()
+        else:
+            warnings.warn(warning.message, stacklevel=2)
     return png
 
 
-def _pass_on(caught: list[warnings.WarningMessage]) -> None:
-    """Warn again, but once for all the characters that the font lacks."""
-    for warning in caught:
-        if re.match(_MISSING_GLYPH, str(warning.message)):
-            warnings.warn(
-                "the figures' font lacks some characters of your names: "
-                "set font.family in a matplotlibrc file to one that has them",
-                CorrdisWarning,
-                stacklevel=1,
-            )
-        else:
-            warnings.warn(warning.message, stacklevel=3)
+@cache
+def _warn_once_of_the_font() -> None:
+    warnings.warn(
+        "the figures' font lacks some characters of your names: "
+        "set font.family in a matplotlibrc file to one that has them",
+        CorrdisWarning,
+        stacklevel=1,
+    )

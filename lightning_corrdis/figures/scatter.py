@@ -78,7 +78,7 @@ def latent_scatter(
         elif not (values % 1).any():
             bar.set_ticks(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         longest = max(len(literal(text, 20)) for text in texts) if texts else 4
-        left += _SIDE + 1.25 + 0.07 * longest
+        left += _SIDE + 1.35 + 0.07 * longest
     if len(layers) > 1:
         _legend(figure)
     return fitted(figure, title)
@@ -96,7 +96,7 @@ def _colours(values: Array, classes: Classes, ordered: bool, column: int) -> Sca
         return ScalarMappable(Normalize(values.min(), values.max()), scale)
     count = len(classes)
     if ordered or count > _MOST_NAMED_CLASSES:
-        palette = scale(np.linspace(0, 0.95, count))
+        palette = scale(np.linspace(0, 0.92, count))
     else:
         palette = colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))
     return ScalarMappable(Normalize(-0.5, count - 0.5), ListedColormap(palette))

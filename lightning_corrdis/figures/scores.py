@@ -74,7 +74,7 @@ def importance_figure(
     axes.set_xticks(range(len(shown)), labels, rotation=90 * crowded)
     some = f" (the {len(shown)} most important of {len(importance):,})"
     axes.set_xlabel("latent" + some * (len(shown) < len(importance)), fontsize=MEDIUM)
-    return fitted(figure, "Importance of each latent for each factor")
+    return fitted(figure, "Importance of the latents")
 
 
 def bias_figure(
@@ -102,7 +102,7 @@ def dendrogram_figure(
 ) -> Figure:
     """A tree in which each two factors merge at their entanglement (factors, factors)."""
     count, top = len(names), float(entanglement.max())
-    start = min(1.2 * top + 0.05, 1.02) if top <= 1 else 1.2 * top
+    start = max(1.1 * top + 0.02, 0.25)
     # A widest path is what single linkage finds, so the heights are exact.
     merges = hierarchy.linkage(start - entanglement[np.triu_indices(count, 1)], "single")
     order = hierarchy.leaves_list(merges)
@@ -135,7 +135,7 @@ def dendrogram_figure(
         axes.text(median, 1.02, label, transform=place, ha="center", color=MUTED, fontsize=SMALL)
     marked = [(places[first], places[second]) for first, second in pairs]
     _name_factors(axes, [names[factor] for factor in order], marked)
-    axes.set(xlim=(start, 0), ylim=(count - 0.5, -0.5))
+    axes.set(xlim=(start, -0.01 * start), ylim=(count - 0.5, -0.5))
     axes.set_xlabel("pairwise entanglement", fontsize=MEDIUM)
     axes.spines[["left", "top", "right"]].set_visible(False)
     axes.tick_params(axis="y", length=0)

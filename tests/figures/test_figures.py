@@ -1,0 +1,200 @@
+import io
+import warnings
+from dataclasses import replace
+from types import SimpleNamespace
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.text import Text
+from PIL import Image
+
+from lightning_corrdis import figures, metrics
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.evaluation.core import Evaluation, Sample
+from lightning_corrdis.figures.scores import dendrogram_figure
+from lightning_corrdis.labels import Labels
+from lightning_corrdis.record import Record
+
+BAD_MATH = r"$\frac{$"
+
+
+def pixels(figure):
+    figure.canvas.draw()
+    return np.asarray(figure.canvas.buffer_rgba())[..., :3]
+
+
+def colour_at(picture, axes, x, y):
+    across, up = axes.transData.transform((x, y))
+    return picture[len(picture) - 1 - int(up), int(across)].tolist()
+
+
+def texts(figure):
+    return {text.get_text().replace(r"\$", "$") for text in figure.findobj(Text)}
+
+
+def assert_nothing_is_cut_off(figure):
+    box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+    assert 0 <= box.x0 < box.x1 <= width
+    assert 0 <= box.y0 < box.y1 <= height
+
+
+def scored(importance, names, pairs=(), classes=("0", "1", "2")):
+    """An evaluation whose trees have the given importances, and its record."""
+    rng, count = np.random.default_rng(0), len(names)
+    values = rng.integers(3, size=(60, count)).astype(float)
+    labels = Labels(tuple(names), values, (classes,) * count, (classes[0] == "0",) * count)
+    sample = Sample(rng.normal(size=(60, len(importance))), labels)
+    evaluation = Evaluation(sample, sample, pairs)
+    vars(evaluation)["trees"] = SimpleNamespace(importance=importance)
+    return evaluation, Record(
+        matrices={"importance": importance, "parity": rng.random((count,) * 2)}
+    )
+
+
+def test_a_saved_figure_is_a_png_and_a_pdf_and_no_style_changes(tmp_path):
+    style = matplotlib.rcParams.copy()
+    figure = figures.image_rows(np.zeros((1, 2, 4, 4, 1)), [BAD_MATH], BAD_MATH, [BAD_MATH, "b"])
+    png = figures.save(figure, tmp_path / "new", "sigma_0.2")
+    assert png == tmp_path / "new" / "sigma_0.2.png"
+    assert {path.name for path in png.parent.iterdir()} == {"sigma_0.2.png", "sigma_0.2.pdf"}
+    assert Image.open(png).size == pytest.approx(figure.get_size_inches() * 200, abs=1)
+    pdf = png.with_suffix(".pdf").read_bytes()
+    assert b"/FontFile2" in pdf
+    assert b"/Type3" not in pdf
+    assert dict.items(matplotlib.rcParams) == dict.items(style)
+
+
+def test_a_failed_save_keeps_the_old_figure(tmp_path):
+    def fail(path, **options):
+        path.write_bytes(b"half")
+        raise OSError("the disk is full")
+
+    (tmp_path / "a.png").write_bytes(b"old")
+    with pytest.raises(OSError, match="full"):
+        figures.save(SimpleNamespace(savefig=fail), tmp_path, "a")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_characters_that_the_font_lacks_give_one_warning(tmp_path):
+    figures.canvas._warn_once_of_the_font.cache_clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figures.save(figures.image_rows(np.zeros((1, 1, 2, 2, 1)), ["年齢"], ""), tmp_path, "a")
+    assert [warning.category for warning in caught] == [CorrdisWarning]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_every_image_stands_upright_in_its_place_with_its_own_values(channels):
+    images = np.random.default_rng(0).integers(256, size=(2, 3, 2, 2, channels))
+    figure = figures.reconstruction_figure(*images / 255, "title", ["a", "b", "c"])
+    picture = pixels(figure)
+    for row, column, y, x in np.ndindex(images.shape[:4]):
+        drawn = colour_at(picture, figure.axes[0], column + x / 2 - 0.25, row + y / 2 - 0.25)
+        assert drawn == np.resize(images[row, column, y, x], 3).tolist()
+    assert {"original", "reconstruction", "c", "title"} <= texts(figure)
+
+
+def test_channels_first_is_refused():
+    with pytest.raises(CorrdisError, match="1 or 3 channels"):
+        figures.traversal_figure(np.zeros((2, 5, 3, 8, 8)), ["a", "b"], "")
+
+
+def test_long_labels_and_titles_stay_on_the_page():
+    figure = figures.traversal_figure(np.zeros((2, 2, 8, 6, 3)), ["w" * 300, "b"], "word " * 40)
+    assert_nothing_is_cut_off(figure)
+    assert figure.get_size_inches()[0] < 8
+
+
+def test_latents_are_named_by_their_factors():
+    importance = np.array([[0.5, 0.4, 0.3, 0.2], [0.01, 0, 0, 0]])
+    assert figures.latent_labels(importance, list("abcd")) == ["z0: a + b + 2 more", "z1: unused"]
+    assert figures.latent_labels(np.empty((2, 0)), []) == ["z0", "z1"]
+
+
+def test_the_joint_tells_never_from_rare_and_ties_images_to_cells():
+    table = np.array([[1, 1e-12, 0], [0.5, 0.5, 1]])
+    images = np.array([0.2, 0.8]).reshape(2, 1, 1, 1)
+    figure = figures.joint_figure(table, (BAD_MATH, "b"), images, np.array([[0, 0], [1, 2]]), "t")
+    axes, _, block = figure.axes
+    picture = pixels(figure)
+    rare, never = (
+        {tuple(colour_at(picture, axes, x + step, 0)) for step in np.linspace(-0.3, 0.3, 40)}
+        for x in (1, 2)
+    )
+    assert len(rare) == 1
+    assert (255, 255, 255) in never - rare
+    assert {t.get_text(): t.get_position() for t in axes.texts} == {"1": (2, 1), "2": (0, 0)}
+    assert [colour_at(picture, block, x, y)[0] for x, y in [(0.6, 0.6), (0.6, 1.6)]] == [204, 51]
+    assert axes.get_xlabel() == "b"
+    assert_nothing_is_cut_off(figure)
+
+
+def test_the_scatter_colours_each_panel_by_its_factor_and_outlines_the_unseen():
+    factors = np.indices((2, 2)).reshape(2, -1).T
+    codes = factors.astype(float)
+    unseen = codes[3:], factors[3:]
+    figure = figures.latent_scatter(codes[:3], (4, 7), factors[:3], ("a", "b"), "t", unseen)
+    for column, axes in enumerate(figure.axes[::2]):
+        seen, outlined = axes.collections
+        points = np.r_[seen.get_offsets(), outlined.get_offsets()]
+        colours = np.r_[seen.get_facecolors(), outlined.get_facecolors()]
+        assert len(np.unique(np.c_[points[:, column], colours], axis=0)) == 2
+        assert len(np.unique(colours, axis=0)) == 2
+        assert outlined.get_linewidths()[0] > seen.get_linewidths()[0] == 0
+        assert (axes.get_xlabel(), axes.get_ylabel()) == ("z4", "z7")
+
+
+def test_factors_merge_at_their_entanglement_and_the_pair_is_marked():
+    importance = np.array([[0.6, 0, 0.9, 0], [0.4, 0.3, 0, 0], [0, 0.7, 0.1, 0], [0, 0, 0, 1]])
+    matrix = metrics.pairwise_entanglement(importance)
+    axes = dendrogram_figure(matrix, list("abcd"), [(0, 2)]).axes[0]
+    links = [line for line in axes.lines if len(line.get_xdata()) == 4]
+    assert [line.get_xdata()[1] for line in links] == pytest.approx([0.6, 0.3, 0])
+    labels = axes.get_yticklabels()
+    assert {labels[int(y)].get_text() for y in links[0].get_ydata()} == {"a", "c"}
+    marked = {label.get_text() for label in labels if label.get_color() == links[0].get_color()}
+    assert marked == {"a", "c"}
+
+
+def test_score_figures_show_the_most_entangled_pair_by_the_files_names():
+    importance = np.array([[1, 0, 0], [0, 0.6, 0.4], [0, 0.4, 0.6]])
+    evaluation, record = scored(importance, ["a", BAD_MATH, "c"], classes=("cat", BAD_MATH, "ox"))
+    record.protocol["latents"] = ["mu_1", "mu_2", "mu_3"]
+    drawn = figures.score_figures(evaluation, record)
+    assert list(drawn) == ["importance", "dendrogram", "pair_latents", "parity"]
+    assert {"mu_2", "mu_3", BAD_MATH, "c", "cat", "ox"} <= texts(drawn["pair_latents"])
+    np.testing.assert_array_equal(
+        drawn["importance"].axes[0].collections[0].get_array(), importance.T
+    )
+    parity = drawn["parity"].axes[0]
+    assert parity.collections[0].get_array()[0, 2] == record.matrices["parity"][0, 2]
+    assert parity.get_ylabel() == "predicted factor"
+    for figure in drawn.values():
+        figure.savefig(io.BytesIO(), format="raw", dpi=30)
+        assert_nothing_is_cut_off(figure)
+
+
+@pytest.mark.parametrize(
+    ("latents", "factors", "expected"),
+    [(3, 1, ["importance"]), (1, 2, ["importance", "dendrogram", "parity"])],
+)
+def test_a_single_factor_or_latent_gets_the_figures_that_exist(latents, factors, expected):
+    importance = np.full((latents, factors), 1 / latents)
+    assert list(figures.score_figures(*scored(importance, list("ab")[:factors]))) == expected
+
+
+def test_forty_factors_and_hundreds_of_latents_fit_a_page():
+    names = [f"a rather long name for attribute number {i}" for i in range(40)]
+    importance = np.full((400, 40), 0.001)
+    importance[np.arange(40) * 10 + 9, np.arange(40)] = 0.6
+    drawn = figures.score_figures(*scored(importance, names, ((3, 39),)))
+    assert {"z9", "z399", "latent (the 40 most important of 400)"} <= texts(drawn["importance"])
+    assert {"z39", "z399"} <= texts(drawn["pair_latents"])
+    assert max(max(figure.get_size_inches()) for figure in drawn.values()) < 11
+
+
+def test_nothing_is_drawn_or_fitted_for_scores_that_the_record_lacks(monkeypatch):
+    monkeypatch.delattr(metrics, "fit_trees")
+    evaluation = replace(scored(np.eye(2), ["a", "b"])[0])
+    assert figures.score_figures(evaluation, evaluation.record([])) == {}
