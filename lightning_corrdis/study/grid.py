@@ -1,6 +1,7 @@
 """Read a study file, and spell out its grid as the flags of each run."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
@@ -53,9 +54,10 @@ def read_study(name_or_file: str | Path) -> Study:
         tree = _block(_load(path), "the study", ("format", "name", *_BLOCK_KEYS, "parts"))
         if tree.get("format", FORMAT) != FORMAT:
             raise CorrdisError(f"format {tree['format']!r} is not {FORMAT}: upgrade the package")
-        points = list(itertools.islice(_points(tree, path.parent), MAX_RUNS + 1))
-        if len(points) > MAX_RUNS:
+        grids = list(_grids(tree, path.parent))
+        if sum(math.prod(map(len, axes.values())) for _, axes in grids) > MAX_RUNS:
             raise CorrdisError(f"it has over {MAX_RUNS:,} runs: split it into several studies")
+        points = [point for part, axes in grids for point in _points(part, axes)]
     except CorrdisError as error:
         raise CorrdisError(f"{path}: {error}") from None
     return Study(str(tree.get("name") or path.stem), points)
@@ -116,7 +118,8 @@ def _block(tree: Any, where: str, keys: tuple[str, ...]) -> dict[str, Any]:
     return block
 
 
-def _points(tree: dict[str, Any], folder: Path) -> Iterator[Point]:
+def _grids(tree: dict[str, Any], folder: Path) -> Iterator[tuple[str, dict[str, list[Any]]]]:
+    """The axes of each model's sweep in each part."""
     for part, block in (_mapping(tree.get("parts"), "parts") or {"all": {}}).items():
         block = _block(block, f"the part {part!r}", _BLOCK_KEYS)
         axes = _axes(tree) | _axes(block)
@@ -125,12 +128,15 @@ def _points(tree: dict[str, Any], folder: Path) -> Iterator[Point]:
         axes["config"] = [_beside(config, folder) for config in axes["config"]]
         own_models = "models" in block or "model" in _axes(block)
         for sweep in _sweeps((block if own_models else tree).get("models")):
-            swept = axes | sweep
-            for values in itertools.product(*swept.values()):
-                flags = flatten(dict(zip(swept, values, strict=True)))
-                if reserved := flags.keys() & _RESERVED:
-                    raise CorrdisError(f"the study sets {min(reserved)} itself: use --out instead")
-                yield Point(str(part), flags)
+            yield str(part), axes | sweep
+
+
+def _points(part: str, axes: dict[str, list[Any]]) -> Iterator[Point]:
+    for values in itertools.product(*axes.values()):
+        flags = flatten(dict(zip(axes, values, strict=True)))
+        if reserved := flags.keys() & _RESERVED:
+            raise CorrdisError(f"the study sets {min(reserved)} itself: use --out instead")
+        yield Point(part, flags)
 
 
 def _axes(block: dict[str, Any]) -> dict[str, list[Any]]:

@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import json
 import pkgutil
+import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from lightning_corrdis.study.grid import Study, as_arguments
 from lightning_corrdis.study.settings import Settings, canonical, flatten, is_number, scientific
 
 _ALWAYS_NAMED = ("model", "data", "seed_everything", "trainer.max_steps")
+_UNORDERED = ("evaluation.extra", "adaptation.labels")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def run_name(settings: Settings, defaults: Settings) -> str:
     Defaults are left out so that a release that adds a key renames nothing.
     """
     identity = {
-        key: value
+        key: sorted(value) if key in _UNORDERED and value else value
         for key, value in scientific(settings).items()
         if key in _ALWAYS_NAMED or value != defaults.get(key)
     }
@@ -106,7 +108,10 @@ def check(runs: Sequence[Run]) -> None:
     from lightning_corrdis.training import config
 
     seen: set[str] = set()
-    for run in runs:
+    # In grid order one setting changes at a time; shuffled, each check covers several new ones.
+    for run in random.Random(0).sample(runs, len(runs)):
+        if not run.settings["evaluation.at_end"]:
+            raise CorrdisError("a study's run is finished once scored: set evaluation.at_end true")
         sections: dict[str, Settings] = {}
         for key, value in run.flags.items():
             sections.setdefault(key.split(".")[0], {})[key] = value

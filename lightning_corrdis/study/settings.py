@@ -19,9 +19,6 @@ _TRAINER = {
 }
 _INCIDENTAL = {
     "data.cache",
-    "data.download",
-    "data.num_workers",
-    "data.root",
     "evaluation.batch_size",
     "evaluation.every_n_steps",
     "evaluation.figures",

@@ -1,0 +1,51 @@
+"""Build a Weights & Biases workspace that compares sigmas, and publish it where a key is set."""
+
+import argparse
+import shlex
+from typing import Any
+
+from lightning_corrdis.errors import CorrdisError
+
+
+def main(argv: list[str]) -> None:
+    """Run `corrdis dashboard`."""
+    parser = argparse.ArgumentParser(prog="corrdis dashboard", description=__doc__)
+    parser.add_argument("--study", metavar="NAME", help="show this study's runs alone")
+    parser.add_argument("--project", help="default: $WANDB_PROJECT, or lightning-corrdis")
+    parser.add_argument("--entity", help="the user or team (default: the key's own)")
+    args = parser.parse_args(argv)
+
+    from lightning_corrdis.study.dashboard import build_workspace, specification
+    from lightning_corrdis.training.tracking import Tracking, has_key
+
+    tracking = Tracking(args.project, args.entity)
+    workspace = build_workspace(args.entity or "", tracking.project, args.study)
+    specification(workspace)
+    if tracking.mode == "online":
+        print(_publish(workspace))
+        return
+    panels = sum(len(section.panels) for section in workspace.sections)
+    why, remedy = "no W&B key is set", "wandb login"
+    if has_key():
+        why, remedy = "$WANDB_MODE is not online", "unset WANDB_MODE"
+    print(
+        f"The workspace is valid: {panels} panels in {len(workspace.sections)} sections. "
+        f"It was not published, because {why}.\n"
+        "To upload the offline runs of a study in DIR, and publish it:\n"
+        f"  {remedy}\n"
+        "  wandb sync DIR/runs/*/wandb/offline-run-*\n"
+        f"  {shlex.join(['corrdis', 'dashboard', *argv])}"
+    )
+
+
+def _publish(workspace: Any) -> str:
+    import wandb
+
+    try:
+        workspace.entity = workspace.entity or wandb.Api().default_entity
+        return workspace.save().url
+    except Exception as error:  # The SDK raises errors of many unrelated classes.
+        raise CorrdisError(
+            f"W&B did not take the workspace ({error}): check the key and --entity, "
+            f"and that runs have been synced to the project {workspace.project}"
+        ) from error

@@ -1,0 +1,157 @@
+import os
+import pickle
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.study import pool, progress
+from lightning_corrdis.study.pool import Slot, run_locally
+
+LAUNCHER = """
+import pickle, sys
+from lightning_corrdis.study.pool import Slot, run_locally
+outcome = run_locally(pickle.loads(bytes.fromhex(sys.argv[1])), [Slot(1)] * 2)
+sys.exit(128 + outcome.signal if outcome.signal else len(outcome.failed))
+"""
+
+
+@pytest.fixture(autouse=True)
+def _quick(monkeypatch):
+    monkeypatch.setattr(pool, "POLL_SECONDS", 0.02)
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Start a launcher of two slots in a process group of its own, as a shell does."""
+    started = []
+
+    def start(tasks):
+        log = tmp_path / f"launcher{len(started)}.txt"
+        with log.open("w") as file:
+            command = [sys.executable, "-c", LAUNCHER, pickle.dumps(tasks).hex()]
+            started.append(subprocess.Popen(command, stderr=file, process_group=0))
+        return started[-1], log
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.wait()
+
+
+def alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def test_a_failure_stops_nothing_and_is_the_only_run_tried_again(make_task, attempts, capsys):
+    tasks = [make_task("a", "fail"), make_task("b"), make_task("c")]
+    assert run_locally(tasks, [Slot(1)]).failed == tasks[:1]
+    assert tasks[0].last_words() == "corrdis: the loss is not finite"
+    assert "[2/3 done, 1 failed] finished c" in capsys.readouterr().err
+
+    (tasks[0].folder / "fail").unlink()
+    assert run_locally(tasks, [Slot(1)]).failed == []
+    assert [len(attempts(task)) for task in tasks] == [2, 1, 1]
+    assert tasks[0].log.read_text().count("$ corrdis fit") == 2
+
+
+def test_an_exit_of_zero_without_scores_is_a_failure(make_task):
+    task = make_task("a", "forget")
+    assert run_locally([task], [Slot(1)]).failed == [task]
+
+
+@pytest.mark.parametrize("scores", ['{"protocol": {"steps": 5, "max_steps": 10}}', '{"proto', "[]"])
+def test_scores_from_before_the_last_step_do_not_finish_a_run(make_task, attempts, scores):
+    task = make_task("a")
+    (task.folder / "scores.json").write_text(scores)
+    task.checkpoint.parent.mkdir()
+    task.checkpoint.touch()
+    run_locally([task], [Slot(1)])
+    assert [attempt["resumed"] for attempt in attempts(task)] == [True]
+
+
+def test_each_run_gets_its_slots_threads_and_gpu_and_the_launchers_niceness(make_task, attempts):
+    tasks = [make_task("a"), make_task("b")]
+    run_locally(tasks, pool.slots(None, 3, ["4", "7"]))
+    seen = [(a["threads"], a["gpu"], a["nice"]) for task in tasks for a in attempts(task)]
+    assert seen == [("3", "4", os.nice(0)), ("3", "7", os.nice(0))]
+
+
+def test_gpus_are_counted_among_the_visible_ones(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5,6")
+    assert pool.choose_gpus("all") == ["2", "5", "6"]
+    assert pool.choose_gpus("0, 2") == ["2", "6"]
+    assert pool.choose_gpus("none") == []
+    with pytest.raises(CorrdisError, match="3 GPUs"):
+        pool.choose_gpus("3")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_leaves_no_process_and_loses_no_run(make_task, attempts, launch, wait_for, stop):
+    tasks = [make_task(name, "hold", flags=["--helper", "1"]) for name in "ab"] + [make_task("c")]
+    launcher, _ = launch(tasks)
+    wait_for(lambda: attempts(tasks[0]) and attempts(tasks[1]))
+    os.killpg(launcher.pid, stop)
+    assert launcher.wait() == 128 + stop
+    pids = [attempts(task)[0][key] for task in tasks[:2] for key in ("pid", "helper")]
+    wait_for(lambda: not any(map(alive, pids)))
+    assert not attempts(tasks[2])
+
+    assert run_locally(tasks, [Slot(1)]).failed == []
+    resumed = [[attempt["resumed"] for attempt in attempts(task)] for task in tasks]
+    assert resumed == [[False, True], [False, True], [False]]
+
+
+def test_a_second_ctrl_c_ends_a_run_that_will_not_stop(make_task, attempts, launch, wait_for):
+    task = make_task("a", "hold", flags=["--deaf", "1"])
+    launcher, log = launch([task])
+    wait_for(lambda: attempts(task))
+    launcher.send_signal(signal.SIGINT)
+    wait_for(lambda: "stopping" in log.read_text())
+    launcher.send_signal(signal.SIGINT)
+    assert launcher.wait() == 130
+    assert not alive(attempts(task)[0]["pid"])
+    assert not task.finished()
+
+
+def test_two_launchers_share_the_runs(make_task, attempts, launch, wait_for):
+    tasks = [make_task(str(index), "hold") for index in range(8)]
+    launchers = [launch(tasks)[0] for _ in range(2)]
+    wait_for(lambda: sum(len(attempts(task)) for task in tasks) == 4)
+    for task in tasks:
+        (task.folder / "hold").unlink()
+    assert [launcher.wait() for launcher in launchers] == [0, 0]
+    assert [len(attempts(task)) for task in tasks] == [1] * 8
+
+
+def test_a_run_that_outlives_a_killed_launcher_stays_claimed(make_task, attempts, launch, wait_for):
+    task = make_task("a", "hold")
+    first, _ = launch([task])
+    wait_for(lambda: attempts(task))
+    first.kill()
+    first.wait()
+    second, log = launch([task])
+    wait_for(lambda: "another process is training a" in log.read_text())
+    (task.folder / "hold").unlink()
+    assert second.wait() == 0
+    assert len(attempts(task)) == 1
+
+
+def test_time_left_follows_the_pace_of_whole_runs(make_task, monkeypatch, capsys):
+    clock = [0.0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
+    tasks = [make_task(str(index)) for index in range(6)]
+    shown = progress.Progress(tasks)
+    shown.started(tasks[0])
+    clock[0] = 300
+    shown.started(tasks[1])
+    assert shown.seconds_left() is None
+    clock[0] = 600
+    shown.ended(tasks[0], succeeded=True)
+    # Four runs of 600 s and the second half of one, two at a time.
+    assert shown.seconds_left() == (4 * 600 + 300) / 2
+    assert capsys.readouterr().err.endswith("[1/6 done] finished 0; about 22 min left\n")

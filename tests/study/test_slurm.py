@@ -1,0 +1,114 @@
+"""submitit's local executor runs real jobs; stand-ins for Slurm's commands take the scripts."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.study import slurm
+
+submitit = pytest.importorskip("submitit")
+
+
+@pytest.fixture
+def commands(tmp_path, monkeypatch):
+    """sbatch keeps each script as `N.sh` and answers with job N; sacct prints the file `queue`."""
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    scripts = {
+        "srun": "exit 1",
+        "sbatch": 'n=$(ls | grep -c "[.]sh$"); n=$((n + 1)); cp "$1" $n.sh\n'
+        'echo "Submitted batch job $n"',
+        "sacct": "echo 'JobID|State|NodeList'; cat queue",
+        "scancel": 'echo "$@" >> cancelled',
+    }
+    for name, body in scripts.items():
+        (folder / name).write_text(f'#!/bin/sh\ncd "{folder}"\n{body}\n')
+        (folder / name).chmod(0o755)
+    (folder / "queue").touch()
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    submitit.SlurmJob.watcher.clear()
+    return folder
+
+
+def options(script):
+    lines = script.read_text().splitlines()
+    return {line.removeprefix("#SBATCH ") for line in lines if line.startswith("#SBATCH")}
+
+
+def test_the_local_executor_finishes_fails_and_requeues(tmp_path, make_task, attempts, wait_for):
+    tasks = [make_task("a"), make_task("b", "fail"), make_task("c", "hold")]
+    cluster = slurm.executor(tmp_path / "study", "s", 2, 4, {}, cluster="local")
+    jobs = slurm.submit(tasks, cluster, threads=2)
+
+    wait_for(lambda: attempts(tasks[2]))
+    parent = subprocess.check_output(["ps", "-o", "ppid=", "-p", str(attempts(tasks[2])[0]["pid"])])
+    os.kill(int(parent), signal.SIGUSR2)
+
+    assert slurm.watch(tasks, jobs, seconds=0.1).failed == [tasks[1]]
+    assert [attempt["resumed"] for attempt in attempts(tasks[2])] == [False, True]
+    assert attempts(tasks[0])[0]["threads"] == "2"
+    assert tasks[1].last_words() == "corrdis: the loss is not finite"
+
+
+def test_the_script_is_an_array_that_requeues(tmp_path, make_task, commands):
+    asked = {"partition": "gpu", "gres": "gpu:1", "time": "90", "mem-per-cpu": "4G"}
+    cluster = slurm.executor(tmp_path / "my study", "a; b", 2, 2, asked)
+    slurm.submit([make_task(name) for name in "abc"], cluster, threads=2)
+    assert options(commands / "1.sh") >= {
+        "--array=0-2%2",
+        "--requeue",
+        "--signal=USR2@120",
+        "--time=90",
+        "--partition=gpu",
+        "--gres=gpu:1",
+        "--mem-per-cpu=4G",
+        "--cpus-per-task=2",
+        "--job-name=corrdis-a--b",
+    }
+    assert f"submitit.core._submit '{tmp_path}/my study/slurm'" in (commands / "1.sh").read_text()
+
+
+def test_many_runs_become_several_arrays(tmp_path, make_task, commands, monkeypatch):
+    monkeypatch.setattr(slurm, "MAX_ARRAY", 3)
+    tasks = [make_task(name) for name in "abcde"]
+    jobs = slurm.submit(tasks, slurm.executor(tmp_path, "s", 1, 256, {}), threads=1)
+    assert [jobs[task].job_id for task in tasks] == ["1_0", "1_1", "1_2", "2_0", "2_1"]
+
+
+def test_runs_still_in_the_queue_are_not_submitted_again(tmp_path, make_task, commands):
+    tasks = [make_task(name) for name in "abc"]
+    cluster = slurm.executor(tmp_path, "s", 1, 256, {})
+    slurm.submit(tasks, cluster, threads=1)
+    (commands / "queue").write_text("1_0|RUNNING|node\n1_1|FAILED|node\n1_[2]|PENDING|none\n")
+    submitit.SlurmJob.watcher.clear()
+    jobs = slurm.submit(tasks, cluster, threads=1)
+    assert [jobs[task].job_id for task in tasks] == ["1_0", "2", "1_2"]
+
+
+@pytest.mark.parametrize(("stop", "cancels"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
+def test_only_ctrl_c_cancels_the_jobs(tmp_path, make_task, commands, monkeypatch, stop, cancels):
+    tasks = [make_task(name) for name in "ab"]
+    jobs = slurm.submit(tasks, slurm.executor(tmp_path, "s", 1, 256, {}), threads=1)
+    monkeypatch.setattr(submitit.SlurmJob, "done", lambda _: signal.raise_signal(stop))
+    assert slurm.watch(tasks, jobs).signal == stop
+    cancelled = commands / "cancelled"
+    assert (cancelled.read_text().split() if cancelled.exists() else []) == ["1_0", "1_1"] * cancels
+
+
+def test_a_refusal_by_sbatch_is_one_line(tmp_path, make_task, commands):
+    (commands / "sbatch").write_text("#!/bin/sh\necho 'invalid partition' >&2; exit 1\n")
+    with pytest.raises(CorrdisError, match=r"^sbatch refused.*invalid partition.*--only$"):
+        slurm.submit([make_task("a")], slurm.executor(tmp_path, "s", 1, 1, {}), threads=1)
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [({}, "srun is not on the PATH"), ({"time": "1:00:00"}, "minutes"), ({"array": "1"}, "itself")],
+)
+def test_what_cannot_be_submitted_is_named(tmp_path, monkeypatch, asked, message):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(CorrdisError, match=message):
+        slurm.executor(tmp_path, "s", 1, 1, asked)
