@@ -43,7 +43,8 @@ def literal(text: object, most: int = 40) -> str:
 
 def page() -> Figure:
     """An empty figure whose coordinates are inches until it is `fitted`."""
-    figure = Figure(figsize=(1, 1), dpi=DPI, facecolor="white", layout="none")
+    figure = Figure(figsize=(1, 1), dpi=DPI, facecolor="white")
+    figure.set_layout_engine("none")
     FigureCanvasAgg(figure)
     return figure
 
@@ -76,13 +77,14 @@ def fitted(figure: Figure, title: str) -> Figure:
         box = figure.get_tightbbox()
         lines = textwrap.fill(title, max(int(13 * box.width), 40))
         heading = figure.suptitle(literal(lines, len(lines) + 1), fontsize=LARGE, va="top")
-        size = heading.get_window_extent().size / DPI + (0, 0.1) if title else (0, 0)
+        extent = heading.get_window_extent()
     if hasattr(Text, "set_fontfeatures"):
         # From matplotlib 3.11 a ligature embeds the font twice, which doubles a PDF's time.
         for text in figure.findobj(Text):
             text.set_fontfeatures(["-liga"])
     margin = 0.06
-    width, height = max(box.width, size[0]) + 2 * margin, box.height + size[1] + 2 * margin
+    width = max(box.width, extent.width / DPI) + 2 * margin
+    height = box.height + (extent.height / DPI + 0.1 if title else 0) + 2 * margin
     left, bottom = box.x0 - (width - box.width) / 2, box.y0 - margin
     for axes in figure.axes:
         x, y, across, up = axes.get_position(original=True).bounds

@@ -61,9 +61,10 @@ def image_rows(
     rows, columns = images.shape[:2]
     axes.set_yticks(range(rows), [literal(label, 48) for label in row_labels], fontsize=MEDIUM)
     below = [] if column_labels is None else [literal(label, 24) for label in column_labels]
-    crowded = any(len(line) > 10 for label in below for line in label.split("\n"))
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(columns if below else 0), below, fontsize=SMALL, **slant)
+    axes.set_xticks(range(columns if below else 0), below, fontsize=SMALL)
+    if any(len(line) > 10 for label in below for line in label.split("\n")):
+        for text in axes.get_xticklabels():
+            text.set(rotation=40, horizontalalignment="right", rotation_mode="anchor")
     return fitted(figure, title)
 
 

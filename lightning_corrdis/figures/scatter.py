@@ -60,13 +60,14 @@ def latent_scatter(
     if unseen is not None and len(unseen[0]):
         layers.append(_thinned(*unseen, MOST_UNSEEN))
     dot = float(np.clip(9_000 / len(layers[0][0]), 3, 16))
-    styles = ({"s": dot, "linewidths": 0}, {"s": 14, "linewidths": 0.5, "edgecolors": INK})
     for column, name in enumerate(names):
         axes = panel(figure, _SIDE, _SIDE, left)
         values = np.concatenate([layer[1][:, column] for layer in layers])
         colours = _colours(values, classes[column], ordered[column], column)
-        for (points, labels), style in zip(layers, styles, strict=False):
-            axes.scatter(*points.T, c=colours.to_rgba(labels[:, column]), rasterized=True, **style)
+        for (points, labels), size, outline in zip(layers, (dot, 14), (0, 0.5), strict=False):
+            x, y = points.T
+            fill = colours.to_rgba(labels[:, column])
+            axes.scatter(x, y, size, fill, linewidths=outline, edgecolors=INK, rasterized=True)
         axes.locator_params(nbins=5)
         axes.set_xlabel(across, fontsize=MEDIUM)
         axes.set_ylabel(up, fontsize=MEDIUM)
