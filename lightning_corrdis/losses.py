@@ -1,11 +1,11 @@
 """The terms of the models' losses, as pure functions of tensors."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import softplus
 
 _PAPER_PIXELS = 64 * 64
 
@@ -40,7 +40,22 @@ class Gaussian(NamedTuple):
 
 def reconstruction(logits: Tensor, images: Tensor) -> Tensor:
     """The Bernoulli negative log-likelihood, summed over pixels and averaged over images."""
-    return binary_cross_entropy_with_logits(logits, images, reduction="sum") / len(images)
+    return _CrossEntropy.apply(logits, images) / len(images)
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Summed binary cross-entropy of logits, in half as many passes over the pixels as torch's."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        ctx.save_for_backward(logits, targets)
+        return softplus(logits).addcmul_(logits, targets, value=-1).sum()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
+        logits, targets = ctx.saved_tensors
+        for_targets = -gradient * logits if ctx.needs_input_grad[1] else None
+        return (logits.sigmoid() - targets).mul_(gradient), for_targets
 
 
 def resolution_weight(images: Tensor) -> float:

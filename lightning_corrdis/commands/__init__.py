@@ -39,7 +39,7 @@ def main(argv: list[str] | None = None) -> None:
     # A console script lacks the current folder, where a user's own model lies.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
-    warnings.formatwarning = _format_warning
+    _show_warnings_plainly()
     try:
         if name not in COMMANDS:
             raise CorrdisError(f"unknown command {name!r}: choose from {', '.join(COMMANDS)}")
@@ -59,7 +59,15 @@ def _fail(message: str, code: int) -> None:
     raise SystemExit(code)
 
 
-def _format_warning(message: Warning | str, category: type[Warning], *place: Any, **_: Any) -> str:
-    if issubclass(category, CorrdisWarning):
-        return f"corrdis: warning: {message}\n"
-    return f"{place[0]}:{place[1]}: {category.__name__}: {message}\n"
+def _show_warnings_plainly() -> None:
+    """Show each of our warnings once, as one line without its place in the code."""
+    shown, show_other = set(), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
+        if not issubclass(category, CorrdisWarning):
+            show_other(message, category, *args, **kwargs)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            print(f"corrdis: warning: {message}", file=sys.stderr)
+
+    warnings.showwarning = show
