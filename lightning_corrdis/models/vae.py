@@ -173,7 +173,11 @@ class VAE(Model):
         own = type(self.encoder), type(self.decoder)
         if own != (networks.Encoder, networks.Decoder):
             network = ", ".join(map(class_path, own))
-        return super().protocol | {"network": network, "latents": self.latents, "prior": "standard"}
+        return super().protocol | {
+            "network": network,
+            "latent_count": self.latents,
+            "prior": "standard",
+        }
 
 
 def not_negative(name: str, value: float) -> float:
