@@ -1,6 +1,7 @@
 """List, download and look at datasets."""
 
 import argparse
+import warnings
 from pathlib import Path
 
 from lightning_corrdis.errors import CorrdisError
@@ -76,7 +77,9 @@ def _show(args: argparse.Namespace) -> None:
     source.prepare()
     print(describe(source))
     try:
-        with atomic(out) as partial:
+        with atomic(out) as partial, warnings.catch_warnings():
+            # A letter that the font lacks shows as a box, and is in the lines just printed.
+            warnings.filterwarnings("ignore", r"Glyph \d+ |Matplotlib currently does not support")
             contact_sheet(source).savefig(partial)
     except OSError as error:
         raise CorrdisError(
@@ -139,7 +142,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="FACTOR",
             help=f"factors to treat as {kind}",
         )
-    show.add_argument("--layout", help="the order of your image array's axes, if it is ambiguous")
+    show.add_argument("--layout", help="channels_first or channels_last, if the shape allows both")
     show.add_argument("--resolution", type=int, default=64, metavar="PIXELS", help="default: 64")
     show.add_argument("--out", type=Path, metavar="FILE.png", help="default: NAME-sheet.png")
     return parser

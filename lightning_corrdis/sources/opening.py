@@ -38,7 +38,7 @@ def open_source(
         labels: For a user's own images, a table of their labels.
         continuous: For a user's own images, factors to treat as continuous.
         discrete: For a user's own images, factors to treat as discrete.
-        layout: For a user's own array of images, the order of its axes.
+        layout: For a user's own array of images, `channels_first` or `channels_last`.
 
     >>> source = open_source("dsprites_rendered", 32)
     >>> len(source), source.shape

@@ -1,5 +1,6 @@
 """Describe a source in words: its size, its factors, and how they depend on one another."""
 
+import heapq
 import itertools
 
 import numpy as np
@@ -11,6 +12,9 @@ from lightning_corrdis.sources.base import GridSource, Source
 
 SAMPLE = 100_000
 """The most rows whose labels are looked at."""
+
+_PAIRED_ROWS = 10**8
+"""The most rows times pairs of factors, so that hundreds of factors take seconds."""
 
 _CLASSES_SHOWN, _PAIRS_SHOWN = 10, 5
 
@@ -28,13 +32,11 @@ def describe(source: Source) -> str:
     if not source.space:
         return "\n".join([*lines, "No labels: only the unsupervised scores apply."])
     rows = sample_rows(source)
-    labels = source.labels(rows)
-    lines += [*_factor_lines(labels), ""]
+    lines += [*_factor_lines(source.labels(rows)), ""]
     if isinstance(source, GridSource):
         lines.append("Every combination occurs once, so no two factors are correlated.")
     elif len(source.space) > 1:
-        basis = f", in a sample of {len(rows):,} rows" if len(rows) < len(source) else ""
-        lines += [f"Strongest correlations{basis}", *_pair_lines(labels, source.factors(rows))]
+        lines += _pair_lines(source, rows)
     return "\n".join(lines).rstrip()
 
 
@@ -57,31 +59,29 @@ def _factor_lines(labels: Labels) -> list[str]:
 
 
 def _values(classes: tuple[str, ...] | None, values: FloatArray) -> str:
-    missing = np.isnan(values)
-    note = f" ({100 * missing.mean():.2g}% unlabelled)" if missing.any() else ""
     if classes is None:
-        return f"{np.nanmin(values):.4g} to {np.nanmax(values):.4g}{note}"
+        return f"{values.min():.4g} to {values.max():.4g}"
     if len(classes) > _CLASSES_SHOWN:
         classes = (*classes[: _CLASSES_SHOWN - 2], "…", classes[-1])
-    return ", ".join(map(printable, classes)) + note
+    return ", ".join(map(printable, classes))
 
 
-def _pair_lines(labels: Labels, factors: IntArray) -> list[str]:
+def _pair_lines(source: Source, rows: IntArray) -> list[str]:
     """Cramér's V suits any two factors, and ranks them. Pearson's r needs values in an order."""
-    known = ~np.isnan(labels.values)
-    found = []
-    for first, second in itertools.combinations(range(len(labels.names)), 2):
-        both = np.flatnonzero(known[:, first] & known[:, second])
-        if len(both) > 1:
-            strength = cramers_v(factors[both, first], factors[both, second])
-            found.append((strength, first, second))
+    pairs = list(itertools.combinations(range(len(source.space)), 2))
+    rows = rows[: _PAIRED_ROWS // len(pairs)]
+    labels, columns = source.labels(rows), source.factors(rows).T.copy()
+    strength = {(i, j): cramers_v(columns[i], columns[j]) for i, j in pairs}
+    r = pearson_matrix(labels.values)
     table = [("Pair", "Cramér's V", "Pearson's r")]
-    for strength, *pair in sorted(found, key=lambda entry: -entry[0])[:_PAIRS_SHOWN]:
-        r = pearson_matrix(labels.values[:, pair][known[:, pair].all(axis=1)])[0, 1]
-        ordered = all(labels.ordered[i] or len(labels.classes[i] or ()) == 2 for i in pair)
+    for pair in heapq.nlargest(_PAIRS_SHOWN, pairs, key=strength.__getitem__):
+        ordered = all(labels.ordered[i] or source.space.sizes[i] == 2 for i in pair)
         names = ", ".join(printable(labels.names[i]) for i in pair)
-        table.append((names, f"{strength:.2f}", f"{r:+z.2f}" if ordered else "no order"))
-    return _aligned(table)
+        table.append(
+            (names, f"{strength[pair]:.2f}", f"{r[pair]:+z.2f}" if ordered else "no order")
+        )
+    basis = f", in a sample of {len(rows):,} rows" if len(rows) < len(source) else ""
+    return [f"Strongest correlations{basis}", *_aligned(table)]
 
 
 def _aligned(table: list[tuple[str, str, str]]) -> list[str]:

@@ -80,8 +80,8 @@ def _sweep(source: GridSource, factor: int) -> IntArray:
 
 def _spread(values: FloatArray) -> IntArray:
     """Places in `values` that span its range; several for each value where there are few."""
-    distinct = np.unique(values[~np.isnan(values)])
+    distinct = np.unique(values)
     if len(distinct) > COLUMNS:
         distinct = distinct[np.linspace(0, len(distinct) - 1, COLUMNS).round().astype(int)]
     places = [np.flatnonzero(values == value)[: COLUMNS // len(distinct)] for value in distinct]
-    return np.concatenate([np.empty(0, int), *places])
+    return np.concatenate(places)
