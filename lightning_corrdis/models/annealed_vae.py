@@ -17,6 +17,7 @@ class AnnealedVAE(VAE):
     """
 
     strength_argument = "c_max"
+    needs_standard_prior = "a prior could meet the capacity by moving away from the codes"
 
     def __init__(
         self, c_max: float = 25.0, gamma: float = 1000.0, anneal_steps: int = 100_000, **kwargs: Any

@@ -16,6 +16,7 @@ class BetaTCVAE(VAE):
     """
 
     strength_argument = "beta"
+    needs_standard_prior = "its penalty on total correlation pushes toward a factorised code"
 
     def __init__(self, beta: float = 4.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

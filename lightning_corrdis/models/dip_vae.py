@@ -20,6 +20,7 @@ class DIPVAE(VAE):
     """
 
     strength_argument = "weight"
+    needs_standard_prior = "it pushes the code's covariance toward the identity"
 
     def __init__(
         self, weight: float = 10.0, variant: Literal["i", "ii"] = "i", **kwargs: Any

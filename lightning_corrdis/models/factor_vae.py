@@ -42,6 +42,7 @@ class FactorVAE(VAE):
     """
 
     strength_argument = "gamma"
+    needs_standard_prior = "its discriminator pushes toward a factorised code"
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from lightning_corrdis.batches import Batch
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.losses import Gaussian
 from lightning_corrdis.models.base import Model
+from lightning_corrdis.models.priors import Prior, PriorName, build_prior, divergence
 from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.ranks import gather, share
 
@@ -44,10 +45,15 @@ class VAE(Model):
         latents: The size of the code.
         encoder: From images to (batch, 2 * latents), means first, or to (means, log-variances).
         decoder: From (batch, latents) to logits in the shape of the images.
+        prior: The standard normal; a learned gaussian (full covariance), mixture or flow; or a
+            Gaussian that is conditional on the factors in `--data.observed`.
+        context_size: The width of the observed labels. The command line takes it from the data.
     """
 
     paired = False
     """Whether the model needs pairs of images."""
+    needs_standard_prior: str | None = None
+    """Why the loss allows no other prior, if so."""
 
     def __init__(
         self,
@@ -55,6 +61,8 @@ class VAE(Model):
         latents: int = 10,
         encoder: nn.Module | None = None,
         decoder: nn.Module | None = None,
+        prior: PriorName = "standard",
+        context_size: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -63,6 +71,14 @@ class VAE(Model):
         self.shape, self.latents = tuple(shape), latents
         self.encoder = networks.Encoder(shape, latents) if encoder is None else encoder
         self.decoder = networks.Decoder(shape, latents) if decoder is None else decoder
+        self.prior_name = prior if type(self).prior is VAE.prior else "custom"
+        if self.needs_standard_prior and self.prior_name != "standard":
+            raise CorrdisError(
+                f"{type(self).__name__} cannot take a {self.prior_name} prior, because "
+                f"{self.needs_standard_prior}: keep the standard prior, or use --model BetaVAE"
+            )
+        self.context_size = context_size
+        self.learned_prior = build_prior(prior, latents, context_size)
 
     def regularizer(self, latents: Latents) -> dict[str, Tensor]:
         """The named scalar terms that are added to the reconstruction loss."""
@@ -72,9 +88,12 @@ class VAE(Model):
         """Combine the posteriors (pairs, 2, latents) of paired images; by default, not at all."""
         return posterior
 
-    def divergence(self, posterior: Gaussian, z: Tensor, context: Tensor | None) -> Tensor:
-        """Each row's KL divergence (batch) to the prior."""
-        return posterior.kl().sum(-1)
+    def prior(self, context: Tensor | None) -> Prior:
+        """p(z), or p(z | context) for the one-hot labels (batch, context_size) of observed factors.
+
+        Return a `Gaussian`, a torch distribution over vectors, or None for the standard normal.
+        """
+        return None if self.learned_prior is None else self.learned_prior(context)
 
     def forward(self, batch: Batch, step: Tensor | int = 0) -> dict[str, Tensor]:
         """The terms of the loss. Only the networks run in reduced precision."""
@@ -100,7 +119,7 @@ class VAE(Model):
         if context is not None:
             context = gather(context.flatten(0, -2), *self.ranks)
         posterior = Gaussian(mean, logvar)
-        kl = self.divergence(posterior, z, context).mean()
+        kl = divergence(posterior, z, self.prior(context)).mean()
         return Latents(posterior, z, kl, torch.as_tensor(step, device=z.device))
 
     def encode(self, images: Tensor) -> Gaussian:
@@ -137,8 +156,11 @@ class VAE(Model):
         posterior = self.encode(batch.images)
         z = posterior.sample(torch.randn_like(posterior.mean))
         reconstruction = losses.reconstruction(self._logits(z, batch.images), batch.images)
-        kl = self.divergence(posterior, z, batch.context)
-        each = {f"validation/kl_z{i}": kl for i, kl in enumerate(posterior.kl().unbind(-1))}
+        prior = self.prior(batch.context)
+        kl = divergence(posterior, z, prior)
+        factorised = prior is None or isinstance(prior, Gaussian)
+        parts = posterior.kl(prior).unbind(-1) if factorised else ()  # type: ignore[arg-type]
+        each = {f"validation/kl_z{i}": part for i, part in enumerate(parts)}
         return each | {
             "validation/elbo": -reconstruction - kl,
             "validation/reconstruction": reconstruction.expand_as(kl),
@@ -152,7 +174,7 @@ class VAE(Model):
                 f"{cls.__name__} cannot train on a {type(datamodule).__name__}: "
                 "use --data CorrelatedDataModule"
             )
-        return {"shape": datamodule.shape}
+        return {"shape": datamodule.shape, "context_size": datamodule.context_size}
 
     def check_data(self, datamodule: Any) -> None:
         if self.paired and not getattr(datamodule, "paired", True):
@@ -166,6 +188,17 @@ class VAE(Model):
                 f"the model takes images of shape {self.shape} and the data have {shape}: "
                 "pass shape=datamodule.shape"
             )
+        observed = getattr(datamodule, "context_size", self.context_size)
+        if observed and self.prior_name not in ("conditional", "custom"):
+            raise CorrdisError(
+                f"the {self.prior_name} prior would ignore the observed factors: "
+                "add --model.prior conditional, or leave out --data.observed"
+            )
+        if self.prior_name == "conditional" and observed != self.context_size:
+            raise CorrdisError(
+                f"the prior takes labels {self.context_size} wide and the data's are {observed}: "
+                "give the data observed factors, and pass context_size=datamodule.context_size"
+            )
 
     @property
     def protocol(self) -> dict[str, Any]:
@@ -176,7 +209,7 @@ class VAE(Model):
         return super().protocol | {
             "network": network,
             "latent_count": self.latents,
-            "prior": "standard",
+            "prior": self.prior_name,
         }
 
 
