@@ -67,7 +67,9 @@ def adapt_codes(
         return Fit(fitted, Sample(codes, known, rows), "the file's own rows")
 
     fits = [fit(pool[:budget]) for budget in budgets]
-    left = np.setdiff1d(np.arange(len(file.codes)), pool[: budgets[-1]])
+    # Rows of one id are one sample, as where a file was drawn with replacement.
+    ids = np.arange(len(file.codes)) if file.ids is None else np.array(file.ids)
+    left = np.flatnonzero(~np.isin(ids, ids[pool[: budgets[-1]]]))
     before, split = _evaluation(file, left, factors, trees, seed)
     result = Result.scored(file, fits, before, seed)
     result.record.protocol |= {"split": split, "latents": list(file.code_names)}

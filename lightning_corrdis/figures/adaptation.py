@@ -32,7 +32,9 @@ def adaptation_figures(result: Result) -> dict[str, Figure]:
         for prefix in "", *(f"{name}/" for name in stages.values()):
             importance = result.record.matrices[f"{prefix}importance"]
             name = f"{prefix.replace('/', '_')}importance"
-            figures[name] = importance_figure(importance, before.names, before.pairs)
+            figures[name] = importance_figure(
+                importance, result.file.code_names, before.names, before.pairs
+            )
     return figures
 
 
@@ -89,7 +91,7 @@ def _scatter(result: Result, fit: Fit, title: str, adapted: bool) -> Figure:
         title += " (the labelled rows, which the map has seen)"
     return latent_scatter(
         (fit.map(codes) if adapted else codes)[:, fit.map.latents],
-        fit.map.latents,
+        [fit.map.code_names[latent] for latent in fit.map.latents],
         labels.values,
         labels.names,
         title,
