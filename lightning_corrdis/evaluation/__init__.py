@@ -1,0 +1,17 @@
+"""Plan the rows, encode each once, and score the codes."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lightning_corrdis.evaluation.plan import Plan, score
+
+__all__ = ["Plan", "score"]
+
+
+def __getattr__(name: str) -> Any:
+    # These need torch, which an audit of a codes file does without.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from lightning_corrdis.evaluation import plan
+
+    return getattr(plan, name)

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test test-slow lint install
+
+demo: $(INSTALLED)  ## Train a small model on correlated data, and score it.
+	$(BIN)/corrdis fit --config quickstart
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n 2
+
+test-slow: $(INSTALLED)  ## The comparisons with scikit-learn's trees, which take minutes each.
+	$(BIN)/pytest -q -n 2 -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[band,slurm,dashboard,dev]'
+	touch $@
