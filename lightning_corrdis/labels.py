@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
+from lightning_corrdis.dependence import pearson_matrix
 from lightning_corrdis.factors import FactorSpace
 
 
@@ -41,3 +42,8 @@ class Labels:
     def continuous(self) -> tuple[bool, ...]:
         """For each factor, whether it is continuous."""
         return tuple(classes is None for classes in self.classes)
+
+    def pearson(self, weights: FloatArray | None = None) -> FloatArray:
+        """Pearson's r (factors, factors); NaN for three or more classes in an arbitrary order."""
+        scaled = np.array([len(classes or ()) < 3 for classes in self.classes]) | self.ordered
+        return np.where(np.outer(scaled, scaled), pearson_matrix(self.values, weights), np.nan)

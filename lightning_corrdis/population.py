@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.dependence import cells, cramers_v, likelihood_gap, pearson_matrix
+from lightning_corrdis.dependence import cells, cramers_v, likelihood_gap
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.joint import Joint, Pair
 from lightning_corrdis.sources.base import GridSource, Source
@@ -184,17 +184,17 @@ class Population:
 
     @cached_property
     def pearson(self) -> FloatArray:
-        """Pearson's r (factors, factors) of the training distribution."""
-        values = self.source.labels(self.training.numbers).values
-        return pearson_matrix(values, self.training.weights)
+        """Pearson's r (factors, factors) of the training distribution; NaN without an order."""
+        return self.source.labels(self.training.numbers).pearson(self.training.weights)
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        """The `data/` scores. With several pairs, r is their mean."""
+        """The `data/` scores. With several pairs, r is their mean, if each pair has one."""
         scores = {}
         if self.joint.pairs:
             linked = self.source.factors(self.training.numbers)[:, self.joint.columns]
-            scores["data/pearson_r"] = float(np.mean([self.pearson[p] for p in self.joint.pairs]))
+            if not np.isnan(r := np.mean([self.pearson[pair] for pair in self.joint.pairs])):
+                scores["data/pearson_r"] = float(r)
             scores["data/likelihood_gap"] = likelihood_gap(linked, self.training.weights)
         if not self.is_grid:
             scores["data/effective_sample_size"] = self.training.effective_size

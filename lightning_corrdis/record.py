@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -75,7 +76,8 @@ def versions() -> dict[str, str]:
     """The versions of the libraries that a score depends on."""
     found = {"lightning-corrdis": __version__}
     for name in _LIBRARIES:
-        found |= {name: package.version for package in metadata.distributions(name=name)}
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
     return found
 
 

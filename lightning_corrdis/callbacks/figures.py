@@ -79,7 +79,9 @@ class _View:
         rows = population.training.draw(_SHOWN, np.random.default_rng(0))
         sigma = population.joint.sigma
         width = "" if sigma is None else f"{population.joint.kernel} kernel, σ = {sigma:g}, "
-        title = f"Training data: {width}r = {population.pearson[*self._pair]:z.2f}"
+        r, v = population.pearson[*self._pair], self._evaluation.association[*self._pair]
+        strength = f"Cramér's V = {v:.2f}" if np.isnan(r) else f"r = {r:z.2f}"
+        title = f"Training data: {width}{strength}"
         table, cells = population.table(self._evaluation.pairs[0]), self._source.factors(rows)
         return figures.joint_figure(
             table, self._names, self.images(rows), cells[:, self._pair], title

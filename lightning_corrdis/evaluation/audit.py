@@ -69,7 +69,6 @@ def audit_record(evaluation: Evaluation, file: CodesFile, source: str | Path) ->
         "notes": list(file.notes),
     }
     if len(evaluation.names) > 1:
-        record.matrices["cramers_v"] = evaluation.association
         record.matrices["ranking"] = np.array(ranked_pairs(evaluation.trees.importance))
     return record
 

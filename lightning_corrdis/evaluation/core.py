@@ -11,7 +11,7 @@ import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.dependence import cramers_v, likelihood_gap, pearson_matrix
+from lightning_corrdis.dependence import cramers_v, likelihood_gap
 from lightning_corrdis.joint import Pair
 from lightning_corrdis.labels import Labels
 from lightning_corrdis.record import Record, Scores
@@ -209,13 +209,8 @@ class Evaluation:
         """The scores of `groups` on both distributions, with their matrices and protocol."""
         record = Record(self.protocol, list(self.names))
         if self.names:
-            labels = self.train.labels
-            # The order of three or more text classes is arbitrary, and so would r be.
-            scaled = (
-                np.array([len(classes or ()) < 3 for classes in labels.classes]) | labels.ordered
-            )
-            pearson = pearson_matrix(labels.values)
-            record.matrices["correlation"] = np.where(np.outer(scaled, scaled), pearson, np.nan)
+            record.matrices["correlation"] = self.train.labels.pearson()
+            record.matrices["cramers_v"] = self.association
         if self.pairs:
             r = np.mean([record.matrices["correlation"][pair] for pair in self.pairs])
             v = metrics.pair_score(self.association, self.pairs)

@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.dependence import cramers_v, pearson_matrix
+from lightning_corrdis.dependence import cramers_v
 from lightning_corrdis.labels import Labels
 from lightning_corrdis.sources.base import GridSource, Source
 
@@ -72,14 +72,12 @@ def _pair_lines(source: Source, rows: IntArray) -> list[str]:
     rows = rows[: _PAIRED_ROWS // len(pairs)]
     labels, columns = source.labels(rows), source.factors(rows).T.copy()
     strength = {(i, j): cramers_v(columns[i], columns[j]) for i, j in pairs}
-    r = pearson_matrix(labels.values)
+    r = labels.pearson()
     table = [("Pair", "Cramér's V", "Pearson's r")]
     for pair in heapq.nlargest(_PAIRS_SHOWN, pairs, key=strength.__getitem__):
-        ordered = all(labels.ordered[i] or source.space.sizes[i] == 2 for i in pair)
         names = ", ".join(printable(labels.names[i]) for i in pair)
-        table.append(
-            (names, f"{strength[pair]:.2f}", f"{r[pair]:+z.2f}" if ordered else "no order")
-        )
+        signed = "no order" if np.isnan(r[pair]) else f"{r[pair]:+z.2f}"
+        table.append((names, f"{strength[pair]:.2f}", signed))
     basis = f", in a sample of {len(rows):,} rows" if len(rows) < len(source) else ""
     return [f"Strongest correlations{basis}", *_aligned(table)]
 
