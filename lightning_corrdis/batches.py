@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+HIDDEN = -1.0
+"""What a masked image holds in place of each pixel that is to be predicted."""
+
 
 class Batch(NamedTuple):
     """One rank's part of a batch.
@@ -15,3 +18,10 @@ class Batch(NamedTuple):
 
     images: Tensor
     context: Tensor | None = None
+
+
+class ConditionalBatch(NamedTuple):
+    """What is given, x (batch, ...), and what is to be predicted, y (batch, ...)."""
+
+    x: Tensor
+    y: Tensor

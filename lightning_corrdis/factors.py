@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.arrays import BoolArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 
 
@@ -57,6 +57,10 @@ class FactorSpace:
     def factors(self, rows: IntArray) -> IntArray:
         """Factor values (..., factors) of grid rows (...)."""
         return np.stack(np.unravel_index(rows, self.sizes), axis=-1)
+
+    def one_hot(self, factors: IntArray, columns: Sequence[int]) -> BoolArray:
+        """Some columns of factor values (rows, factors), each one-hot, side by side."""
+        return np.hstack([factors[:, [c]] == np.arange(self.sizes[c]) for c in columns])
 
 
 DSPRITES = FactorSpace(

@@ -1,4 +1,4 @@
-"""A transposed convolution that equals PyTorch's own, and trains twice as fast on a CPU."""
+"""Layers that PyTorch lacks, or has in a slower form."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _THIN = 4
 
 
 class Upsample(nn.ConvTranspose2d):
-    """A transposed convolution of kernel 4 that doubles the side."""
+    """A transposed convolution of kernel 4 that doubles the side, twice as fast on a CPU."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, 4, 2, 1)
@@ -58,3 +58,28 @@ def _by_phases(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     blocks = phases.permute(0, 2, 3, 1).unflatten(-1, (2, 2 * outputs)).transpose(2, 3)
     padded = blocks.reshape(batch, 2 * height + 2, 2 * width + 2, outputs).permute(0, 3, 1, 2)
     return padded[:, :, 1:-1, 1:-1].contiguous(memory_format=torch.channels_last)
+
+
+class Standardise(nn.Module):
+    """Shifts and scales each value of a row; not at all until `fit` is called."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("scale", torch.ones(shape))
+
+    def fit(self, rows: Tensor) -> None:
+        """Give these rows the mean 0 and the variance 1. A constant value keeps its scale."""
+        scale, mean = torch.std_mean(rows, 0, correction=0)
+        self.mean.copy_(mean)
+        self.scale.copy_(scale.where(scale > 0, 1))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (rows - self.mean) / self.scale
+
+    def undo(self, rows: Tensor) -> Tensor:
+        """The values in their own units."""
+        return rows * self.scale + self.mean

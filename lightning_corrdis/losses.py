@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 _PAPER_PIXELS = 64 * 64
+_LOGVAR_RANGE = (-30.0, 20.0)
+"""Wide enough for any trained model, and narrow enough that every loss stays finite in fp32."""
 
 
 class Gaussian(NamedTuple):
@@ -15,6 +17,15 @@ class Gaussian(NamedTuple):
 
     mean: Tensor
     logvar: Tensor
+
+    @staticmethod
+    def bounded(mean: Tensor, logvar: Tensor) -> "Gaussian":
+        """A network's output, with log-variances at which every loss stays finite."""
+        return Gaussian(mean, logvar.clamp(*_LOGVAR_RANGE))
+
+    def entropy(self) -> Tensor:
+        """H(q), for each latent."""
+        return (self.logvar + math.log(2 * math.pi * math.e)) / 2
 
     def sample(self, noise: Tensor) -> Tensor:
         """The reparameterised draw for standard normal `noise`."""

@@ -1,6 +1,7 @@
 """The default encoder and decoder: the paper's at 64 px, and the same pattern at other sizes."""
 
 import itertools
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -97,3 +98,21 @@ def _initialise(network: nn.Module, shape: Shape) -> None:
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.get_parameter("bias"))
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class Dense(nn.Module):
+    """Rectified dense layers over any number of inputs (batch, ...), flattened side by side.
+
+    Args:
+        inputs: The number of values that a row of the inputs has in all.
+        hidden: The sizes of the hidden layers.
+        outputs: The size of a last, linear layer; without one it gives the last hidden layer.
+    """
+
+    def __init__(self, inputs: int, hidden: Sequence[int], outputs: int | None = None) -> None:
+        super().__init__()
+        layers = _rectified(*itertools.starmap(nn.Linear, itertools.pairwise([inputs, *hidden])))
+        self.layers = nn.Sequential(*layers, *([nn.Linear(hidden[-1], outputs)] if outputs else []))
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.layers(torch.cat([values.reshape(len(values), -1) for values in inputs], 1))

@@ -93,7 +93,8 @@ class Population:
         order = np.lexsort((rng.random(count), rng.random(count)[groups]))
         return np.sort(order[held:]), order[: held - held // 3], order[held - held // 3 : held]
 
-    def _weighted(self, numbers: IntArray) -> Rows:
+    def weighted(self, numbers: IntArray) -> Rows:
+        """Some rows, weighted so that they follow the joint distribution."""
         if not self.joint.tables:
             return Rows(numbers)
         factors = self.source.factors(numbers)
@@ -109,14 +110,14 @@ class Population:
     @cached_property
     def training(self) -> Rows:
         """What the model trains on."""
-        return self._weighted(self._parts[0])
+        return self.weighted(self._parts[0])
 
     @cached_property
     def correlated(self) -> tuple[Rows, Rows]:
         """What the metrics fit on and test on, under the training distribution."""
         if self.is_grid:
             return self.training, self.training
-        return self._weighted(self._parts[1]), self._weighted(self._parts[2])
+        return self.weighted(self._parts[1]), self.weighted(self._parts[2])
 
     @cached_property
     def independent(self) -> tuple[Rows, Rows]:

@@ -3,18 +3,20 @@
 from lightning_corrdis.callbacks.adaptation import Adaptation
 from lightning_corrdis.callbacks.base import ScoreCallback, Scoring
 from lightning_corrdis.callbacks.checkpoints import Checkpoints
+from lightning_corrdis.callbacks.completions import Completions
 from lightning_corrdis.callbacks.evaluator import Evaluator
 from lightning_corrdis.callbacks.figures import Figures, OutOfDistribution
 from lightning_corrdis.callbacks.progress import Progress
 from lightning_corrdis.callbacks.scores import Disentanglement, Entanglement, Fairness
 
-STANDARD = (Disentanglement, Entanglement, Fairness, Figures, OutOfDistribution)
+STANDARD = (Disentanglement, Entanglement, Fairness, Figures, OutOfDistribution, Completions)
 """The score callbacks of `corrdis fit` and `corrdis test`."""
 
 __all__ = [
     "STANDARD",
     "Adaptation",
     "Checkpoints",
+    "Completions",
     "Disentanglement",
     "Entanglement",
     "Evaluator",

@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 
+from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, SharedError
 
 MOST_BATCH_SIZE = 65_536
 _BATCH_STREAM = 0
+_TEST_BATCH = 256
 
 
 class StepDataModule(LightningDataModule):
@@ -76,3 +78,8 @@ class Steps:
         self._data.check_ranks(world)
         for step in itertools.count(start):
             yield self._data.batch(step, rank, world)
+
+
+def pieces(rows: IntArray) -> list[IntArray]:
+    """Held-out rows, in batches."""
+    return np.split(rows, range(_TEST_BATCH, len(rows), _TEST_BATCH))

@@ -9,7 +9,7 @@ import numpy as np
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.batches import Batch
-from lightning_corrdis.datamodules.base import StepDataModule
+from lightning_corrdis.datamodules.base import StepDataModule, pieces
 from lightning_corrdis.factors import find_factor
 from lightning_corrdis.joint import Joint, Kernel
 from lightning_corrdis.population import Population
@@ -19,7 +19,6 @@ from lightning_corrdis.sources.devices import send
 from lightning_corrdis.tables.weights import read_weights
 
 _TEST_STREAM = 3
-_TEST_BATCH = 256
 
 
 class CorrelatedDataModule(StepDataModule):
@@ -124,11 +123,10 @@ class CorrelatedDataModule(StepDataModule):
         images = self.source.images(rows.ravel()).unflatten(0, rows.shape)
         if not self.observed:
             return Batch(images)
-        factors, sizes = self.source.factors(rows.ravel()), self.source.space.sizes
-        hot = np.hstack([factors[:, [f]] == np.arange(sizes[f]) for f in self.observed])
+        hot = self.source.space.one_hot(self.source.factors(rows.ravel()), self.observed)
         return Batch(images, send(hot.reshape(*rows.shape, -1), images.device).float())
 
     def test_dataloader(self) -> Iterator[Batch]:
         rng = np.random.default_rng([self.seed, _TEST_STREAM])
         rows = self.population.sample(self.population.correlated[1], self.test_rows, rng)
-        return map(self.load, np.split(rows, range(_TEST_BATCH, len(rows), _TEST_BATCH)))
+        return map(self.load, pieces(rows))

@@ -6,6 +6,7 @@ from lightning_corrdis.models.annealed_vae import AnnealedVAE
 from lightning_corrdis.models.base import Model
 from lightning_corrdis.models.beta_tcvae import BetaTCVAE
 from lightning_corrdis.models.beta_vae import BetaVAE
+from lightning_corrdis.models.cvae import CVAE
 from lightning_corrdis.models.dip_vae import DIPVAE
 from lightning_corrdis.models.factor_vae import FactorVAE
 from lightning_corrdis.models.hfs_vae import HFSVAE
@@ -14,6 +15,7 @@ from lightning_corrdis.models.vae import VAE, Latents
 load_model = Model.load_from_checkpoint
 
 __all__ = [
+    "CVAE",
     "DIPVAE",
     "HFSVAE",
     "VAE",

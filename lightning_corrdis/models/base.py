@@ -15,6 +15,7 @@ from lightning_corrdis.models import saving
 
 _NOISE_STREAM, _TEST_STREAM = 1, 4
 _MOST_UNCHECKED_STEPS = 100
+_STEPS_BETWEEN_FLUSHES, _NEGLIGIBLE = 50, 1e-34
 
 
 class Model(LightningModule):
@@ -30,6 +31,9 @@ class Model(LightningModule):
 
     strength_argument: str | None = None
     """The argument that a study sweeps. By default, a subclass's first numeric argument."""
+
+    stopped_early = False
+    """Whether training has ended before `max_steps`, with nothing left to do."""
 
     def __init__(self, learning_rate: float = 1e-4, compile: bool = False) -> None:
         super().__init__()
@@ -67,7 +71,7 @@ class Model(LightningModule):
     def protocol(self) -> dict[str, Any]:
         """What this model is, for the record."""
         own = type(self).__init__.__code__
-        names = [self.strength_argument, *own.co_varnames[1 : own.co_argcount]]
+        names = [self.strength_argument or "", *own.co_varnames[1 : own.co_argcount]]
         numbers = [v for name in names if type(v := self.hparams.get(name)) in (int, float)]
         bundled = type(self).__module__.startswith(__package__)
         swept = numbers and (self.strength_argument or not bundled)
@@ -111,6 +115,14 @@ class Model(LightningModule):
         values = torch.stack(list(terms.values()))
         self._unchecked.append(dict(zip(terms, values.detach().unbind(), strict=True)))
         return values.sum()
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        # A dead unit's moments decay until they stick at a subnormal number, which many CPUs
+        # handle very slowly. Long before that they have ceased to move any weight.
+        if self.device.type == "cpu" and self.global_step % _STEPS_BETWEEN_FLUSHES == 0:
+            for state in optimizer.state.values():
+                for moment in filter(torch.is_tensor, map(state.get, ("exp_avg", "exp_avg_sq"))):
+                    moment.masked_fill_(moment.abs() < _NEGLIGIBLE, 0)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         every = self.trainer.log_every_n_steps
@@ -169,7 +181,7 @@ class Model(LightningModule):
             "max_steps": trainer.max_steps,
             "precision": trainer.precision,
             "data": getattr(trainer.datamodule, "protocol", {}),
-        }
+        } | ({"stopped_early": True} if self.stopped_early else {})
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.trainer.training:

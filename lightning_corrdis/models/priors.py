@@ -1,6 +1,5 @@
 """Learned priors over a VAE's code, which can hold a correlation."""
 
-import math
 from typing import Literal, get_args
 
 import torch
@@ -82,7 +81,7 @@ def divergence(posterior: Gaussian, z: Tensor, prior: Prior) -> Tensor:
     """
     if prior is None or isinstance(prior, Gaussian):
         return posterior.kl(prior).sum(-1)
-    entropy = (posterior.logvar + math.log(2 * math.pi * math.e)).sum(-1) / 2
+    entropy = posterior.entropy().sum(-1)
     if not isinstance(prior, MultivariateNormal):
         return -entropy - prior.log_prob(z)
     identity = torch.eye(z.shape[-1], device=z.device)

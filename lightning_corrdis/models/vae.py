@@ -16,8 +16,6 @@ from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.ranks import gather, share
 
 MOST_LATENTS = 4096
-_LOGVAR_RANGE = (-30.0, 20.0)
-"""Wide enough for any trained model, and narrow enough that every loss stays finite in fp32."""
 
 
 @dataclass(frozen=True)
@@ -131,8 +129,7 @@ class VAE(Model):
                 f"the encoder returned the shape {tuple(output.shape)}: return {self.latents} "
                 f"means and {self.latents} log-variances for each image, or set latents"
             )
-        mean, logvar = output.float().chunk(2, -1)
-        return Gaussian(mean, logvar.clamp(*_LOGVAR_RANGE))
+        return Gaussian.bounded(*output.float().chunk(2, -1))
 
     def represent(self, images: Tensor) -> Tensor:
         """The codes that are scored: the posterior means."""

@@ -148,6 +148,8 @@ def _traits(run: Result, strength_key: str | None, repeated: set[str]) -> Settin
         del traits["data.sigma"]
     if module := str(run.settings.get("model")).rpartition(".")[0]:
         traits["model.module"] = module  # Two files may each hold a class of one name.
+    if traits.pop("stopped_early", False):
+        traits["steps"] = "until it stopped early"
     traits.pop("max_steps", None)
     if run.protocol.get("command") == "adapt":  # Its plain keys hold the adapted scores.
         traits["adapted"] = [run.protocol.get(f"adaptation.{key}") for key in ("maps", "labels")]

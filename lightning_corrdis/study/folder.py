@@ -48,7 +48,7 @@ class Task:
         """Whether the scores of the last step are written."""
         try:
             protocol = json.loads((self.folder / "scores.json").read_bytes())["protocol"]
-            return protocol["steps"] >= protocol["max_steps"]
+            return protocol["steps"] >= protocol["max_steps"] or "stopped_early" in protocol
         except (OSError, ValueError, KeyError, TypeError):
             return False
 

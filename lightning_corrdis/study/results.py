@@ -38,7 +38,7 @@ class Result:
     def finished(self) -> bool:
         """Whether these are the scores of the last step."""
         steps, last = self.protocol.get("steps"), self.protocol.get("max_steps")
-        return steps is None or last is None or steps >= last
+        return steps is None or last is None or steps >= last or "stopped_early" in self.protocol
 
     @property
     def method(self) -> str:

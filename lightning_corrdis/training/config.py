@@ -21,6 +21,12 @@ from lightning_corrdis.training.tracking import Tracking
 FORMAT = 1
 Config = dict[str, Any]
 
+_FROM_THE_DATA = {"shape", "context_size", "x_shape", "y_shape", "masked"}
+_CLASSES = (
+    "--model=lightning_corrdis.models.VAE",
+    "--data=lightning_corrdis.datamodules.CorrelatedDataModule",
+)
+"""As the parser's defaults, these would pass their own defaults on to any other class."""
 _TRAINER_DEFAULTS = {"max_steps": 300_000, "devices": 1, "enable_model_summary": False}
 
 
@@ -71,18 +77,8 @@ def parser(command: str = "fit") -> ArgumentParser:
     built.add_argument("--ckpt_path", type=str | None, help="The checkpoint to resume or to test.")
     built.add_argument("--seed_everything", type=int, default=0, help="Seeds the whole run.")
     built.add_argument("--format", type=int, default=FORMAT, help="The config's format version.")
-    for key, base, default, skip in (
-        ("model", Model, "models.VAE", {"shape", "context_size"}),
-        ("data", StepDataModule, "datamodules.CorrelatedDataModule", {"seed"}),
-    ):
-        built.add_subclass_arguments(
-            base,
-            key,
-            skip=skip,  # type: ignore[arg-type]
-            instantiate=False,
-            fail_untyped=False,
-            default={"class_path": f"lightning_corrdis.{default}"},
-        )
+    for key, base, skip in (("model", Model, _FROM_THE_DATA), ("data", StepDataModule, {"seed"})):
+        built.add_subclass_arguments(base, key, skip=skip, instantiate=False, fail_untyped=False)
     built.add_class_arguments(Evaluator, "evaluation")
     built.add_class_arguments(Adaptation, "adaptation")
     built.add_class_arguments(Checkpoints, "checkpoint")
@@ -99,7 +95,7 @@ def resolve(args: list[str], stored: Config | None = None, command: str = "fit")
         if stored:
             find_class(stored["model"]["class_path"], Model)
         start = schema.parse_object(stored) if stored else None
-        parsed = schema.parse_args(_expand(args), namespace=start)
+        parsed = schema.parse_args([*([] if stored else _CLASSES), *_expand(args)], start)
         config = load_yaml(schema.dump(parsed, format="yaml", skip_none=False))
     except ArgumentError as error:
         raise CorrdisError(f"{_gist(str(error))}: see corrdis {command} --help") from error

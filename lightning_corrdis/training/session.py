@@ -20,7 +20,7 @@ from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.evaluation.findings import summary
 from lightning_corrdis.files import write_text
 from lightning_corrdis.models import VAE
-from lightning_corrdis.record import read_scores
+from lightning_corrdis.record import Scores, read_scores
 from lightning_corrdis.sources.catalog import NAMES
 from lightning_corrdis.tables.weights import read_weights
 from lightning_corrdis.training import folders, hardware, tracking
@@ -29,6 +29,11 @@ from lightning_corrdis.training.parts import Parts
 from lightning_corrdis.training.runs import stored_config
 
 _PATH_ARGUMENTS = ("source", "labels", "image_pairs")
+_IN_WORDS = {
+    "cvae/baseline_nll": "baseline",
+    "cvae/negative_elbo": "CVAE, negative ELBO",
+    "cvae/nll": "CVAE, importance-sampled",
+}
 
 
 class Session:
@@ -94,8 +99,10 @@ class Session:
             return False
         steps, scores = self.checkpoint["global_step"], folders.folder_of(self.path) / "scores.json"
         scored = scores.exists() and read_scores(scores)["protocol"].get("steps") == steps
-        if finished := scored and steps >= self.config["trainer"]["max_steps"]:
-            print(f"This run is finished at step {steps:,}. To go on, raise --trainer.max_steps.")
+        early = self.parts.model.stopped_early
+        if finished := scored and (early or steps >= self.config["trainer"]["max_steps"]):
+            then = "It stopped early." if early else "To go on, raise --trainer.max_steps."
+            print(f"This run is finished at step {steps:,}. {then}")
         return finished
 
     @contextmanager
@@ -151,12 +158,22 @@ class Session:
             if isinstance(scoring.model, VAE):
                 print(summary(scoring.evaluation, scoring.record))
             else:
-                print("\n".join(f"{k:<28}{v:10.3f}" for k, v in scoring.record.scores.items()))
+                print(_table(scoring.record.scores))
             print(f"\nScores:      {folder / 'scores.json'}")
             if scoring.figures:
                 print(f"Figures:     {folder / 'figures'}")
         if self.command == "fit" and (folder / LAST).exists():
             print(f"Checkpoint:  {folder / LAST}")
+
+
+def _table(scores: Scores) -> str:
+    """The scores of a model that has no code of factors."""
+    if not (known := [key for key in _IN_WORDS if key in scores]):
+        return "\n".join(f"{key:<32}{value:10.3f}" for key, value in scores.items())
+    lines = (f"  {_IN_WORDS[key]:<30}{scores[key]:10.2f}" for key in known)
+    return "\n".join(
+        ["Negative log-likelihood of held-out rows, in nats (lower is better)", *lines]
+    )
 
 
 def _make_portable(config: Config) -> None:
