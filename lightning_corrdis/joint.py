@@ -127,7 +127,10 @@ def _find_pairs(
 ) -> tuple[Pair, ...]:
     several = pair is not None and all(not isinstance(entry, str) for entry in pair)
     listed = [] if pair is None else list(pair) if several else [pair]
-    pairs = [find_pair(names, space.names) for names in listed]  # type: ignore[arg-type]
+    try:
+        pairs = [find_pair(names, space.names) for names in listed]  # type: ignore[arg-type]
+    except CorrdisError as error:
+        raise CorrdisError(f"{error} (--data.pair takes [first,second], or null)") from None
     if len({frozenset(found) for found in pairs}) < len(pairs):
         raise CorrdisError(f"a pair is listed twice in {pair}: name each once")
     if confounder is not None:

@@ -38,10 +38,10 @@ class AdaptedEncoder:
 
 def load_encoder(checkpoint: str | Path, saved_map: str | Path) -> AdaptedEncoder:
     """A checkpoint's encoder, followed by a map that `corrdis adapt` fitted to it."""
-    from lightning_corrdis.models import load_model
+    from lightning_corrdis.models import VAE
 
     fitted = load_map(saved_map)
-    return AdaptedEncoder(load_model(checkpoint).eval().represent, fitted)
+    return AdaptedEncoder(VAE.load_from_checkpoint(checkpoint).represent, fitted)
 
 
 def adapt_encoder(

@@ -119,7 +119,8 @@ def fit_map(
             return Process.fit(standard, numbers, seed), classes
         return Linear.fit(standard, numbers), classes
 
-    predictors, texts = zip(fit(0), fit(1), strict=True)
+    first, second = fit(0), fit(1)
+    predictors, texts = (first[0], second[0]), (first[1], second[1])
     names = tuple(code_names or (f"z{latent}" for latent in range(codes.shape[1])))
     return Map(kind, labels.names, latents, names, inputs, center, scale, predictors, texts)
 

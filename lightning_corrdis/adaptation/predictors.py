@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.arrays import Array, FloatArray
 
 HIDDEN_UNITS = 100
 MOST_TUNING_ROWS = 400
@@ -131,7 +131,7 @@ class Process:
 Predictor = Linear | Network | Process
 
 
-def _fit_quietly(model: Any, inputs: FloatArray, targets: FloatArray) -> Any:
+def _fit_quietly(model: Any, inputs: FloatArray, targets: Array) -> Any:
     """A length scale at its bound is an ignored latent, and the epochs are capped on purpose."""
     from sklearn.exceptions import ConvergenceWarning
 

@@ -40,14 +40,15 @@ def load_map(path: str | Path) -> Map:
         raise CorrdisError(f"{path} is not in format {FORMAT}: upgrade lightning-corrdis")
     try:
         parts: dict[str, Any] = {key: tuple(npz.read(key).tolist()) for key in _TUPLES}
+        parts |= {key: npz.read(key) for key in _ARRAYS}
         fitted = Map(
             kind=npz.read("kind").item(),
             predictors=tuple(_predictor(npz, side) for side in _SIDES),
             classes=tuple(tuple(npz.read(f"{side}_classes").tolist()) for side in _SIDES),
-            **parts | {key: npz.read(key) for key in _ARRAYS},
+            **parts,
         )
         # One row finds arrays that do not fit each other.
-        works = np.isfinite(fitted(np.zeros((1, len(fitted.code_names))))).all()
+        works = bool(np.isfinite(fitted(np.zeros((1, len(fitted.code_names))))).all())
     except (LookupError, TypeError, ValueError):
         works = False
     if not works:

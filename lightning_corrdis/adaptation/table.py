@@ -84,7 +84,7 @@ def _labelled(file: CodesFile, factors: Sequence[int], seed: int) -> IntArray:
     """The rows that have these labels, shuffled whatever their values, with any test rows last."""
     order = np.random.default_rng([seed, LABELLING_STREAM]).permutation(len(file.codes))
     order = order[np.argsort(held_out(file, seed)[order], kind="stable")]
-    return order[~np.isnan(file.labels.values[:, list(factors)]).any(1)[order]]
+    return order[~np.isnan(file.labels.values[order][:, list(factors)]).any(1)]
 
 
 def _within(budgets: list[int], count: int, file: CodesFile, pair: Pair) -> list[int]:

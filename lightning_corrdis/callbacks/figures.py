@@ -101,7 +101,8 @@ class _View:
         """From the sample's first row, move each latent over the range that it has in training."""
         codes, record = self._evaluation.train.codes, self._scoring.record
         latents = np.sort(np.argsort(-codes.std(axis=0))[:_MOST_TRAVERSED])
-        values = np.linspace(*np.quantile(codes, [0.01, 0.99], axis=0), _SHOWN)
+        low, high = np.quantile(codes, [0.01, 0.99], axis=0)
+        values = np.linspace(low, high, _SHOWN)
         moved = np.eye(codes.shape[1], dtype=bool)
         images = [self.decode(np.where(moved[i], values, start.codes[0])) for i in latents]
         labels = [f"z{latent}" for latent in range(codes.shape[1])]

@@ -36,10 +36,11 @@ class Progress(ProgressBar):
         )
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if self._bar.update() and "train/loss" in trainer.callback_metrics:
-            self._bar.set_postfix(loss=f"{trainer.callback_metrics['train/loss']:.1f}")
+        if self._bar.update() and (loss := trainer.callback_metrics.get("train/loss")) is not None:
+            self._bar.set_postfix(loss=f"{loss:.1f}", refresh=sys.stderr.isatty())
 
     def on_train_end(self, *_: Any) -> None:
         self._bar.close()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self._bar.close()

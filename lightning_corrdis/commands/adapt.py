@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from lightning_corrdis.adaptation import KINDS, Result, adapt_codes, load_map, save_map, summary
+from lightning_corrdis.adaptation.maps import Kind
 from lightning_corrdis.adaptation.result import checked_budgets
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.core import Backend
 from lightning_corrdis.evaluation.findings import wrapped
 from lightning_corrdis.metrics import BACKENDS
 from lightning_corrdis.record import read_scores
@@ -87,8 +89,9 @@ def _is_checkpoint(path: Path) -> bool:
 
 def _from_file(args: argparse.Namespace) -> Result:
     file = _read(args)
-    trees, seed = args.trees or "xgboost", args.seed or 0
-    result = adapt_codes(file, args.labels, args.pair, args.map or "linear", trees=trees, seed=seed)
+    trees: Backend = args.trees or "xgboost"
+    kind: Kind = args.map or "linear"
+    result = adapt_codes(file, args.labels, args.pair, kind, trees=trees, seed=args.seed or 0)
     result.record.protocol |= {"source": str(args.input), "notes": list(file.notes)}
     return result
 
@@ -101,7 +104,8 @@ def _from_checkpoint(args: argparse.Namespace) -> Result:
     from lightning_corrdis.training.runs import load_run
 
     run = load_run(args.input)
-    population, kind = run.population, args.map or "linear"
+    population = run.population
+    kind: Kind = args.map or "linear"
     plan = replace(run.plan, trees=args.trees or run.plan.trees)
     print(f"Adapting {args.input}", file=sys.stderr)
     result = adapt_encoder(

@@ -72,7 +72,9 @@ class Model(LightningModule):
         """What this model is, for the record."""
         own = type(self).__init__.__code__
         names = [self.strength_argument or "", *own.co_varnames[1 : own.co_argcount]]
-        numbers = [v for name in names if type(v := self.hparams.get(name)) in (int, float)]
+        numbers: list[Any] = [
+            v for name in names if type(v := self.hparams.get(name)) in (int, float)
+        ]
         bundled = type(self).__module__.startswith(__package__)
         swept = numbers and (self.strength_argument or not bundled)
         return {
@@ -125,7 +127,7 @@ class Model(LightningModule):
                     moment.masked_fill_(moment.abs() < _NEGLIGIBLE, 0)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        every = self.trainer.log_every_n_steps
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if every and self.global_step % every == 0:
             # Each logged value costs about a millisecond, so only logging steps log.
             means = self.check_finite()

@@ -17,7 +17,7 @@ MAX_DOTS = 12
 _COLUMNS = 3
 _COLORS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS = "os^v<>"
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names are users' text.
     "font.size": 9,
     "axes.titlesize": 9,
@@ -51,7 +51,7 @@ def plot(view: View) -> Figure:
         if any(line.published for lines in drawn for line in lines):
             handles.append(Line2D([], [], color="grey", ls=":", marker="D", mfc="none"))
             names.append("published")
-        place = "outside lower center"
+        place: Any = "outside lower center"
         figure.legend(handles, names, loc=place, ncols=1 if wide else 5, frameon=False)
     return figure
 

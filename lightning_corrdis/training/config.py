@@ -1,6 +1,7 @@
 """A run's config: from bundled names, files and flags to plain data."""
 
 import re
+import warnings
 from argparse import ArgumentError
 from functools import cache
 from importlib import resources
@@ -27,6 +28,11 @@ _CLASSES = (
     "--data=lightning_corrdis.datamodules.CorrelatedDataModule",
 )
 """As the parser's defaults, these would pass their own defaults on to any other class."""
+_PATH_FLAGS = ("_dir", "_path", "config", "source", "labels", "table", "image_pairs", "cache")
+_NOISE = re.compile(
+    r'^(Parser key "\S+":$|Errors:|Given value type|Subtypes:|Does not validate|Problem with given)'
+    r"|Expected a NoneType|NestedArg|Namespace\("
+)
 _TRAINER_DEFAULTS = {"max_steps": 300_000, "devices": 1, "enable_model_summary": False}
 
 
@@ -91,12 +97,14 @@ def parser(command: str = "fit") -> ArgumentParser:
 def resolve(args: list[str], stored: Config | None = None, command: str = "fit") -> Config:
     """The whole config that flags give, on top of a checkpoint's or else of the defaults."""
     schema = parser(command)
+    # Another class keeps the arguments that it shares, as in every jsonargparse that we allow.
+    warnings.filterwarnings("ignore", r"(?s).*(Changing class_path|JsonargparseDeprecationWarning)")
     try:
         if stored:
             find_class(stored["model"]["class_path"], Model)
         start = schema.parse_object(stored) if stored else None
         parsed = schema.parse_args([*([] if stored else _CLASSES), *_expand(args)], start)
-        config = load_yaml(schema.dump(parsed, format="yaml", skip_none=False))
+        config = load_yaml(schema.dump(parsed, format="yaml", skip_unset=False))
     except ArgumentError as error:
         raise CorrdisError(f"{_gist(str(error))}: see corrdis {command} --help") from error
     if config["format"] > FORMAT:
@@ -112,14 +120,14 @@ def split_flags(args: list[str]) -> list[tuple[str, str]]:
     >>> split_flags(["--config=weak", "--help"])
     [('', '--config'), ('--config', 'weak'), ('', '--help')]
     """
-    known = ("--config=", "--model=", "--ckpt_path=")
-    words = [w for arg in args for w in (arg.split("=", 1) if arg.startswith(known) else [arg])]
+    joined = re.compile(r"--(?!print_config)[\w.+]+=(?!-)")
+    words = [w for arg in args for w in (arg.split("=", 1) if joined.match(arg) else [arg])]
     flags = ["", *(word if word.startswith("--") else "" for word in words)]
     return list(zip(flags, words, strict=False))
 
 
 def _expand(args: list[str]) -> list[str]:
-    """Put paths in the place of bundled names, and name a model that cannot be found."""
+    """Spell out bundled names and numbers for the parser, and name a model that is not found."""
     words = []
     for flag, word in split_flags(args):
         if flag == "--config" and not Path(word).is_file():
@@ -130,16 +138,20 @@ def _expand(args: list[str]) -> list[str]:
             word = str(bundled()[name])
         if flag == "--model" and re.fullmatch(r"[\w.]+", word) and not Path(word).is_file():
             find_class(word, Model)
+        if _NUMBER.match(word) and not (flag.endswith(_PATH_FLAGS) or flag.startswith("--wandb")):
+            word = yaml.safe_dump(load_yaml(word)).split()[0]
         words.append(word)
     return words
 
 
 def _gist(message: str) -> str:
-    """The lines of a parser's nested message that say what is wrong, as one."""
-    lines = [line.strip(" -") for line in message.splitlines()]
-    noise = ("Errors:", "Given value type", "Subtypes:", "Expected a <class 'NoneType'>")
-    kept = dict.fromkeys(line for line in lines if line and not line.startswith(noise))
-    return re.sub(r"<class '(\w+)'>", r"\1", " ".join(kept))[:400].rstrip(".")
+    """The parts of a parser's nested message that say what is wrong, as one line."""
+    key = ".".join(dict.fromkeys(re.findall(r'Parser key "([\w.]+)"', message)))
+    lines = (re.sub(r"<class '(\w+)'>", r"\1", line).strip(" -") for line in message.splitlines())
+    kept = dict.fromkeys(line for line in lines if line and not _NOISE.search(line))
+    gist = "; ".join(kept).replace("Expected a list", "Expected a list, as in [first,second]")
+    gist = re.sub(r"a typing.Literal\[(.*?)\]", r"one of \1", gist)
+    return f"{key}: {gist}".removeprefix(": ")[:400].rstrip(".")
 
 
 def check(config: Config) -> None:

@@ -159,7 +159,6 @@ def test_the_callback_notes_why_it_cannot_adapt(settings, reason):
     assert state.record.protocol["skipped"] == {"adapted_*": reason}
 
 
-@pytest.mark.slow
 def test_a_checkpoint_is_adapted_and_loads_as_an_encoder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit = (

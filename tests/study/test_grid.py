@@ -109,5 +109,5 @@ def test_a_bad_study_file_gets_one_line(read, text, message):
 
 
 def test_an_unknown_study_lists_the_bundled_ones():
-    with pytest.raises(CorrdisError, match="laptop, paper, .*smoke"):
+    with pytest.raises(CorrdisError, match=r"laptop, paper, .*smoke"):
         read_study("labtop")

@@ -1,0 +1,87 @@
+"""Two real processes, over gloo on loopback, train the model that one process trains."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
+
+TWO = {"trainer.devices": 2, "trainer.strategy": "ddp"}
+
+
+def on_loopback():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = str(free.getsockname()[1])
+    device = "lo0" if sys.platform == "darwin" else "lo"
+    return os.environ | {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": port,
+        "GLOO_SOCKET_IFNAME": device,
+    }
+
+
+def test_every_model_gets_the_weights_and_gradients_of_one_process(corrdis, tmp_path):
+    calls = [
+        corrdis.flags(tmp_path / "two" / name, config, settings | TWO)
+        for name, (config, settings) in corrdis.models.items()
+    ]
+    (tmp_path / "calls.json").write_text(json.dumps(calls))
+    command = [sys.executable, Path(__file__).with_name("each_rank.py"), tmp_path / "calls.json"]
+    shared = on_loopback()
+    ranks = [subprocess.Popen(command, env=shared | {"LOCAL_RANK": rank}) for rank in "01"]
+    try:
+        for name, case in corrdis.models.items():
+            corrdis.fit(tmp_path / "one" / name, *case)
+        assert [rank.wait(timeout=200) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    for name in corrdis.models:
+        one, two = (corrdis.saved(tmp_path / count / name) for count in ("one", "two"))
+        # Adam hides a gradient's scale from the weights, but not from its first moment.
+        for part, tolerance in ((weights, 1e-5), (moments, 1e-4)):
+            assert (part(one) - part(two)).norm() <= tolerance * part(one).norm(), name
+
+
+def weights(checkpoint):
+    return torch.cat([value.flatten() for value in checkpoint["state_dict"].values()])
+
+
+def moments(checkpoint):
+    states = checkpoint["optimizer_states"][0]["state"]
+    return torch.cat([states[index]["exp_avg"].flatten() for index in sorted(states)])
+
+
+def test_two_ranks_go_on_from_one_and_leave_one_set_of_scores(corrdis, small_grid, tmp_path):
+    settings = small_grid | {"evaluation.independent": "false", "trainer.logger": "null"}
+    path = corrdis.fit(tmp_path / "two", settings=settings | {"evaluation.at_end": "false"})
+    flags = ["--trainer.max_steps", 6, "--evaluation.at_end", "true", "--trainer.devices", 2]
+    process = corrdis.start("fit", "--ckpt_path", path, *flags, env=on_loopback())
+    corrdis.fit(tmp_path / "one", settings=settings | {"trainer.max_steps": 6})
+    output, errors = process.communicate(timeout=200)
+    assert process.returncode == 0, errors
+    assert output.count("Scores:") == 1
+    runs = [path.name.rpartition("-")[2] for path in tmp_path.glob("two/wandb/offline-run-*")]
+    assert len(runs) == 2 and len(set(runs)) == 1
+    one, two = (corrdis.record(tmp_path / count)["scores"] for count in ("one", "two"))
+    assert set(one) == set(two)
+    for key in ("mig", "entanglement/pair", "validation/elbo"):
+        assert two[key] == pytest.approx(one[key], abs=0.02)
+
+
+def test_a_signal_to_one_rank_stops_both_with_a_checkpoint(corrdis, tmp_path):
+    settings = {"model": "my_models.EventfulVAE", "model.signal": signal.SIGTERM.value}
+    flags = corrdis.flags(tmp_path, settings=settings | TWO | {"trainer.max_steps": 1000})
+    process = corrdis.start("fit", *flags, env=on_loopback())
+    _, errors = process.communicate(timeout=200)
+    assert process.returncode == 128 + signal.SIGTERM, errors
+    assert errors.count("resume with") == 1 and "Traceback" not in errors
+    assert corrdis.saved(tmp_path)["global_step"] == 5

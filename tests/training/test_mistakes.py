@@ -1,0 +1,79 @@
+"""A mistake gets one line that names it, before anything is trained or written."""
+
+import pathlib
+
+import pytest
+import torch
+
+from lightning_corrdis.commands import main
+
+
+def refusal(capsys, *arguments):
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as ending:
+        main(list(map(str, arguments)))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert ending.value.code == 2
+    return line
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"data.pair": "[size,azimuth]"}, "unknown factor 'size': choose from floor_color"),
+        ({"data.pair": "[azimuth,azimuth]"}, "names 'azimuth' twice"),
+        ({"data.pair": "object_size,azimuth"}, "[first,second]"),
+        ({"data.sigma": 0}, "sigma must be above 0"),
+        ({"data.sigma": "wide"}, "wide"),
+        ({"data.sigmma": 1}, "sigmma"),
+        ({"data.kernel": "box"}, "band"),
+        ({"data.source": "gone.npz"}, "no dataset, file or folder is called 'gone.npz'"),
+        ({"data.source": __file__}, "test_mistakes.py"),
+        ({"model": "BetaVEA"}, "unknown model BetaVEA: choose from"),
+        ({"model": "nowhere.Mine"}, "cannot import the model nowhere.Mine"),
+        ({"model": "AdaGVAE"}, "add --data PairedDataModule"),
+        ({"model": "CVAE"}, "start from --config cvae"),
+        ({"model.prior": "flow"}, "cannot take a flow prior"),
+        ({"trainer.max_steps": 0}, "max_steps is 0"),
+        ({"trainer.devices": 3}, "does not divide among 3 devices"),
+        ({"config": "quikstart"}, "there is no config 'quikstart'"),
+    ],
+)
+def test_a_bad_setting(corrdis, tmp_path, capsys, settings, message):
+    line = refusal(capsys, "fit", *corrdis.flags(tmp_path / "run", settings=settings))
+    print(line)
+    assert message in line and len(line) < 320
+    assert not (tmp_path / "run").exists()
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return pathlib.Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize("command", ["fit", "test"])
+def test_a_bad_checkpoint(tmp_path, capsys, command):
+    path = tmp_path / "last.ckpt"
+    assert "there is no file" in refusal(capsys, command, "--ckpt_path", path)
+    for content, message in (
+        ({"state_dict": {}}, "not a checkpoint of lightning-corrdis"),
+        ({"corrdis": {"format": 99}}, "has format 99: upgrade"),
+        (Trap(tmp_path / "sprung"), "more than weights and plain values"),
+    ):
+        torch.save(content, path)
+        assert message in refusal(capsys, command, "--ckpt_path", path)
+    path.write_bytes(path.read_bytes()[:100])
+    assert "damaged" in refusal(capsys, command, "--ckpt_path", path)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_second_run_never_overwrites_the_first(corrdis, tmp_path, capsys):
+    path = corrdis.fit(tmp_path)
+    before = path.read_bytes(), (tmp_path / "config.yaml").read_bytes()
+    flags = corrdis.flags(tmp_path, settings={"seed_everything": 1})
+    assert "already holds a run" in refusal(capsys, "fit", *flags)
+    assert "do not fit" in refusal(capsys, "fit", "--ckpt_path", path, "--model.latents", 3)
+    assert (path.read_bytes(), (tmp_path / "config.yaml").read_bytes()) == before
