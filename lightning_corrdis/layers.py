@@ -46,7 +46,7 @@ class _Upsample(torch.autograd.Function):
         return (
             conv2d(gradient, weight, None, 2, 1),
             conv2d_weight(gradient, weight.shape, input, 2, 1),
-            gradient.sum(0).sum((1, 2)),
+            gradient.permute(0, 2, 3, 1).flatten(0, 1).sum(0).sum(0),  # In the order of memory.
         )
 
 
