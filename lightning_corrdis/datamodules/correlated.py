@@ -81,7 +81,7 @@ class CorrelatedDataModule(StepDataModule):
             space, pair, sigma, kernel, invert=invert, confounder=confounder, table=weights
         )
         self.observed = [find_factor(name, space.names) for name in observed or ()]
-        self.held_out = held_out
+        self.held_out, self.invert = held_out, invert
 
     @cached_property
     def population(self) -> Population:
@@ -101,7 +101,8 @@ class CorrelatedDataModule(StepDataModule):
     @property
     def protocol(self) -> dict[str, Any]:
         observed = [self.source.space.names[factor] for factor in self.observed]
-        own = {"pairing": None, "observed": observed or None}
+        own: dict[str, Any] = {"pairing": None, "observed": observed or None}
+        own |= {"inverted": True} if self.invert else {}
         return self.population.protocol | super().protocol | own
 
     def prepare_data(self) -> None:
