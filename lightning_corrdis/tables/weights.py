@@ -31,5 +31,6 @@ def read_weights(path: Path) -> FloatArray:
 
 def _is_weights(top: list[str]) -> bool:
     """Whether the top row holds weights. pandas heads its columns 0, 1, 2 and so on."""
-    counts = len(top) > 2 and top == list(map(str, range(len(top))))
-    return all(map(is_number, top)) and not counts
+    filled = list(filter(None, top))
+    counts = len(filled) > 2 and filled == list(map(str, range(len(filled))))
+    return is_number(top[0]) and not counts
