@@ -14,4 +14,4 @@ data:
     mode: observational
     batch_size: 32
 trainer:
-  max_steps: 12000
+  max_steps: 18000

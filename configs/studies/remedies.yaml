@@ -13,9 +13,13 @@ parts:
     config: hfs
   pairs:
     config: weak
+    set:
+      trainer.max_steps: 12000
     axes:
       data.mode: [observational, confounded, causal]
   precision_weighted:
     config: weak
+    set:
+      trainer.max_steps: 12000
     models:
       AdaMLVAE: {beta: 2}
