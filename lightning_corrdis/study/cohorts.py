@@ -22,6 +22,7 @@ _FREE |= {"adaptation.labels", "adaptation.maps", "evaluation.extra", "evaluatio
 _TRAINING = {"steps", "max_steps", "batch_size", "learning_rate", "network", "precision", "prior"}
 _TRAINING |= {"pairing", "data", "model", "trainer", "versions", "adapted"}
 _TRAINING |= {"latents", "observed", "changed"}
+_WITH_PAIRS = {"data", "batch_size", "changed"}
 # These record what happened in a run, such as the latents that a map chose.
 _OUTCOMES = ("skipped.", "adaptation.")
 _STRENGTHS = ("model.gamma", "model.beta", "model.c_max", "model.weight")
@@ -113,7 +114,12 @@ def families(results: Sequence[Result]) -> list[Family]:
 def _family(runs: list[Result], traits: dict[str, Settings], apart: list[str]) -> Family:
     keys = _varying(runs, traits)
     methods, leading = [], []
-    for training, same in _group(runs, lambda run: _describe(traits[run.name], keys)).items():
+    # A label names what sets a series apart from its own kind, and with pairs, from the rest too.
+    kinds = _group(runs, lambda run: run.paired)
+    shown = {paired: set(_varying(kind, traits)) for paired, kind in kinds.items()}
+    shown[True] = shown.get(True, set()) | (set(keys) - _WITH_PAIRS)
+    for same in _group(runs, lambda run: _describe(traits[run.name], keys)).values():
+        training = _describe(traits[same[0].name], sorted(shown[same[0].paired]))
         arms = _group(_distinct(same), lambda run: (run.method, _text(run.strength)))
         alike = _group(arms.values(), lambda arm: (arm[0].method, _sigmas(arm)))
         own = [_series([run for arm in part for run in arm], training) for part in alike.values()]

@@ -67,6 +67,13 @@ def test_other_training_is_another_series(add_run, tmp_path, change, said):
     assert sorted(said in series.label for series in family.leading) == [False, True]
 
 
+def test_runs_with_pairs_leave_the_other_labels_short(add_run, tmp_path):
+    add_run({})
+    add_run({}, method="AdaGVAE", pairing="causal", changed=1, batch_size=32, steps=9, max_steps=9)
+    labels = [series.label for series in sort(tmp_path)[0].leading]
+    assert labels == ["BetaTCVAE (8)", "AdaGVAE (8), pairing=causal, steps=9"]
+
+
 def test_methods_are_averaged_only_where_each_covers_every_sigma(add_run, tmp_path):
     for sigma in (0.2, 0.4, "inf"):
         for strength in (1, 10):
