@@ -2,7 +2,7 @@
 model:
   class_path: lightning_corrdis.models.HFSVAE
   init_args:
-    gamma: 100
+    gamma: 1
     beta: 8
     learning_rate: 0.001
 data:
