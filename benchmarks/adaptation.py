@@ -14,9 +14,9 @@ from lightning_corrdis.adaptation import adapt_codes, fit_map
 from lightning_corrdis.adaptation.fits import on_factors
 from lightning_corrdis.adaptation.maps import Kind
 from lightning_corrdis.evaluation.audit import evaluate_codes
-from lightning_corrdis.evaluation.findings import pair_latents
-from lightning_corrdis.factors import find_pair
-from lightning_corrdis.tables import CodesFile, read_codes
+from lightning_corrdis.evaluation.wording import pair_latents
+from lightning_corrdis.factors.space import find_pair
+from lightning_corrdis.io.tables import CodesFile, read_codes
 
 REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "reference"
 PAIR = ("object_size", "azimuth")

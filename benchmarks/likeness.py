@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lightning_corrdis.factors import DSPRITES, SHAPES3D
+from lightning_corrdis.factors.space import DSPRITES, SHAPES3D
 from lightning_corrdis.sources import Source, open_source
 
 SCENES, PALETTES = 480, 1000

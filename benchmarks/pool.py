@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from lightning_corrdis.study.folder import Task
-from lightning_corrdis.study.pool import run_locally, slots
+from lightning_corrdis.study.launch.pool import run_locally, slots
+from lightning_corrdis.study.launch.tasks import Task
 
 ARRANGEMENTS = {"one run on two threads": (1, 2), "two runs on one thread each": (2, 1)}
 

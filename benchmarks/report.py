@@ -20,8 +20,11 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from lightning_corrdis.record import Record
-from lightning_corrdis.study import findings, folder, grid, plan
+from lightning_corrdis.io.record import Record
+from lightning_corrdis.study import grid
+from lightning_corrdis.study import planning as plan
+from lightning_corrdis.study.launch import tasks as folder
+from lightning_corrdis.study.report import claims as findings
 
 KEYS = [
     *findings.GLOBAL_SCORES,

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import torch
 
-from lightning_corrdis.checkpoints import read_checkpoint
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.checkpoint_files import read_checkpoint
 
 UNSCORED = ("--evaluation.at_end", "false", "--wandb.mode", "offline")
 

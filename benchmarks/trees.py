@@ -27,7 +27,7 @@ from typing import Any
 import numpy as np
 
 from lightning_corrdis import commands, metrics
-from lightning_corrdis.record import read_scores
+from lightning_corrdis.io.record import read_scores
 
 REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "reference"
 LIBRARIES = {"xgboost": "xgboost", "sklearn": "sklearn.ensemble"}

@@ -1,3 +1,7 @@
 """Learn and audit disentangled representations of correlated data."""
 
-__version__ = "0.1.0"
+from lightning_corrdis import aliases
+
+__version__ = "0.2.0"
+
+aliases.install()

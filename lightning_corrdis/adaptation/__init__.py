@@ -4,9 +4,9 @@ These names need no torch. The calls on encoders of images are in `adaptation.en
 """
 
 from lightning_corrdis.adaptation.advice import findings, summary
+from lightning_corrdis.adaptation.map_files import load_map, save_map
 from lightning_corrdis.adaptation.maps import KINDS, Map, fit_map
 from lightning_corrdis.adaptation.result import Result
-from lightning_corrdis.adaptation.saving import load_map, save_map
 from lightning_corrdis.adaptation.table import adapt_codes
 
 __all__ = [

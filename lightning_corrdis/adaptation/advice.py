@@ -7,7 +7,7 @@ from lightning_corrdis.adaptation.evidence import HELD, held_shares
 from lightning_corrdis.adaptation.fits import Fit
 from lightning_corrdis.adaptation.result import Result
 from lightning_corrdis.evaluation.core import Evaluation
-from lightning_corrdis.evaluation.findings import ENTANGLED, ORDINARY, holdings, wrapped
+from lightning_corrdis.evaluation.wording import ENTANGLED, ORDINARY, holdings, wrapped
 
 HARM = 0.05
 """A factor is harmed if its accuracy falls by so much, and by more than the test rows' noise."""

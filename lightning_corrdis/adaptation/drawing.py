@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lightning_corrdis.adaptation.fits import LABELLING_STREAM, Fit, on_factors
+from lightning_corrdis.adaptation.fits import Fit, on_factors
 from lightning_corrdis.adaptation.maps import Kind, fit_map
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.dependence import cells
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation, Sample
-from lightning_corrdis.population import Population, Rows, UnavailableError
+from lightning_corrdis.factors.dependence import cells
+from lightning_corrdis.sources.population import Population, Rows, UnavailableError
+from lightning_corrdis.streams import Stream
 
 
 def label_pool(population: Population, kind: Kind) -> tuple[Rows, str]:
@@ -42,7 +43,7 @@ def draw_labelled(pool: Rows, count: int, evaluation: Evaluation, seed: int) -> 
             "ask for fewer labels"
         )
     # Sorting exponential waiting times draws by weight, without replacement.
-    waits = np.random.default_rng([seed, LABELLING_STREAM]).exponential(size=len(pool))
+    waits = Stream.LABELLED_ROWS.rng(seed).exponential(size=len(pool))
     return pool.numbers[free][np.argsort(np.log(waits[free]) - np.log(weights[free]))[:count]]
 
 

@@ -11,16 +11,16 @@ from torch import Tensor
 
 from lightning_corrdis.adaptation.drawing import draw_labelled, fit_on_source
 from lightning_corrdis.adaptation.evidence import most_correlated, require_two_factors
+from lightning_corrdis.adaptation.map_files import load_map
 from lightning_corrdis.adaptation.maps import Kind, Map, require_kind
 from lightning_corrdis.adaptation.result import Result, checked_budgets, require_seed
-from lightning_corrdis.adaptation.saving import load_map
 from lightning_corrdis.evaluation.codebook import CodeBook, Represent, encode_rows
 from lightning_corrdis.evaluation.core import Evaluation
 from lightning_corrdis.evaluation.plan import Plan, describe
-from lightning_corrdis.factors import find_pair
-from lightning_corrdis.joint import Pair
-from lightning_corrdis.population import Population
-from lightning_corrdis.tables import CodesFile
+from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.space import find_pair
+from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.sources.population import Population
 
 
 @dataclass(frozen=True, eq=False)

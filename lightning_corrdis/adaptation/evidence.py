@@ -7,11 +7,12 @@ import numpy as np
 from lightning_corrdis import metrics
 from lightning_corrdis.adaptation.maps import targets
 from lightning_corrdis.arrays import FloatArray
-from lightning_corrdis.dependence import cramers_v, pearson_matrix
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Sample
-from lightning_corrdis.joint import Pair
-from lightning_corrdis.labels import Labels
+from lightning_corrdis.factors.dependence import cramers_v, pearson_matrix
+from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.streams import Stream
 
 HELD = 0.1
 """The share of the squared error that the codes must remove to be said to hold a factor."""
@@ -42,7 +43,7 @@ def held_shares(labelled: Sample, seed: int = 0) -> FloatArray:
     """
     from sklearn.ensemble import RandomForestRegressor
 
-    rows = np.random.default_rng(seed).permutation(len(labelled.codes))[:_MOST_ROWS]
+    rows = Stream.SHUFFLE.rng(seed).permutation(len(labelled.codes))[:_MOST_ROWS]
     codes, labels = labelled.codes[rows], labelled.labels[rows]
     columns = [_as_columns(labels, factor) for factor in (0, 1)]
 

@@ -6,11 +6,10 @@ from typing import Any
 
 from lightning_corrdis.adaptation.maps import Map
 from lightning_corrdis.evaluation.core import Evaluation, Group, Sample
-from lightning_corrdis.labels import Labels
-from lightning_corrdis.record import Record
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.io.record import Record
 
 GROUPS: tuple[Group, ...] = ("disentanglement", "entanglement", "fairness")
-LABELLING_STREAM = 3
 
 
 @dataclass(frozen=True, eq=False)

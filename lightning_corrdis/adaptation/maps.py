@@ -12,11 +12,11 @@ from lightning_corrdis.adaptation.predictors import Linear, Network, Predictor, 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend
-from lightning_corrdis.evaluation.findings import pair_latents
-from lightning_corrdis.labels import Labels
+from lightning_corrdis.evaluation.wording import pair_latents
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.io.tables.cells import is_number
 from lightning_corrdis.metrics.checks import as_floats, as_sample
-from lightning_corrdis.tables import CodesFile
-from lightning_corrdis.tables.cells import is_number
 
 Kind = Literal["linear", "mlp", "gp"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lightning_corrdis.arrays import Array, FloatArray
+from lightning_corrdis.streams import Stream
 
 HIDDEN_UNITS = 100
 MOST_TUNING_ROWS = 400
@@ -107,7 +108,7 @@ class Process:
         # Rows lie about √width apart. From shorter scales the likelihood is flat, and stays there.
         shape = RBF(np.full(width, np.sqrt(width)), (1e-2, 1e3))
         kernel = ConstantKernel(1, (1e-2, 1e3)) * shape + WhiteKernel(0.1, (1e-5, 10))
-        some = np.random.default_rng(seed).permutation(len(inputs))[:MOST_TUNING_ROWS]
+        some = Stream.SHUFFLE.rng(seed).permutation(len(inputs))[:MOST_TUNING_ROWS]
         tuned = _fit_quietly(GaussianProcessRegressor(kernel), inputs[some], normal[some]).kernel_
         lengths = np.atleast_1d(tuned.k1.k2.length_scale)
         noise = tuned.k2.noise_level / tuned.k1.k1.constant_value

@@ -10,8 +10,8 @@ from lightning_corrdis.adaptation.fits import GROUPS, Fit, add_scores
 from lightning_corrdis.adaptation.maps import require_budget
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation, Group
-from lightning_corrdis.record import Record
-from lightning_corrdis.tables import CodesFile
+from lightning_corrdis.io.record import Record
+from lightning_corrdis.io.tables import CodesFile
 
 MOST_BUDGETS = 12
 _GROUPS: tuple[Group, ...] = (*GROUPS, "unsupervised")

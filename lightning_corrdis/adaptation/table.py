@@ -6,17 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from lightning_corrdis.adaptation.evidence import most_correlated, require_two_factors
-from lightning_corrdis.adaptation.fits import LABELLING_STREAM, Fit, on_factors
+from lightning_corrdis.adaptation.fits import Fit, on_factors
 from lightning_corrdis.adaptation.maps import FEWEST_LABELS, Kind, fit_map
 from lightning_corrdis.adaptation.result import Result, checked_budgets, require_seed
 from lightning_corrdis.arrays import BoolArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.audit import held_out
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
-from lightning_corrdis.factors import find_pair
-from lightning_corrdis.joint import Pair
-from lightning_corrdis.tables import CodesFile
-from lightning_corrdis.tables.cells import listing
+from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.space import find_pair
+from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.io.tables.cells import listing
+from lightning_corrdis.streams import Stream
 
 FEWEST_SCORED = 100
 _ENOUGH_SCORED = 1_500
@@ -82,7 +83,7 @@ def adapt_codes(
 
 def _labelled(file: CodesFile, factors: Sequence[int], seed: int) -> IntArray:
     """The rows that have these labels, shuffled whatever their values, with any test rows last."""
-    order = np.random.default_rng([seed, LABELLING_STREAM]).permutation(len(file.codes))
+    order = Stream.LABELLED_ROWS.rng(seed).permutation(len(file.codes))
     order = order[np.argsort(held_out(file, seed)[order], kind="stable")]
     return order[~np.isnan(file.labels.values[order][:, list(factors)]).any(1)]
 

@@ -1,13 +1,13 @@
 """Callbacks: thin adapters between a trainer and the evaluation."""
 
-from lightning_corrdis.callbacks.adaptation import Adaptation
-from lightning_corrdis.callbacks.base import ScoreCallback, Scoring
+from lightning_corrdis.callbacks.adapting import Adaptation
 from lightning_corrdis.callbacks.checkpoints import Checkpoints
 from lightning_corrdis.callbacks.completions import Completions
 from lightning_corrdis.callbacks.evaluator import Evaluator
 from lightning_corrdis.callbacks.figures import Figures, OutOfDistribution
 from lightning_corrdis.callbacks.progress import Progress
-from lightning_corrdis.callbacks.scores import Disentanglement, Entanglement, Fairness
+from lightning_corrdis.callbacks.score_groups import Disentanglement, Entanglement, Fairness
+from lightning_corrdis.callbacks.scoring import ScoreCallback, Scoring
 
 STANDARD = (Disentanglement, Entanglement, Fairness, Figures, OutOfDistribution, Completions)
 """The score callbacks of `corrdis fit` and `corrdis test`."""

@@ -11,9 +11,9 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lightning_corrdis.callbacks.evaluator import Evaluator
-from lightning_corrdis.checkpoints import KEY, read_checkpoint, write_checkpoint
 from lightning_corrdis.errors import CorrdisError, SharedError
-from lightning_corrdis.ranks import Crew
+from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint, write_checkpoint
+from lightning_corrdis.nn.ranks import Crew
 
 LAST = Path("checkpoints/last.ckpt")
 STOP_SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, n)]

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from lightning_corrdis.batches import HIDDEN
-from lightning_corrdis.callbacks.base import ScoreCallback, Scoring
+from lightning_corrdis.callbacks.scoring import ScoreCallback, Scoring
 from lightning_corrdis.figures import image_rows
 from lightning_corrdis.figures.predictions import prediction_figure
 from lightning_corrdis.models import CVAE
+from lightning_corrdis.nn.batches import HIDDEN
 
 _SHOWN, _DRAWS, _POINTS = 10, 5, 1000
 _VEIL = (0.62, 0.74, 0.86)

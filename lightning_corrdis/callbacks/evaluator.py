@@ -11,15 +11,15 @@ from torch import Tensor
 from torchmetrics import MeanMetric
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.callbacks.base import Extra, ScoreCallback, Scoring
+from lightning_corrdis.callbacks.scoring import Extra, ScoreCallback, Scoring
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
 from lightning_corrdis.evaluation.core import Backend
 from lightning_corrdis.evaluation.plan import Plan, describe
 from lightning_corrdis.figures import save
+from lightning_corrdis.io.record import Scores
 from lightning_corrdis.models import VAE
-from lightning_corrdis.ranks import Crew
-from lightning_corrdis.record import Scores
+from lightning_corrdis.nn.ranks import Crew
 
 
 class Evaluator(Callback):

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from lightning_corrdis import figures
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.callbacks.base import ScoreCallback, Scoring
+from lightning_corrdis.callbacks.scoring import ScoreCallback, Scoring
 from lightning_corrdis.evaluation.core import Sample
-from lightning_corrdis.evaluation.findings import pair_latents
 from lightning_corrdis.evaluation.unseen import unseen_cells, unseen_rows, unseen_scores
-from lightning_corrdis.population import UnavailableError
+from lightning_corrdis.evaluation.wording import pair_latents
+from lightning_corrdis.sources.population import UnavailableError
+from lightning_corrdis.streams import Stream
 
 _SHOWN = 9
 _MOST_TRAVERSED = 16
@@ -76,7 +77,7 @@ class _View:
 
     def joint(self) -> Figure:
         population = self._scoring.population
-        rows = population.training.draw(_SHOWN, np.random.default_rng(0))
+        rows = population.training.draw(_SHOWN, Stream.SHUFFLE.rng())
         sigma = population.joint.sigma
         width = "" if sigma is None else f"{population.joint.kernel} kernel, σ = {sigma:g}, "
         r, v = population.pearson[*self._pair], self._evaluation.association[*self._pair]

@@ -13,10 +13,10 @@ from lightning_corrdis.adaptation.maps import Kind
 from lightning_corrdis.adaptation.result import checked_budgets
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend
-from lightning_corrdis.evaluation.findings import wrapped
+from lightning_corrdis.evaluation.wording import wrapped
+from lightning_corrdis.io.record import read_scores
+from lightning_corrdis.io.tables import CodesFile, read_codes, write_codes
 from lightning_corrdis.metrics import BACKENDS
-from lightning_corrdis.record import read_scores
-from lightning_corrdis.tables import CodesFile, read_codes, write_codes
 
 _COLUMNS = {
     "codes": "the code columns, or a pattern such as 'mu_*' (default: z0, z1, ...)",
@@ -161,7 +161,7 @@ def _write(result: Result, out: Path, suffix: str) -> None:
 
     # Imported last, so that a mistake is reported without waiting for matplotlib.
     from lightning_corrdis.figures import save
-    from lightning_corrdis.figures.adaptation import adaptation_figures
+    from lightning_corrdis.figures.before_after import adaptation_figures
 
     for name, figure in adaptation_figures(result).items():
         save(figure, out / "figures", name)

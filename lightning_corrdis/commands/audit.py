@@ -12,10 +12,10 @@ from typing import NoReturn
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.audit import audit_record, evaluate_codes
-from lightning_corrdis.evaluation.findings import summary, wrapped
+from lightning_corrdis.evaluation.wording import summary, wrapped
+from lightning_corrdis.io.record import read_scores
+from lightning_corrdis.io.tables import read_codes
 from lightning_corrdis.metrics import BACKENDS, warn_if_few_rows
-from lightning_corrdis.record import read_scores
-from lightning_corrdis.tables import read_codes
 
 
 class _Parser(argparse.ArgumentParser):

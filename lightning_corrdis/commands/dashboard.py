@@ -15,7 +15,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--entity", help="the user or team (default: the key's own)")
     args = parser.parse_args(argv)
 
-    from lightning_corrdis.study.dashboard import build_workspace, specification
+    from lightning_corrdis.study.workspace import build_workspace, specification
     from lightning_corrdis.training.tracking import Tracking, has_key
 
     tracking = Tracking(args.project, args.entity)

@@ -5,9 +5,9 @@ import warnings
 from pathlib import Path
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.files import atomic
+from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.sources.cache import cache_folder, cached_sides, human_size
-from lightning_corrdis.sources.catalog import NAMES, OFFICIAL, RENDERED, Dataset
+from lightning_corrdis.sources.official.catalog import NAMES, OFFICIAL, RENDERED, Dataset
 
 
 def main(argv: list[str]) -> None:
@@ -44,7 +44,7 @@ def _download(args: argparse.Namespace) -> None:
         if name not in NAMES:
             raise CorrdisError(f"no dataset is called {name!r}: choose from {', '.join(OFFICIAL)}")
     from lightning_corrdis.sources import open_source
-    from lightning_corrdis.sources.official import fetch
+    from lightning_corrdis.sources.official.download import fetch
 
     for name in args.names:
         if name in RENDERED:

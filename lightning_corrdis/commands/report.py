@@ -17,7 +17,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--plots", type=Path, metavar="DIR", help="also save the plots there")
     args = parser.parse_args(argv)
 
-    from lightning_corrdis.study.report import save_plots, write_report
+    from lightning_corrdis.study.report.page import save_plots, write_report
 
     report = write_report(args.folder)
     if args.plots:

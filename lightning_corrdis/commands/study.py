@@ -9,7 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study import folder, grid, plan, pool, slurm
+from lightning_corrdis.study import grid
+from lightning_corrdis.study import planning as plan
+from lightning_corrdis.study.launch import pool, slurm
+from lightning_corrdis.study.launch import tasks as folder
 
 
 def main(argv: list[str]) -> None:

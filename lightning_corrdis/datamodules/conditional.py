@@ -8,15 +8,16 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from lightning_corrdis.arrays import IntArray
-from lightning_corrdis.batches import ConditionalBatch
-from lightning_corrdis.datamodules.base import StepDataModule, pieces
 from lightning_corrdis.datamodules.examples import Arrays, Completion, Generation
+from lightning_corrdis.datamodules.steps import StepDataModule, pieces
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.joint import Joint, Kernel
-from lightning_corrdis.population import MOST_HELD_OUT, Population, Rows
-from lightning_corrdis.ranks import share
+from lightning_corrdis.factors.joint import Joint, Kernel
+from lightning_corrdis.nn.batches import ConditionalBatch
+from lightning_corrdis.nn.ranks import share
 from lightning_corrdis.sources import Source, open_source
-from lightning_corrdis.sources.digits import Digits, holds_idx
+from lightning_corrdis.sources.official.digits import Digits, holds_idx
+from lightning_corrdis.sources.population import MOST_HELD_OUT, Population, Rows
+from lightning_corrdis.streams import Stream
 
 Task = Literal["completion", "generation", "arrays"]
 MOST_VALIDATION_ROWS = 5_000
@@ -82,7 +83,7 @@ class ConditionalDataModule(StepDataModule):
     @cached_property
     def splits(self) -> tuple[Rows, Rows, Rows]:
         """The training, validation and test rows: disjoint, and the same for every seed."""
-        order = np.random.default_rng(0).permutation(len(self.source))
+        order = Stream.SHUFFLE.rng().permutation(len(self.source))
         if (marked := getattr(self.source, "is_test", None)) is not None:
             test, rest = order[marked[order]], order[~marked[order]]
         else:
@@ -135,7 +136,7 @@ class ConditionalDataModule(StepDataModule):
 def _fixed(rows: Rows, most: int) -> IntArray:
     if rows.weights is None:
         return rows.numbers[:most]
-    return rows.draw(min(most, len(rows)), np.random.default_rng(0))
+    return rows.draw(min(most, len(rows)), Stream.SHUFFLE.rng())
 
 
 def _open(source: str, resolution: int | None, **options: Any) -> Source:

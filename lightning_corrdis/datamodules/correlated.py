@@ -5,20 +5,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lightning_corrdis.arrays import IntArray
-from lightning_corrdis.batches import Batch
-from lightning_corrdis.datamodules.base import StepDataModule, pieces
-from lightning_corrdis.factors import find_factor
-from lightning_corrdis.joint import Joint, Kernel
-from lightning_corrdis.population import Population
-from lightning_corrdis.ranks import share
+from lightning_corrdis.datamodules.steps import StepDataModule, pieces
+from lightning_corrdis.factors.joint import Joint, Kernel
+from lightning_corrdis.factors.space import find_factor
+from lightning_corrdis.io.tables.weights import read_weights
+from lightning_corrdis.nn.batches import Batch
+from lightning_corrdis.nn.ranks import share
 from lightning_corrdis.sources import open_source
 from lightning_corrdis.sources.devices import send
-from lightning_corrdis.tables.weights import read_weights
-
-_TEST_STREAM = 3
+from lightning_corrdis.sources.population import Population
+from lightning_corrdis.streams import Stream
 
 
 class CorrelatedDataModule(StepDataModule):
@@ -128,6 +125,6 @@ class CorrelatedDataModule(StepDataModule):
         return Batch(images, send(hot.reshape(*rows.shape, -1), images.device).float())
 
     def test_dataloader(self) -> Iterator[Batch]:
-        rng = np.random.default_rng([self.seed, _TEST_STREAM])
+        rng = Stream.TEST_ROWS.rng(self.seed)
         rows = self.population.sample(self.population.correlated[1], self.test_rows, rng)
         return map(self.load, pieces(rows))

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from lightning_corrdis.arrays import Array, BoolArray, IntArray
-from lightning_corrdis.batches import HIDDEN, ConditionalBatch
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors import find_factor
+from lightning_corrdis.factors.space import find_factor
+from lightning_corrdis.io.archives import require_rows
+from lightning_corrdis.io.containers import open_container
+from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
 from lightning_corrdis.sources.base import Source
-from lightning_corrdis.sources.containers import open_container
 from lightning_corrdis.sources.devices import CPU, send
-from lightning_corrdis.tables.archives import require_rows
 
 
 def hide(images: Tensor, quadrants: int) -> Tensor:

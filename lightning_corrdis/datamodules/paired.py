@@ -12,7 +12,7 @@ from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.datamodules.correlated import CorrelatedDataModule
 from lightning_corrdis.datamodules.pairing import Mode, Pairing, check_pairing
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.population import Population
+from lightning_corrdis.sources.population import Population
 
 _TRIAL_PAIRS = 2_000
 _FEWEST_CHANGED = 0.05

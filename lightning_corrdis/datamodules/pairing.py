@@ -6,7 +6,8 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.population import Population
+from lightning_corrdis.sources.population import Population
+from lightning_corrdis.streams import Stream
 
 Mode = Literal["observational", "confounded", "causal"]
 
@@ -73,7 +74,7 @@ class _Index:
     def __init__(self, population: Population) -> None:
         self._sizes = population.source.space.sizes
         # Combinations can outnumber any integer, so a key is a random linear hash, modulo 2⁶⁴.
-        self._hash = np.random.default_rng(0).integers(2**64, size=len(self._sizes), dtype="u8")
+        self._hash = Stream.SHUFFLE.rng().integers(2**64, size=len(self._sizes), dtype="u8")
         rows = population.training.numbers
         keys = self._key(population.source.factors(rows))
         order = keys.argsort(kind="stable")

@@ -9,10 +9,11 @@ from lightning_corrdis import metrics
 from lightning_corrdis.arrays import BoolArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
-from lightning_corrdis.evaluation.findings import ranked_pairs
-from lightning_corrdis.factors import find_pair
-from lightning_corrdis.record import Record
-from lightning_corrdis.tables import CodesFile, read_codes
+from lightning_corrdis.evaluation.wording import ranked_pairs
+from lightning_corrdis.factors.space import find_pair
+from lightning_corrdis.io.record import Record
+from lightning_corrdis.io.tables import CodesFile, read_codes
+from lightning_corrdis.streams import Stream
 
 FEWEST_IN_A_PART = 5
 
@@ -22,7 +23,7 @@ def held_out(file: CodesFile, seed: int = 0) -> BoolArray:
     if file.is_test is not None:
         return file.is_test
     rows = len(file.codes)
-    return np.random.default_rng(seed).permutation(rows) < rows // 3
+    return Stream.SHUFFLE.rng(seed).permutation(rows) < rows // 3
 
 
 def evaluate_codes(

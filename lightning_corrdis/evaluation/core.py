@@ -11,10 +11,11 @@ import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.dependence import cramers_v, likelihood_gap
-from lightning_corrdis.joint import Pair
-from lightning_corrdis.labels import Labels
-from lightning_corrdis.record import Record, Scores
+from lightning_corrdis.factors.dependence import cramers_v, likelihood_gap
+from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.io.record import Record, Scores
+from lightning_corrdis.streams import Stream
 
 Backend = Literal["xgboost", "sklearn"]
 Group = Literal[
@@ -128,7 +129,7 @@ class Evaluation:
         if isinstance(world := self.interventions, str):
             return metrics.demographic_parity(self.trees, *self._test, continuous=self._continuous)
         return metrics.unfairness(
-            self.trees, world.sample, world.represent, world.sizes, self._rng(0)
+            self.trees, world.sample, world.represent, world.sizes, Stream.UNFAIRNESS.rng(self.seed)
         )
 
     @cached_property
@@ -200,7 +201,13 @@ class Evaluation:
         scorers = {"beta_vae": metrics.beta_vae_score, "factor_vae": metrics.factor_vae_score}
         return self._and_on_pair(
             lambda columns: {
-                key: score(world.sample, world.represent, self._rng(1), columns=columns, **sizes)
+                key: score(
+                    world.sample,
+                    world.represent,
+                    Stream.INTERVENTIONS.rng(self.seed),
+                    columns=columns,
+                    **sizes,
+                )
                 for key, score in scorers.items()
             }
         )
@@ -275,9 +282,6 @@ class Evaluation:
         """`score` of all factors, and under `pair/` of the correlated ones alone."""
         on_pair = score(self._pair_columns) if self.pairs else {}
         return score(list(range(len(self.names)))) | {f"pair/{k}": v for k, v in on_pair.items()}
-
-    def _rng(self, stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, stream])
 
     @property
     def _pair_columns(self) -> list[int]:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.codebook import CodeBook, Represent, encode_rows
@@ -17,13 +15,13 @@ from lightning_corrdis.evaluation.core import (
     Interventions,
     Sample,
 )
-from lightning_corrdis.joint import Joint, Kernel, PairNames
-from lightning_corrdis.population import Population, Rows, UnavailableError
-from lightning_corrdis.record import Record
+from lightning_corrdis.factors.joint import Joint, Kernel, PairNames
+from lightning_corrdis.io.record import Record
 from lightning_corrdis.sources import Source, open_source
+from lightning_corrdis.sources.population import Population, Rows, UnavailableError
+from lightning_corrdis.streams import Stream
 
 MOST_ROWS = 1_000_000
-_SCORING_STREAM = 2
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Plan:
 
     def rows(self, population: Population, parts: tuple[Rows, Rows]) -> tuple[IntArray, IntArray]:
         """The row numbers to fit on and to test on."""
-        rng = np.random.default_rng([self.seed, _SCORING_STREAM])
+        rng = Stream.SCORED_ROWS.rng(self.seed)
         train = population.sample(parts[0], self.train_rows, rng)
         return train, population.sample(parts[1], self.test_rows, rng)
 

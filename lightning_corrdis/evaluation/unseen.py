@@ -6,15 +6,15 @@ import numpy as np
 
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.evaluation.core import Evaluation, Sample
-from lightning_corrdis.joint import Pair
-from lightning_corrdis.population import Population, UnavailableError
-from lightning_corrdis.record import Scores
+from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.io.record import Scores
+from lightning_corrdis.sources.population import Population, UnavailableError
+from lightning_corrdis.streams import Stream
 
 UNSEEN = 1e-3
 """A combination is unseen where its probability is under this share of the likeliest one's."""
 _MOST_RECONSTRUCTED = 1_024
 _BATCH = 128
-_STREAM = 5
 
 
 def unseen_cells(population: Population, pair: Pair) -> BoolArray:
@@ -39,7 +39,7 @@ def unseen_rows(population: Population, count: int, seed: int) -> IntArray:
     unseen = np.any([mask[factors[:, a], factors[:, b]] for (a, b), mask in masks.items()], axis=0)
     if not unseen.any():
         raise UnavailableError("the data hold no image of the unseen combinations")
-    return np.random.default_rng([seed, _STREAM]).permutation(rows[unseen])[:count]
+    return Stream.UNSEEN_ROWS.rng(seed).permutation(rows[unseen])[:count]
 
 
 def unseen_scores(

@@ -10,9 +10,9 @@ from lightning_corrdis.figures.images import (
     reconstruction_figure,
     traversal_figure,
 )
-from lightning_corrdis.figures.joint import joint_figure
+from lightning_corrdis.figures.joint_table import joint_figure
+from lightning_corrdis.figures.matrices import SCORE_FIGURES, score_figures
 from lightning_corrdis.figures.scatter import latent_scatter
-from lightning_corrdis.figures.scores import SCORE_FIGURES, score_figures
 
 __all__ = [
     "SCORE_FIGURES",

@@ -20,7 +20,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from lightning_corrdis.errors import CorrdisWarning
-from lightning_corrdis.files import atomic
+from lightning_corrdis.io.atomic import atomic
 
 DPI = 200
 SMALL, MEDIUM, LARGE = 8, 9, 10

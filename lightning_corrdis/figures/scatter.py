@@ -23,6 +23,7 @@ from lightning_corrdis.figures.canvas import (
     page,
     panel,
 )
+from lightning_corrdis.streams import Stream
 
 MOST_POINTS, MOST_UNSEEN = 3_000, 250
 _MOST_NAMED_CLASSES = 20
@@ -87,7 +88,7 @@ def latent_scatter(
 
 def _thinned(codes: FloatArray, factors: Array, most: int) -> tuple[FloatArray, Array]:
     """Some of the rows, shuffled so that no class is drawn over the others."""
-    rows = np.random.default_rng(0).permutation(len(codes))[:most]
+    rows = Stream.SHUFFLE.rng().permutation(len(codes))[:most]
     return codes[rows], factors[rows]
 
 

@@ -20,8 +20,8 @@ from lightning_corrdis.metrics.pairwise import (
     pairwise_entanglement,
 )
 from lightning_corrdis.metrics.robustness import irs
-from lightning_corrdis.metrics.scores import completeness, disentanglement, mig, modularity, sap
-from lightning_corrdis.metrics.trees import BACKENDS, Trees, fit_trees
+from lightning_corrdis.metrics.summaries import completeness, disentanglement, mig, modularity, sap
+from lightning_corrdis.metrics.trees.fitting import BACKENDS, Trees, fit_trees
 from lightning_corrdis.metrics.unsupervised import (
     latent_information,
     total_correlation,

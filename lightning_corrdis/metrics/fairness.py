@@ -11,7 +11,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.metrics.checks import as_sample, continuous_flags, require_columns
 from lightning_corrdis.metrics.information import class_indices, contingency
 from lightning_corrdis.metrics.interventions import Represent, Sample, encode
-from lightning_corrdis.metrics.trees import Trees
+from lightning_corrdis.metrics.trees.fitting import Trees
 
 ROWS_PER_VALUE = 100  # Part of the definition: fewer rows would raise the score.
 DRAWS = 4

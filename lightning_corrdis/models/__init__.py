@@ -1,16 +1,16 @@
 """The models: one short file for each method."""
 
-from lightning_corrdis.losses import Gaussian
 from lightning_corrdis.models.ada_gvae import AdaGVAE, AdaMLVAE
 from lightning_corrdis.models.annealed_vae import AnnealedVAE
-from lightning_corrdis.models.base import Model
 from lightning_corrdis.models.beta_tcvae import BetaTCVAE
 from lightning_corrdis.models.beta_vae import BetaVAE
 from lightning_corrdis.models.cvae import CVAE
 from lightning_corrdis.models.dip_vae import DIPVAE
 from lightning_corrdis.models.factor_vae import FactorVAE
 from lightning_corrdis.models.hfs_vae import HFSVAE
+from lightning_corrdis.models.model import Model
 from lightning_corrdis.models.vae import VAE, Latents
+from lightning_corrdis.nn.losses import Gaussian
 
 load_model = Model.load_from_checkpoint
 

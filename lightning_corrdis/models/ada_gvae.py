@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from lightning_corrdis.losses import Gaussian
 from lightning_corrdis.models.beta_vae import BetaVAE
+from lightning_corrdis.nn.losses import Gaussian
 
 
 class AdaGVAE(BetaVAE):

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from lightning_corrdis.losses import total_correlation
 from lightning_corrdis.models.vae import VAE, Latents, not_negative
+from lightning_corrdis.nn.losses import total_correlation
 
 
 class BetaTCVAE(VAE):

@@ -8,16 +8,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from lightning_corrdis import families
-from lightning_corrdis.batches import HIDDEN, ConditionalBatch
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.families import Code, Diagonal, Family, FamilyName
-from lightning_corrdis.layers import Standardise
-from lightning_corrdis.likelihoods import LIKELIHOODS, LikelihoodName
 from lightning_corrdis.models.stages import StagedModel
 from lightning_corrdis.models.vae import MOST_LATENTS
-from lightning_corrdis.networks import Dense
-from lightning_corrdis.ranks import share
+from lightning_corrdis.nn import families
+from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
+from lightning_corrdis.nn.families import Code, Diagonal, Family, FamilyName
+from lightning_corrdis.nn.layers import Standardise
+from lightning_corrdis.nn.likelihoods import LIKELIHOODS, LikelihoodName
+from lightning_corrdis.nn.networks import Dense
+from lightning_corrdis.nn.ranks import share
 
 _VALUES_AT_ONCE = 2**22
 """Importance sampling works in pieces whose widest layer holds about this many values."""

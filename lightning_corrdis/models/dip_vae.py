@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.losses import covariance
 from lightning_corrdis.models.vae import VAE, Latents, not_negative
+from lightning_corrdis.nn.losses import covariance
 
 
 class DIPVAE(VAE):

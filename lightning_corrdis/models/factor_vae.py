@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear, softplus
 
-from lightning_corrdis.losses import shuffle_columns
 from lightning_corrdis.models.vae import VAE, Latents, not_negative
+from lightning_corrdis.nn.losses import shuffle_columns
 
 
 class Discriminator(nn.Module):

@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_corrdis import checkpoints
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.models.base import Model
-
-_VALIDATION_STREAM = 5
+from lightning_corrdis.io import checkpoint_files as checkpoints
+from lightning_corrdis.models.model import Model
+from lightning_corrdis.streams import Stream
 
 
 @dataclass
@@ -93,7 +92,7 @@ class StagedModel(Model):
     def _validation_loss(self, step: int) -> float:
         """Every rank scores every row, with the same noise at each check."""
         trainer: Any = self.trainer
-        self._seed(_VALIDATION_STREAM, 0)
+        self._seed(Stream.VALIDATION_NOISE, 0)
         self.eval()
         with torch.no_grad():
             parts = [self.validate(batch) for batch in trainer.datamodule.validation_batches()]

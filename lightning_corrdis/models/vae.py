@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_corrdis import losses, networks
-from lightning_corrdis.batches import Batch
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.losses import Gaussian
-from lightning_corrdis.models.base import Model
-from lightning_corrdis.models.priors import Prior, PriorName, build_prior, divergence
+from lightning_corrdis.models.model import Model
 from lightning_corrdis.models.saving import class_path
-from lightning_corrdis.ranks import gather, share
+from lightning_corrdis.nn import losses, networks
+from lightning_corrdis.nn.batches import Batch
+from lightning_corrdis.nn.losses import Gaussian
+from lightning_corrdis.nn.priors import Prior, PriorName, build_prior, divergence
+from lightning_corrdis.nn.ranks import gather, share
 
 MOST_LATENTS = 4096
 

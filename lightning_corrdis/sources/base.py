@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from lightning_corrdis.arrays import IntArray
-from lightning_corrdis.factors import FactorSpace
-from lightning_corrdis.labels import Labels
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.space import FactorSpace
 
 
 class Source(ABC):

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.files import atomic
+from lightning_corrdis.io.atomic import atomic
 
 FORMAT = 1
 """Part of each cached file's name. Raise it when the same input would give other pixels."""

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.containers import open_container
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.cache import cache_folder
-from lightning_corrdis.sources.catalog import NAMES, OFFICIAL
-from lightning_corrdis.sources.containers import open_container
-from lightning_corrdis.sources.converted import FileGrid, FileRows
-from lightning_corrdis.sources.dsprites import RenderedDSprites
-from lightning_corrdis.sources.layouts import read_contents
-from lightning_corrdis.sources.official import OfficialSource
-from lightning_corrdis.sources.shapes3d import RenderedShapes3D
+from lightning_corrdis.sources.official.catalog import NAMES, OFFICIAL
+from lightning_corrdis.sources.official.converted import FileGrid, FileRows
+from lightning_corrdis.sources.official.download import OfficialSource
+from lightning_corrdis.sources.official.layouts import read_contents
+from lightning_corrdis.sources.rendered.dsprites import RenderedDSprites
+from lightning_corrdis.sources.rendered.shapes3d import RenderedShapes3D
 
 MAX_RESOLUTION = 1024
 

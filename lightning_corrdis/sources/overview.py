@@ -6,9 +6,10 @@ import itertools
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.dependence import cramers_v
-from lightning_corrdis.labels import Labels
+from lightning_corrdis.factors.dependence import cramers_v
+from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.sources.base import GridSource, Source
+from lightning_corrdis.streams import Stream
 
 SAMPLE = 100_000
 """The most rows whose labels are looked at."""
@@ -21,7 +22,7 @@ _CLASSES_SHOWN, _PAIRS_SHOWN = 10, 5
 
 def sample_rows(source: Source) -> IntArray:
     """Every row, or `SAMPLE` of them, in a shuffled order that is the same each time."""
-    return np.random.default_rng(0).choice(len(source), min(len(source), SAMPLE), replace=False)
+    return Stream.SHUFFLE.rng().choice(len(source), min(len(source), SAMPLE), replace=False)
 
 
 def describe(source: Source) -> str:

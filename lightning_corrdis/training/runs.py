@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from lightning_corrdis.callbacks.evaluator import protocol
-from lightning_corrdis.checkpoints import KEY, read_checkpoint
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.plan import Plan
-from lightning_corrdis.population import Population
+from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
+from lightning_corrdis.sources.population import Population
 from lightning_corrdis.training.config import Config, resolve
 from lightning_corrdis.training.parts import Parts
 

@@ -15,14 +15,14 @@ from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from lightning_corrdis.callbacks.checkpoints import LAST, Stopped
-from lightning_corrdis.checkpoints import KEY, read_checkpoint
 from lightning_corrdis.errors import CorrdisError, SharedError
-from lightning_corrdis.evaluation.findings import summary
-from lightning_corrdis.files import write_text
+from lightning_corrdis.evaluation.wording import summary
+from lightning_corrdis.io.atomic import write_text
+from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
+from lightning_corrdis.io.record import Scores, read_scores
+from lightning_corrdis.io.tables.weights import read_weights
 from lightning_corrdis.models import VAE
-from lightning_corrdis.record import Scores, read_scores
-from lightning_corrdis.sources.catalog import NAMES
-from lightning_corrdis.tables.weights import read_weights
+from lightning_corrdis.sources.official.catalog import NAMES
 from lightning_corrdis.training import folders, hardware, tracking
 from lightning_corrdis.training.config import Config, resolve, split_flags
 from lightning_corrdis.training.parts import Parts

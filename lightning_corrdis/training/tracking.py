@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pytorch_lightning.loggers import WandbLogger
 from requests.utils import get_netrc_auth
 
-from lightning_corrdis.record import plain
+from lightning_corrdis.io.record import plain
 
 Mode = Literal["online", "offline", "disabled"]
 _FLAT = ("source", "kernel", "method", "strength", "seed", "pairing", "prior")

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from lightning_corrdis.labels import Labels
-from lightning_corrdis.tables import CodesFile
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.io.tables import CodesFile
 
 NAMES = ("color", "size", "angle")
 

@@ -10,8 +10,8 @@ import pytest
 
 from lightning_corrdis.adaptation import load_map
 from lightning_corrdis.commands import main
-from lightning_corrdis.record import read_scores
-from lightning_corrdis.tables import read_codes, write_codes
+from lightning_corrdis.io.record import read_scores
+from lightning_corrdis.io.tables import read_codes, write_codes
 
 SAVED = Path(__file__).parents[1] / "data" / "maps"
 

@@ -10,19 +10,19 @@ import torch
 from lightning_corrdis.adaptation import summary
 from lightning_corrdis.adaptation.drawing import draw_labelled, label_pool
 from lightning_corrdis.adaptation.encoder import AdaptedEncoder, adapt_encoder, load_encoder
-from lightning_corrdis.callbacks.adaptation import Adaptation
-from lightning_corrdis.callbacks.base import Scoring
+from lightning_corrdis.callbacks.adapting import Adaptation
+from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.commands import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
 from lightning_corrdis.evaluation.plan import Plan
-from lightning_corrdis.factors import FactorSpace
-from lightning_corrdis.joint import Joint
-from lightning_corrdis.labels import Labels
-from lightning_corrdis.population import Population
-from lightning_corrdis.record import read_scores
+from lightning_corrdis.factors.joint import Joint
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.space import FactorSpace
+from lightning_corrdis.io.record import read_scores
+from lightning_corrdis.io.tables import read_codes
 from lightning_corrdis.sources import GridSource, Source, open_source
-from lightning_corrdis.tables import read_codes
+from lightning_corrdis.sources.population import Population
 
 PAIR = ("size", "angle")
 PLAN = Plan(train_rows=200, test_rows=100)

@@ -15,7 +15,7 @@ from lightning_corrdis.adaptation import KINDS, fit_map, load_map, maps, predict
 from lightning_corrdis.adaptation.fits import on_factors
 from lightning_corrdis.adaptation.predictors import Linear, Network, Process
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.labels import Labels
+from lightning_corrdis.factors.labels import Labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -8,7 +8,7 @@ import pytest
 
 from lightning_corrdis.adaptation import adapt_codes, findings, summary
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.tables import read_codes
+from lightning_corrdis.io.tables import read_codes
 
 PAIR = ("size", "angle")
 

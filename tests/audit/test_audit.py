@@ -11,7 +11,7 @@ from lightning_corrdis import figures, metrics
 from lightning_corrdis.commands.audit import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.audit import audit, evaluate_codes
-from lightning_corrdis.tables import read_codes
+from lightning_corrdis.io.tables import read_codes
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
 

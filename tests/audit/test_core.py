@@ -6,7 +6,7 @@ from scipy.stats.contingency import association, crosstab
 
 from lightning_corrdis import metrics
 from lightning_corrdis.evaluation.core import Evaluation, Interventions, Sample
-from lightning_corrdis.labels import Labels
+from lightning_corrdis.factors.labels import Labels
 
 
 @pytest.fixture(scope="module")

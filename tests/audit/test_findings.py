@@ -7,9 +7,9 @@ from lightning_corrdis import metrics
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.audit import evaluate_codes
 from lightning_corrdis.evaluation.core import Evaluation, Sample
-from lightning_corrdis.evaluation.findings import Holding, pair_latents, ranked_pairs, summary
-from lightning_corrdis.labels import Labels
-from lightning_corrdis.tables import read_codes
+from lightning_corrdis.evaluation.wording import Holding, pair_latents, ranked_pairs, summary
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.io.tables import read_codes
 
 GROUPS = ("disentanglement", "entanglement")
 NEVER_LEARNED = "may come from a factor that was never learned"

@@ -7,11 +7,11 @@ import torch
 from torch import nn
 from torch.distributions import MultivariateNormal
 
-from lightning_corrdis import families
-from lightning_corrdis.batches import ConditionalBatch
 from lightning_corrdis.datamodules.examples import hide
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.models import CVAE, cvae
+from lightning_corrdis.nn import families
+from lightning_corrdis.nn.batches import ConditionalBatch
 
 FAMILIES = ["gaussian", "mixture", "flow"]
 every_combination = pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors import SHAPES3D, FactorSpace
-from lightning_corrdis.joint import Joint, band_table, gaussian_table
-from lightning_corrdis.population import Population
+from lightning_corrdis.factors.joint import Joint, band_table, gaussian_table
+from lightning_corrdis.factors.space import SHAPES3D, FactorSpace
 from lightning_corrdis.sources import open_source
+from lightning_corrdis.sources.population import Population
 
 PAIR = ["object_size", "azimuth"]
 

@@ -12,9 +12,9 @@ from PIL import Image
 from lightning_corrdis import figures, metrics
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.evaluation.core import Evaluation, Sample
-from lightning_corrdis.figures.scores import dendrogram_figure
-from lightning_corrdis.labels import Labels
-from lightning_corrdis.record import Record
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.figures.matrices import dendrogram_figure
+from lightning_corrdis.io.record import Record
 
 BAD_MATH = r"$\frac{$"
 

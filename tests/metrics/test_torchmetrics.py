@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.torchmetrics import DisentanglementScores
+from lightning_corrdis.evaluation.torchmetrics import DisentanglementScores
 
 ARGUMENTS = {
     "factors": ["size", "shape", "angle"],

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import distributed
 
-from lightning_corrdis.torchmetrics import DisentanglementScores
+from lightning_corrdis.evaluation.torchmetrics import DisentanglementScores
 
 if __name__ == "__main__":
     rank, folder = int(sys.argv[1]), Path(sys.argv[2])

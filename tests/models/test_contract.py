@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from lightning_corrdis import models
-from lightning_corrdis.batches import Batch
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.nn.batches import Batch
 
 SHAPE = (3, 8, 8)
 CLASSES = [

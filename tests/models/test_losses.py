@@ -6,9 +6,10 @@ import torch
 from scipy.special import expit, log_softmax, logsumexp
 from scipy.stats import norm
 
-from lightning_corrdis import losses, models
-from lightning_corrdis.batches import Batch
+from lightning_corrdis import models
 from lightning_corrdis.models import Gaussian, Latents
+from lightning_corrdis.nn import losses
+from lightning_corrdis.nn.batches import Batch
 
 SHAPE = (3, 8, 8)
 RNG = np.random.default_rng(0)

@@ -3,8 +3,8 @@ import torch
 from torch import nn
 from torch.nn.functional import conv_transpose2d
 
-from lightning_corrdis.layers import Upsample
-from lightning_corrdis.networks import Decoder, Encoder
+from lightning_corrdis.nn.layers import Upsample
+from lightning_corrdis.nn.networks import Decoder, Encoder
 
 
 @pytest.mark.parametrize("outputs", [1, 3, 8])

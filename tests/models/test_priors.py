@@ -3,9 +3,9 @@ import torch
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from lightning_corrdis import models
-from lightning_corrdis.batches import Batch
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.models.priors import build_prior, divergence
+from lightning_corrdis.nn.batches import Batch
+from lightning_corrdis.nn.priors import build_prior, divergence
 
 SHAPE = (1, 8, 8)
 LEARNED = ["gaussian", "mixture", "flow"]

@@ -12,7 +12,7 @@ from PIL import Image
 from lightning_corrdis.commands.data import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.sources import open_source
-from lightning_corrdis.sources.catalog import NAMES, OFFICIAL
+from lightning_corrdis.sources.official.catalog import NAMES, OFFICIAL
 from lightning_corrdis.sources.overview import describe
 from lightning_corrdis.sources.sheet import contact_sheet, strips
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors import DSPRITES, MPI3D, SHAPES3D
+from lightning_corrdis.factors.space import DSPRITES, MPI3D, SHAPES3D
+from lightning_corrdis.io.containers import open_container
 from lightning_corrdis.sources import GridSource, open_source
-from lightning_corrdis.sources.containers import open_container
-from lightning_corrdis.sources.layouts import read_contents
+from lightning_corrdis.sources.official.layouts import read_contents
 
 
 @pytest.fixture

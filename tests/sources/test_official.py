@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors import DSPRITES, MPI3D, SHAPES3D
+from lightning_corrdis.factors.space import DSPRITES, MPI3D, SHAPES3D
 from lightning_corrdis.sources import open_source
-from lightning_corrdis.sources.catalog import OFFICIAL
+from lightning_corrdis.sources.official.catalog import OFFICIAL
 
 
 def files_in(folder):

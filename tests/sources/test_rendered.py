@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from matplotlib.path import Path as Polygon
 
-from lightning_corrdis.factors import DSPRITES, SHAPES3D
-from lightning_corrdis.sources import open_source, room
-from lightning_corrdis.sources.catalog import RENDERED
-from lightning_corrdis.sources.solids import Capsule, Cube, Cylinder
+from lightning_corrdis.factors.space import DSPRITES, SHAPES3D
+from lightning_corrdis.sources import open_source
+from lightning_corrdis.sources.official.catalog import RENDERED
+from lightning_corrdis.sources.rendered import room
+from lightning_corrdis.sources.rendered.solids import Capsule, Cube, Cylinder
 
 
 def scene(floor=0, wall=3, colour=6, size=7, shape=2, azimuth=7, side=64):

@@ -8,7 +8,7 @@ import time
 import pytest
 import yaml
 
-from lightning_corrdis.study.folder import Task
+from lightning_corrdis.study.launch.tasks import Task
 
 # It keeps fit's contract: a checkpoint on a signal, exit 128 + the signal, scores at the end.
 STAND_IN = """

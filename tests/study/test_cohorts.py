@@ -2,8 +2,8 @@
 
 import pytest
 
-from lightning_corrdis.study.cohorts import families
-from lightning_corrdis.study.results import collect
+from lightning_corrdis.study.report.cohorts import families
+from lightning_corrdis.study.report.results import collect
 
 PAIR = "entanglement/pair"
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lightning_corrdis.study.cohorts import families
-from lightning_corrdis.study.findings import judge
-from lightning_corrdis.study.results import Result
+from lightning_corrdis.study.report.claims import judge
+from lightning_corrdis.study.report.cohorts import families
+from lightning_corrdis.study.report.results import Result
 
 PAIR, OTHERS, UNFAIR = "entanglement/pair", "entanglement/median_other", "unfairness/pair"
 DCI, ADAPTED = "dci/disentanglement", "adapted_100_linear/entanglement/pair"

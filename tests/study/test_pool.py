@@ -7,12 +7,13 @@ import sys
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study import pool, progress
-from lightning_corrdis.study.pool import Slot, run_locally
+from lightning_corrdis.study.launch import countdown as progress
+from lightning_corrdis.study.launch import pool
+from lightning_corrdis.study.launch.pool import Slot, run_locally
 
 LAUNCHER = """
 import pickle, sys
-from lightning_corrdis.study.pool import Slot, run_locally
+from lightning_corrdis.study.launch.pool import Slot, run_locally
 outcome = run_locally(pickle.loads(bytes.fromhex(sys.argv[1])), [Slot(1)] * 2)
 sys.exit(128 + outcome.signal if outcome.signal else len(outcome.failed))
 """

@@ -13,7 +13,8 @@ from PIL import Image
 
 from lightning_corrdis.commands.report import main
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.study import published, report
+from lightning_corrdis.study.report import page as report
+from lightning_corrdis.study.report import published
 
 PAIR, OTHERS = "entanglement/pair", "entanglement/median_other"
 MARKUP = "<script>document.title='ran'</script><b id=bold>$\\x$"

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study import slurm
+from lightning_corrdis.study.launch import slurm
 
 submitit = pytest.importorskip("submitit")
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.tables import delimited, read_codes
+from lightning_corrdis.io.tables import delimited, read_codes
 
 
 def plain(frame, **options):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.tables.cells import TEXT, Column
-from lightning_corrdis.tables.labelling import Labeller
+from lightning_corrdis.io.tables.cells import TEXT, Column
+from lightning_corrdis.io.tables.labelling import Labeller
 
 
 def classes(cells, **options):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.tables import archives, read_codes
+from lightning_corrdis.io import archives
+from lightning_corrdis.io.tables import read_codes
 
 
 def test_a_reference_file(reference):
@@ -87,5 +88,5 @@ def test_size_limit(save_npz, monkeypatch):
 
 
 def test_reading_imports_no_torch():
-    check = "import sys, lightning_corrdis.tables; print('torch' in sys.modules)"
+    check = "import sys, lightning_corrdis.io.tables; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "False"

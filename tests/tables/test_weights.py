@@ -1,7 +1,7 @@
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.tables.weights import read_weights
+from lightning_corrdis.io.tables.weights import read_weights
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.tables import as_text, read_codes, write_codes
-from lightning_corrdis.tables.cells import from_text
+from lightning_corrdis.io.tables import as_text, read_codes, write_codes
+from lightning_corrdis.io.tables.cells import from_text
 
 
 def assert_same(first, second):

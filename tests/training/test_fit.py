@@ -14,8 +14,8 @@ from lightning_corrdis import callbacks
 from lightning_corrdis.commands import main
 from lightning_corrdis.datamodules import CorrelatedDataModule
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.record import plain
 from lightning_corrdis.models import VAE, BetaVAE, load_model
-from lightning_corrdis.record import plain
 from lightning_corrdis.training import config, hardware
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")

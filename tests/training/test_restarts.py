@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from lightning_corrdis import models
+from lightning_corrdis.io.record import read_scores
 from lightning_corrdis.models import load_model
-from lightning_corrdis.record import read_scores
 
 STORED = Path(__file__).parents[1] / "data" / "format-1"
 

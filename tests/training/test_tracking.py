@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from lightning_corrdis.commands import main
-from lightning_corrdis.study import dashboard
+from lightning_corrdis.study import workspace as dashboard
 from lightning_corrdis.training import config, tracking
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")

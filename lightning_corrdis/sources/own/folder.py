@@ -18,10 +18,10 @@ from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.tables.cells import listing
 from lightning_corrdis.sources.cache import make_once
 from lightning_corrdis.sources.own.pixels import FORMAT, MAX_PIXELS, Range, to_uint8, value_range
 from lightning_corrdis.sources.resize import resize
-from lightning_corrdis.tables.cells import listing
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)

@@ -7,10 +7,10 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io.tables import roles
+from lightning_corrdis.io.tables.cells import Column, listing, quoted
+from lightning_corrdis.io.tables.delimited import read_table
 from lightning_corrdis.sources.own.names import Finder, has_image_suffix
-from lightning_corrdis.tables import roles
-from lightning_corrdis.tables.cells import Column, listing, quoted
-from lightning_corrdis.tables.delimited import read_table
 
 _USUAL_NAMES = ("labels", "factors", "attributes", "metadata", "list_attr_celeba")
 _SAMPLE = 200

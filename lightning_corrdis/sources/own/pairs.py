@@ -8,13 +8,13 @@ import numpy as np
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io.tables import roles
+from lightning_corrdis.io.tables.cells import Column, is_number, listing
+from lightning_corrdis.io.tables.delimited import read_table
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.own.matching import holds_file_names
 from lightning_corrdis.sources.own.names import Finder, has_image_suffix
 from lightning_corrdis.sources.own.source import OwnSource
-from lightning_corrdis.tables import roles
-from lightning_corrdis.tables.cells import Column, is_number, listing
-from lightning_corrdis.tables.delimited import read_table
 
 
 def read_pairs(path: str | Path, source: Source) -> IntArray:

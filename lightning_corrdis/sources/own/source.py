@@ -9,8 +9,12 @@ from torch import Tensor
 
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors import FactorSpace
-from lightning_corrdis.labels import Labels
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.space import FactorSpace
+from lightning_corrdis.io.tables import roles
+from lightning_corrdis.io.tables.cells import TEXT, Column, quoted
+from lightning_corrdis.io.tables.delimited import read_table
+from lightning_corrdis.io.tables.labelling import Labeller
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.cache import cached_file, convert_once
 from lightning_corrdis.sources.own.folder import Folder
@@ -19,10 +23,6 @@ from lightning_corrdis.sources.own.names import list_images
 from lightning_corrdis.sources.own.pixels import FORMAT, require_variety
 from lightning_corrdis.sources.own.stack import Hdf5Stack, NpzStack, Stack
 from lightning_corrdis.sources.stored import StoredImages
-from lightning_corrdis.tables import roles
-from lightning_corrdis.tables.cells import TEXT, Column, quoted
-from lightning_corrdis.tables.delimited import read_table
-from lightning_corrdis.tables.labelling import Labeller
 
 BINS = 10
 """The classes, of about equal size, that a continuous factor has in a source's `space`."""

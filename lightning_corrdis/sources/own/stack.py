@@ -13,6 +13,8 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io.archives import Npz, columns_of, require_rows, require_small
+from lightning_corrdis.io.tables.cells import Column, array_row, listing, quoted
 from lightning_corrdis.sources.cache import fingerprint
 from lightning_corrdis.sources.own.pixels import (
     MAX_IMAGES,
@@ -22,8 +24,6 @@ from lightning_corrdis.sources.own.pixels import (
     value_range,
 )
 from lightning_corrdis.sources.resize import resize
-from lightning_corrdis.tables.archives import Npz, columns_of, require_rows, require_small
-from lightning_corrdis.tables.cells import Column, array_row, listing, quoted
 
 _BLOCK_VALUES = 2**20
 _MAX_READ_BYTES = 500 * 10**6

@@ -1,0 +1,71 @@
+"""Score a trained model again after fast adaptation."""
+
+import itertools
+from dataclasses import replace
+from typing import Any
+
+from lightning_corrdis.adaptation.drawing import fit_on_source
+from lightning_corrdis.adaptation.fits import GROUPS, add_scores
+from lightning_corrdis.adaptation.maps import Kind, require_budget, require_kind
+from lightning_corrdis.callbacks.scoring import ScoreCallback, Scoring
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.core import Evaluation
+from lightning_corrdis.evaluation.wording import holdings
+from lightning_corrdis.io.record import Record
+
+
+class Adaptation(ScoreCallback):
+    """Adapt the correlated pair with a few labels, at the end of `fit` and in `test`.
+
+    Args:
+        labels: The budgets of labelled rows. Without any, nothing is done.
+        maps: The maps to fit; by default linear. The first one's scores go under `adapted_100/`,
+            and each further one's under `adapted_100_gp/` and so on.
+    """
+
+    def __init__(self, labels: list[int] | None = None, maps: list[Kind] | None = None) -> None:
+        super().__init__()
+        self.labels = sorted(set(labels or ()))
+        self.maps: list[Kind] = list(dict.fromkeys(maps or ["linear"]))
+        for budget in self.labels:
+            require_budget(budget)
+        for kind in self.maps:
+            require_kind(kind)
+
+    def score(self, scoring: Scoring) -> None:
+        if not (self.labels and scoring.final):
+            return
+        record, before, seed = scoring.record, scoring.evaluation, scoring.plan.seed
+        protocol: dict[str, Any] = {"maps": self.maps, "labels": self.labels, "seed": seed}
+        record.protocol["adaptation"] = protocol
+        if obstacle := _obstacle(before):
+            record.skip("adapted_*", obstacle)
+            return
+        protocol["pair"] = pair = [before.names[factor] for factor in before.pairs[0]]
+        correlated = replace(before, independent="they are not scored after adaptation")
+        stages = {}
+        for budget, kind in itertools.product(self.labels, self.maps):
+            name = f"adapted_{budget}" + ("" if kind == self.maps[0] else f"_{kind}")
+            try:
+                fit = fit_on_source(before, scoring.codes, scoring.population, kind, budget, seed)
+                add_scores(record, name, correlated.mapped(fit.map), GROUPS)
+            except CorrdisError as reason:
+                record.skip(f"{name}/*", str(reason))
+            else:
+                protocol[name], stages[f"{kind}, {budget:,} labels"] = fit.protocol, name
+        if stages and scoring.draw:
+            from lightning_corrdis.figures.before_after import change_figure
+
+            scores = before.disentanglement | before.entanglement | record.scores
+            scoring.figures["adaptation"] = change_figure(scores, before.names, pair, stages)
+
+
+def _obstacle(evaluation: Evaluation) -> str | None:
+    """Why these codes cannot be adapted, if they cannot."""
+    if not evaluation.pairs:
+        return "no pair of factors is named"
+    accuracies = Record()
+    evaluation.add_to(accuracies, "disentanglement")
+    held = holdings(evaluation, accuracies)
+    absent = [evaluation.names[f] for f in evaluation.pairs[0] if f in held and held[f].absent]
+    return f"the codes do not hold {' or '.join(absent)}" if absent else None

@@ -1,0 +1,160 @@
+"""Joint distributions of factors: a product of one table of weights for each correlated pair."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.space import FactorSpace, find_factor, find_pair
+
+Kernel = Literal["gaussian", "band"]
+Pair = tuple[int, int]
+PairNames = Sequence[str] | Sequence[Sequence[str]]
+
+
+def gaussian_table(rows: int, columns: int, sigma: float) -> FloatArray:
+    """The paper's weights exp(-(u1 - u2)² / 2σ²), with both factors scaled to [0, 1].
+
+    >>> gaussian_table(2, 3, 0.5).round(3)
+    array([[1.   , 0.607, 0.135],
+           [0.135, 0.607, 1.   ]])
+    """
+    distance = np.subtract.outer(np.linspace(0, 1, rows), np.linspace(0, 1, columns))
+    return np.exp(-0.5 * (distance / sigma) ** 2)
+
+
+def band_table(rows: int, columns: int, sigma: float) -> FloatArray:
+    """The weights that the paper's code samples: a blurred line, uniform from σ = 1."""
+    if sigma >= 1:
+        return np.full((rows, columns), 255.0)
+    try:
+        import cv2
+    except ImportError:
+        raise CorrdisError(
+            "the band kernel needs OpenCV: pip install opencv-python-headless, "
+            "or use the gaussian kernel"
+        ) from None
+    side = min(rows, columns)
+    table = np.zeros((rows, columns), np.uint8)
+    cv2.line(table, (0, 0), (columns, rows), (255,), math.ceil(sigma * side))
+    blur = (side // 4) | 1
+    return np.asarray(cv2.GaussianBlur(table, (blur, blur), 0), dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """How the factors of a space occur together.
+
+    Attributes:
+        space: The factors.
+        pairs: The pairs that are correlated, or only named for scoring.
+        tables: For each pair, its weights (first factor, second factor). Empty where the data
+            are taken as they are.
+        kernel: What made the tables: "gaussian", "band", "table", or `None`.
+        sigma: The kernel's width.
+    """
+
+    space: FactorSpace
+    pairs: tuple[Pair, ...] = ()
+    tables: tuple[FloatArray, ...] = ()
+    kernel: str | None = None
+    sigma: float | None = None
+
+    @classmethod
+    def named(
+        cls,
+        space: FactorSpace,
+        pair: PairNames | None = None,
+        sigma: float | None = None,
+        kernel: Kernel = "gaussian",
+        *,
+        invert: bool = False,
+        confounder: str | None = None,
+        table: ArrayLike | None = None,
+    ) -> "Joint":
+        """Correlate factors by name.
+
+        Args:
+            space: The factors.
+            pair: Two factors, or a list of such pairs.
+            sigma: The kernel's width: smaller is more correlated, and `inf` is independent.
+                `None` names the pairs without correlating them.
+            kernel: The paper's formula, or the band that its code draws.
+            invert: Correlate negatively, by reversing the second factor of each pair.
+            confounder: A factor to pair with every other one.
+            table: Weights (first factor, second factor) of the one pair, in the kernel's place.
+        """
+        if sigma is not None and not sigma > 0:
+            raise CorrdisError(f"sigma must be above 0, but is {sigma}: use .inf for independence")
+        if kernel not in ("gaussian", "band"):
+            raise CorrdisError(f"unknown kernel {kernel!r}: choose gaussian or band")
+        pairs = _find_pairs(space, pair, confounder)
+        if table is not None:
+            tables = [_checked(table, space, pairs)]
+        elif pairs and sigma is not None:
+            draw = band_table if kernel == "band" else gaussian_table
+            tables = [draw(space.sizes[a], space.sizes[b], sigma) for a, b in pairs]
+        else:
+            return cls(space, pairs)
+        origin = (kernel, sigma) if table is None else ("table", None)
+        return cls(space, pairs, tuple(t[:, ::-1] if invert else t for t in tables), *origin)
+
+    @property
+    def columns(self) -> list[int]:
+        """The factors that belong to a pair."""
+        return sorted({factor for pair in self.pairs for factor in pair})
+
+    @property
+    def pair_names(self) -> list[list[str]]:
+        """The pairs, by name."""
+        return [[self.space.names[factor] for factor in pair] for pair in self.pairs]
+
+    def weights(self, factors: IntArray) -> FloatArray:
+        """Unnormalised probabilities (...) of factor values (..., factors)."""
+        weights = np.ones(factors.shape[:-1])
+        for (first, second), table in zip(self.pairs, self.tables, strict=False):
+            weights *= table[factors[..., first], factors[..., second]]
+        return weights
+
+
+def _find_pairs(
+    space: FactorSpace, pair: PairNames | None, confounder: str | None
+) -> tuple[Pair, ...]:
+    several = pair is not None and all(not isinstance(entry, str) for entry in pair)
+    listed = [] if pair is None else list(pair) if several else [pair]
+    try:
+        pairs = [find_pair(names, space.names) for names in listed]  # type: ignore[arg-type]
+    except CorrdisError as error:
+        raise CorrdisError(f"{error} (--data.pair takes [first,second], or null)") from None
+    if len({frozenset(found) for found in pairs}) < len(pairs):
+        raise CorrdisError(f"a pair is listed twice in {pair}: name each once")
+    if confounder is not None:
+        cause = find_factor(confounder, space.names)
+        linked = {factor for found in pairs if cause in found for factor in found} | {cause}
+        pairs += [(cause, other) for other in range(len(space)) if other not in linked]
+    for factor in {factor for found in pairs for factor in found}:
+        if space.sizes[factor] < 2:
+            raise CorrdisError(f"{space.names[factor]!r} has one value only: pair another factor")
+    return tuple(pairs)
+
+
+def _checked(table: ArrayLike, space: FactorSpace, pairs: Sequence[Pair]) -> FloatArray:
+    if len(pairs) != 1:
+        raise CorrdisError("a joint table describes one pair: name exactly one with it")
+    first, second = pairs[0]
+    shape = (space.sizes[first], space.sizes[second])
+    expected = f"{shape[0]} rows ({space.names[first]}) of {shape[1]} ({space.names[second]})"
+    try:
+        weights = np.asarray(table, dtype=np.float64)
+    except ValueError:
+        raise CorrdisError(f"the joint table is no block of numbers: give {expected}") from None
+    if weights.shape != shape:
+        raise CorrdisError(f"the joint table has shape {weights.shape}: give {expected}")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise CorrdisError("the joint table must hold finite weights, none negative, not all 0")
+    return weights

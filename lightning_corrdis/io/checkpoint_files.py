@@ -1,0 +1,48 @@
+"""Checkpoints: Lightning's, with a format version, written atomically and never unpickled."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.atomic import atomic
+
+FORMAT = 1
+KEY = "corrdis"
+"""The entry of a checkpoint that holds `format`, `model` and, from `corrdis fit`, `config`."""
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    """The content of a checkpoint of this release or an earlier one, on the CPU."""
+    if not Path(path).is_file():
+        raise CorrdisError(f"there is no file {path}: give a run's checkpoints/last.ckpt")
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # A damaged archive can raise nearly anything.
+        raise CorrdisError(
+            f"{path} is damaged, or holds more than weights and plain values: "
+            "give a checkpoint that corrdis wrote"
+        ) from error
+    entry = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
+    if not isinstance(entry, dict) or not isinstance(entry.get("format"), int):
+        raise CorrdisError(
+            f"{path} is not a checkpoint of lightning-corrdis: to score another model, "
+            "save its codes and run corrdis audit"
+        )
+    if entry["format"] > FORMAT:
+        raise CorrdisError(f"{path} has format {entry['format']}: upgrade lightning-corrdis")
+    return checkpoint
+
+
+def write_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:
+    """Replace the checkpoint at `path` with a whole new one, or leave it as it is."""
+    content = io.BytesIO()
+    torch.save(checkpoint, content)  # Through memory, because torch hides a full disk's error.
+    try:
+        with atomic(path) as partial:
+            partial.write_bytes(content.getbuffer())
+    except OSError as error:
+        kept = "; the last checkpoint is whole, so resume from it" if Path(path).exists() else ""
+        raise CorrdisError(f"cannot write {path} ({error.strerror}): mend that{kept}") from error

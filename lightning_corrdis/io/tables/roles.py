@@ -1,0 +1,89 @@
+"""Decide what a column is for: one that the user named, an id, or the split into train and test."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from lightning_corrdis.arrays import BoolArray
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.tables.cells import Column, listing, quoted
+
+_INDEX = re.compile(r"|#|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_\d+|index|idx|row[ _.]?names?")
+_ID = re.compile(r"u?u?id|(image|img|file|sample|row)[ _.-]?(id|idx|index|name|path|no|number)")
+_ID_IF_UNIQUE = re.compile(
+    r"(.*[ _.-])?(id|idx|index|key|name|no\.?|nr\.?|number|file|path|image|img|sample|row)"
+)
+_IS_TEST = {
+    **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "test"), True),
+    **dict.fromkeys(("val", "valid", "validation"), True),
+    **dict.fromkeys(("0", "0.0", "false", "f", "no", "n", "train", "training"), False),
+}
+
+
+def choose(columns: Sequence[Column], wanted: Sequence[str], flag: str) -> list[Column]:
+    """The columns that a flag names, in its order. A name may be a pattern, such as `mu_*`."""
+    chosen: dict[int, Column] = {}
+    for name in [wanted] if isinstance(wanted, str) else map(str, wanted):
+        found = (
+            [c for c in columns if c.name == name]
+            or [c for c in columns if c.name.casefold() == name.casefold()]
+            or [c for c in columns if fnmatchcase(c.name.casefold(), name.casefold())]
+        )
+        if not found and "," in name:
+            found = choose(columns, [part.strip() for part in name.split(",") if part], flag)
+        if not found:
+            names = [c.name for c in columns if c.name]
+            remedy = f"choose from {listing(names, 20)}" if names else "there are none to name"
+            raise CorrdisError(f"{flag} names {quoted(name)}, which is no such column: {remedy}")
+        chosen |= {id(column): column for column in found}
+    return list(chosen.values())
+
+
+def require_distinct_names(columns: Sequence[Column]) -> None:
+    """Refuse two columns of one name."""
+    seen = set()
+    for column in columns:
+        if column.name in seen:
+            raise column.error("appears twice: rename or delete one of the two")
+        seen.add(column.name)
+
+
+def is_index(column: Column) -> bool:
+    """Whether a column is the index that pandas, R or a spreadsheet adds."""
+    return _INDEX.fullmatch(column.name.casefold()) is not None
+
+
+def is_id(column: Column, first: bool = False) -> bool:
+    """Whether a column names rows: by its header, or as a first column that counts them."""
+    name = re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", column.name).casefold()
+    if is_index(column) or _ID.fullmatch(name):
+        return True
+    if _ID_IF_UNIQUE.fullmatch(name):
+        fractional = (np.nan_to_num(column.numbers) % 1).any()
+        return not fractional and len(set(column.cells.tolist())) == len(column)
+    return first and column.numbers[0] in (0, 1) and bool((np.diff(column.numbers) == 1).all())
+
+
+def id_note(column: Column) -> str:
+    """The sentence that tells the user that a column was left out as an id."""
+    name = f"Column {quoted(column.name)}" if column.name else "A column without a name"
+    return f"{name} was taken as an index or id, and is not scored."
+
+
+def is_split(column: Column) -> bool:
+    """Whether a column says which rows are for testing."""
+    name = re.sub(r"[ _.-]", "", column.name.casefold())
+    if name in ("split", "set", "subset", "partition"):
+        return {"train", "training"} & {cell.casefold() for cell in column.text()} != set()
+    return name == "istest"
+
+
+def held_out_rows(column: Column) -> BoolArray:
+    """The rows that a split column marks as test rows."""
+    marks = [_IS_TEST.get(cell.casefold()) for cell in column.text()]
+    if None in marks:
+        row = marks.index(None)
+        raise column.error(f"{column.shown(row)}: write true or false, or test or train", row)
+    return np.array(marks, bool)

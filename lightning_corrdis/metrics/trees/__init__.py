@@ -1,0 +1,1 @@
+"""Gradient-boosted trees that predict each factor from the codes."""

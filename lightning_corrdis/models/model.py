@@ -1,0 +1,229 @@
+"""The one training step that every model shares."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor
+
+from lightning_corrdis.errors import CorrdisError, SharedError
+from lightning_corrdis.io import checkpoint_files as checkpoints
+from lightning_corrdis.models import saving
+from lightning_corrdis.streams import Stream
+
+_MOST_UNCHECKED_STEPS = 100
+_STEPS_BETWEEN_FLUSHES, _NEGLIGIBLE = 50, 1e-34
+
+
+class Model(LightningModule):
+    """A module whose `forward(batch, step)` returns named loss terms, which it sums and logs.
+
+    Torch's generator is seeded from (seed, step) before each step, alike on every rank. So any
+    noise that `forward` draws is the same after a restart and on any number of devices.
+
+    Args:
+        learning_rate: Adam's.
+        compile: Compile `forward`; on a GPU, into CUDA graphs.
+    """
+
+    strength_argument: str | None = None
+    """The argument that a study sweeps. By default, a subclass's first numeric argument."""
+
+    stopped_early = False
+    """Whether training has ended before `max_steps`, with nothing left to do."""
+
+    def __init__(self, learning_rate: float = 1e-4, compile: bool = False) -> None:
+        super().__init__()
+        if not 0 < learning_rate < np.inf:
+            raise CorrdisError(f"learning_rate is {learning_rate}: give a number above 0")
+        given = saving.constructor_arguments(self)
+        # Anything but plain values, a network for one, would have to be pickled.
+        self._unsaved = [name for name, value in given.items() if not saving.is_plain(value)]
+        self.hparams.update({k: v for k, v in given.items() if k not in self._unsaved})
+        self._log_hyperparams = False
+        self.learning_rate, self._compile = learning_rate, compile
+        self.provenance: dict[str, Any] = {}
+        self.ranks = (0, 1)
+        """This process's rank, and the number of processes that share a training batch."""
+        self._unchecked: list[dict[str, Tensor]] = []
+        self._means: dict[str, float] = {}
+
+    @classmethod
+    def arguments_for(cls, datamodule: Any) -> dict[str, Any]:
+        """The arguments that follow from the data, which the command line fills in."""
+        return {}
+
+    def check_data(self, datamodule: Any) -> None:
+        """Refuse data that this model cannot train on."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Adam's parameter groups. A group may set its own `lr` and `betas`."""
+        return [{"params": list(self.parameters())}]
+
+    def measure(self, batch: Any) -> dict[str, Tensor]:
+        """Scores of each row of a held-out batch, by key; their means are reported."""
+        raise NotImplementedError
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """What this model is, for the record."""
+        own = type(self).__init__.__code__
+        names = [self.strength_argument or "", *own.co_varnames[1 : own.co_argcount]]
+        numbers: list[Any] = [
+            v for name in names if type(v := self.hparams.get(name)) in (int, float)
+        ]
+        bundled = type(self).__module__.startswith(__package__)
+        swept = numbers and (self.strength_argument or not bundled)
+        return {
+            "method": type(self).__name__,
+            "strength": float(numbers[0]) if swept else None,
+            "learning_rate": self.learning_rate,
+        }
+
+    def configure_optimizers(self) -> torch.optim.Adam:
+        # Lightning refuses to clip a fused optimiser's gradients in mixed precision.
+        fused = not (self._trainer and self.trainer.gradient_clip_val)
+        return torch.optim.Adam(self.parameter_groups(), lr=self.learning_rate, fused=fused)
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.accumulate_grad_batches != 1:
+            raise CorrdisError(
+                "accumulating gradients would hide part of the batch from the regularizer: "
+                "raise --data.batch_size instead"
+            )
+        if stage == "fit":
+            self.check_data(self.trainer.datamodule)  # type: ignore[attr-defined]
+        if stage == "fit" and self._compile:
+            on_gpu = self.trainer.strategy.root_device.type == "cuda"
+            self.compile(mode="reduce-overhead" if on_gpu else None)
+
+    def on_train_start(self) -> None:
+        self._unchecked.clear()
+        self.ranks = (self.trainer.global_rank, self.trainer.world_size)
+        # Adam's restored state must not overrule a learning rate that was changed on resuming.
+        restored = self.trainer.optimizers[0].param_groups
+        for group, wanted in zip(restored, self.parameter_groups(), strict=False):
+            group["lr"] = wanted.get("lr", self.learning_rate)
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        self._seed(Stream.NOISE, self.global_step)
+        terms = self(batch, torch.full((), self.global_step, device=self.device))
+        for name, term in terms.items():
+            if not isinstance(term, Tensor) or term.ndim:
+                raise CorrdisError(f"the loss term {name!r} is no scalar tensor: take its mean")
+        values = torch.stack(list(terms.values()))
+        self._unchecked.append(dict(zip(terms, values.detach().unbind(), strict=True)))
+        return values.sum()
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        # A dead unit's moments decay until they stick at a subnormal number, which many CPUs
+        # handle very slowly. Long before that they have ceased to move any weight.
+        if self.device.type == "cpu" and self.global_step % _STEPS_BETWEEN_FLUSHES == 0:
+            for state in optimizer.state.values():
+                for moment in filter(torch.is_tensor, map(state.get, ("exp_avg", "exp_avg_sq"))):
+                    moment.masked_fill_(moment.abs() < _NEGLIGIBLE, 0)
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if every and self.global_step % every == 0:
+            # Each logged value costs about a millisecond, so only logging steps log.
+            means = self.check_finite()
+            self.log_dict({f"train/{name}": mean for name, mean in means.items()}, batch_size=1)
+        elif self.global_step % _MOST_UNCHECKED_STEPS == 0:
+            self.check_finite()
+
+    def on_train_end(self) -> None:
+        self.note_progress()
+        self.ranks = (0, 1)
+
+    def check_finite(self) -> dict[str, float]:
+        """Stop on a non-finite term; otherwise give the terms' means since the last check.
+
+        Checking many steps at once keeps a GPU from waiting at each. Every rank must call it.
+        """
+        if not self._unchecked:
+            return self._means
+        steps, self._unchecked = self._unchecked, []
+        values = torch.stack([value for terms in steps for value in terms.values()])
+        reduced: Iterable[float] = iter(self.trainer.strategy.reduce(values).tolist())
+        history: dict[str, list[float]] = {}
+        for step, terms in enumerate(steps, self.global_step - len(steps) + 1):
+            for name, value in zip(terms, reduced, strict=False):
+                if not np.isfinite(value):
+                    raise SharedError(
+                        f"the loss term {name!r} is {value} at step {step}: lower the learning "
+                        "rate or that term's weight; the last checkpoint is from before it"
+                    )
+                history.setdefault(name, []).append(value)
+        means = {name: float(np.mean(values)) for name, values in history.items()}
+        self._means = means | {"loss": sum(means.values())}
+        return self._means
+
+    def test_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
+        self._seed(Stream.TEST_NOISE, batch_idx)
+        with torch.autocast(self.device.type, enabled=False):
+            return self.measure(batch)
+
+    def _seed(self, stream: Stream, step: int) -> None:
+        seed = getattr(self.trainer.datamodule, "seed", 0)  # type: ignore[attr-defined]
+        state = stream.torch_seed(seed, step)
+        torch.default_generator.manual_seed(state)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(state)
+
+    def note_progress(self) -> None:
+        """Check the steps taken so far, and put them in `provenance`. Every rank must call it."""
+        self.check_finite()
+        trainer: Any = self.trainer
+        self.provenance = {
+            "steps": self.global_step,
+            "max_steps": trainer.max_steps,
+            "precision": trainer.precision,
+            "data": getattr(trainer.datamodule, "protocol", {}),
+        } | ({"stopped_early": True} if self.stopped_early else {})
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.trainer.training:
+            self.note_progress()
+        model = {"class_path": saving.class_path(type(self)), "init_args": dict(self.hparams)}
+        entry = checkpoint.setdefault(checkpoints.KEY, {})
+        entry |= {"format": checkpoints.FORMAT, "provenance": self.provenance}
+        entry |= {"model": model, "unsaved": self._unsaved}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.provenance = dict(checkpoint[checkpoints.KEY]["provenance"])
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: Any = "cpu", **arguments: Any
+    ) -> Self:
+        """The saved model, of the class that was saved, in evaluation mode.
+
+        Args:
+            checkpoint_path: The checkpoint.
+            map_location: The device to put it on.
+            arguments: Arguments in place of the saved ones, and networks that were passed to the
+                model as objects.
+        """
+        checkpoint = checkpoints.read_checkpoint(checkpoint_path)
+        entry = checkpoint[checkpoints.KEY]
+        named = entry["model"]["class_path"]
+        saved = cls if named == saving.class_path(cls) else saving.find_class(named, Model)
+        model = saved(**saving.saved_arguments(saved, entry, arguments))
+        model.restore(checkpoint)
+        return model.to(map_location).eval()  # type: ignore[return-value]
+
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        """Take a checkpoint's weights, or say why they do not fit."""
+        self.on_load_checkpoint(checkpoint)
+        try:
+            self.load_state_dict(checkpoint["state_dict"])
+        except RuntimeError as error:
+            detail = str(error).splitlines()[-1].strip()[:160]
+            raise CorrdisError(
+                f"the checkpoint's weights do not fit this {type(self).__name__} ({detail}): "
+                "keep the model and the image size that it was trained with"
+            ) from error

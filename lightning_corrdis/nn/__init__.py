@@ -1,0 +1,1 @@
+"""Layers, networks, likelihoods, distributions and losses: torch without Lightning."""

@@ -1,0 +1,1 @@
+"""The field's published datasets, in their own formats."""

@@ -1,0 +1,1 @@
+"""Look-alikes of dSprites and Shapes3D that need no download."""

@@ -1,0 +1,1 @@
+"""Train a study's runs, on this machine or on Slurm."""

@@ -1,0 +1,143 @@
+"""Train a study's runs on this machine, each in a process of its own."""
+
+import os
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from joblib import cpu_count
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.study.launch.countdown import Progress
+from lightning_corrdis.study.launch.tasks import Task
+
+POLL_SECONDS = 0.2
+SAVE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A place for one run at a time: its threads, and the GPU that it alone may see."""
+
+    threads: int
+    gpu: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The runs that failed, and the signal that stopped the study, if one did."""
+
+    failed: list[Task] = field(default_factory=list)
+    signal: int | None = None
+
+
+def slots(jobs: int | None, threads: int, gpus: Sequence[str]) -> list[Slot]:
+    """By default one slot for each GPU or, with none, as many as the cores hold.
+
+    >>> [slot.gpu for slot in slots(4, 1, ["0", "1"])]
+    ['0', '1', '0', '1']
+    """
+    jobs = jobs or len(gpus) or max(1, cpu_count(only_physical_cores=True) // threads)
+    return [Slot(threads, gpus[index % len(gpus)] if gpus else "") for index in range(jobs)]
+
+
+def choose_gpus(choice: str) -> list[str]:
+    """The devices for `all`, `none` or a list such as `0,2`, which counts the visible GPUs."""
+    if choice.lower() == "none":
+        return []
+    import torch
+
+    visible = [str(index) for index in range(torch.cuda.device_count())]
+    if named := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        visible = [name.strip() for name in named.split(",")][: len(visible)]
+    if choice.lower() == "all":
+        return visible
+    indices = [index.strip() for index in choice.split(",")]
+    if not all(index.isdecimal() and int(index) < len(visible) for index in indices):
+        raise CorrdisError(
+            f"--gpus {choice} does not fit the {len(visible)} GPUs visible here: "
+            "give all, none, or numbers from 0, such as 0,1"
+        )
+    return [visible[int(index)] for index in indices]
+
+
+def run_locally(tasks: Sequence[Task], places: Sequence[Slot]) -> Outcome:
+    """Train what is unfinished, in order; a run that another launcher holds is waited for."""
+    progress = Progress(tasks)
+    waiting = deque(task for task in tasks if task in progress.pending)
+    elsewhere: deque[Task] = deque()
+    active: dict[int, tuple[Task, subprocess.Popen]] = {}
+    progress.say(f"{len(waiting)} to train, {len(places)} at a time")
+
+    def fill(index: int, queue: deque[Task]) -> None:
+        for _ in range(len(queue)):
+            if index in active or caught:
+                return
+            task, slot = queue.popleft(), places[index]
+            if process := task.start(slot.threads, {"CUDA_VISIBLE_DEVICES": slot.gpu}):
+                active[index] = task, process
+                progress.started(task)
+            elif task.finished():
+                progress.ended(task, succeeded=True)
+            else:
+                elsewhere.append(task)
+                if queue is waiting:
+                    progress.say(f"another process is training {task.folder.name}")
+
+    with catching_stops() as caught:
+        try:
+            while progress.pending and not caught:
+                for index in range(len(places)):
+                    if index in active and active[index][1].poll() is not None:
+                        task, process = active.pop(index)
+                        _kill_group(process)
+                        progress.ended(task, process.returncode == 0 and task.finished())
+                    fill(index, waiting)
+                    fill(index, elsewhere)
+                time.sleep(POLL_SECONDS)
+        finally:
+            _stop([process for _, process in active.values()], caught, progress)
+    return Outcome(progress.failed, caught[0] if caught else None)
+
+
+@contextmanager
+def catching_stops() -> Iterator[list[int]]:
+    """Collect the signals that ask to stop, so that none lands between a start and its record."""
+    caught: list[int] = []
+    stops = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it, and means it
+        stops.append(signal.SIGHUP)
+    previous = {
+        stop: signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops
+    }
+    try:
+        yield caught
+    finally:
+        for stop, handler in previous.items():
+            signal.signal(stop, handler)
+
+
+def _stop(processes: list[subprocess.Popen], caught: list[int], progress: Progress) -> None:
+    """Let each run save, then end whatever is left of it."""
+    for process in processes:
+        process.terminate()
+    if processes:
+        with suppress(OSError):  # the terminal may be gone
+            progress.say("stopping: the runs are saving; Ctrl-C again ends them at once")
+    deadline = time.monotonic() + SAVE_SECONDS
+    while any(process.poll() is None for process in processes):
+        if signal.SIGINT in caught[1:] or time.monotonic() > deadline:
+            break
+        time.sleep(POLL_SECONDS)
+    for process in processes:
+        _kill_group(process)
+        process.wait()
+
+
+def _kill_group(process: subprocess.Popen) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

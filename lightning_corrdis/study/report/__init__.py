@@ -1,0 +1,1 @@
+"""Compare finished runs in a table and a page."""

@@ -1,7 +1,0 @@
-"""Read and write users' tables: codes files, and the labels of their images."""
-
-from lightning_corrdis.tables.cells import as_text
-from lightning_corrdis.tables.codes import CodesFile, read_codes
-from lightning_corrdis.tables.writing import write_codes
-
-__all__ = ["CodesFile", "as_text", "read_codes", "write_codes"]
