@@ -78,7 +78,7 @@ def as_arguments(flags: Settings) -> list[str]:
     return arguments
 
 
-class _Loader(yaml.SafeLoader):
+class _UniqueKeysLoader(yaml.SafeLoader):
     """PyYAML keeps the last of two equal keys, which would drop a sweep without a word."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -95,7 +95,7 @@ def _load(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise CorrdisError("it is over 1 MB: give a study file, which is a few lines of YAML")
     try:
-        return yaml.load(path.read_bytes(), _Loader)
+        return yaml.load(path.read_bytes(), _UniqueKeysLoader)
     except (yaml.YAMLError, OSError) as error:
         reason = " ".join(str(error).split())
         raise CorrdisError(f"it cannot be read as YAML ({reason}): mend the file") from None

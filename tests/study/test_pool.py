@@ -146,7 +146,7 @@ def test_time_left_follows_the_pace_of_whole_runs(make_task, monkeypatch, capsys
     clock = [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
     tasks = [make_task(str(index)) for index in range(6)]
-    shown = progress.Progress(tasks)
+    shown = progress.Countdown(tasks)
     shown.started(tasks[0])
     clock[0] = 300
     shown.started(tasks[1])

@@ -23,7 +23,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 86400:.1f} days"
 
 
-class Progress:
+class Countdown:
     """One line for each start and end, so that it reads as well in a log file as on a terminal."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from joblib import cpu_count
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.launch.countdown import Progress
+from lightning_corrdis.study.launch.countdown import Countdown
 from lightning_corrdis.study.launch.tasks import Task
 
 POLL_SECONDS = 0.2
@@ -67,7 +67,7 @@ def choose_gpus(choice: str) -> list[str]:
 
 def run_locally(tasks: Sequence[Task], places: Sequence[Slot]) -> Outcome:
     """Train what is unfinished, in order; a run that another launcher holds is waited for."""
-    progress = Progress(tasks)
+    progress = Countdown(tasks)
     waiting = deque(task for task in tasks if task in progress.pending)
     elsewhere: deque[Task] = deque()
     active: dict[int, tuple[Task, subprocess.Popen]] = {}
@@ -121,7 +121,7 @@ def catching_stops() -> Iterator[list[int]]:
             signal.signal(stop, handler)
 
 
-def _stop(processes: list[subprocess.Popen], caught: list[int], progress: Progress) -> None:
+def _stop(processes: list[subprocess.Popen], caught: list[int], progress: Countdown) -> None:
     """Let each run save, then end whatever is left of it."""
     for process in processes:
         process.terminate()

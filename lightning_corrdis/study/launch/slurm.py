@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.study.launch.countdown import Progress
+from lightning_corrdis.study.launch.countdown import Countdown
 from lightning_corrdis.study.launch.pool import POLL_SECONDS, Outcome, catching_stops
 from lightning_corrdis.study.launch.tasks import Task
 
@@ -125,7 +125,7 @@ def submit(tasks: Sequence[Task], cluster: Any, threads: int) -> dict[Task, Any]
 
 def watch(tasks: Sequence[Task], jobs: dict[Task, Any], seconds: float = 30) -> Outcome:
     """Follow the jobs to their end. Ctrl-C cancels them; any other signal leaves them queued."""
-    progress = Progress(tasks)
+    progress = Countdown(tasks)
     progress.say(f"{len(jobs)} in the queue")
     running = dict(jobs)
     with catching_stops() as caught:
