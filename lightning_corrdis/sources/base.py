@@ -19,11 +19,13 @@ class Source(ABC):
         name: The source's bundled name, or its path.
         space: Its factors. Empty where the images have no labels.
         shape: (channels, side, side) of the images that `images` returns.
+        split: Each row's part, as in `factors.splits`, if the data come with a split.
     """
 
     name: str
     space: FactorSpace
     shape: tuple[int, int, int]
+    split: IntArray | None = None
 
     @abstractmethod
     def __len__(self) -> int:

@@ -11,9 +11,9 @@ import torch
 from PIL import Image
 
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.resize import resize, resize_weights
 from lightning_corrdis.sources import stored
 from lightning_corrdis.sources.cache import cache_folder, convert_once
-from lightning_corrdis.sources.resize import resize, resize_weights
 from lightning_corrdis.sources.stored import StoredImages
 
 PIXELS = np.random.default_rng(0).integers(256, size=(10, 12, 12, 3), dtype=np.uint8)

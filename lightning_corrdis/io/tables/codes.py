@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_corrdis.arrays import BoolArray, FloatArray
+from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.splits import TEST, TRAINING, names_split, rows_to_test
 from lightning_corrdis.io.archives import Npz, cells_of, columns_of, require_rows
 from lightning_corrdis.io.tables import roles
-from lightning_corrdis.io.tables.cells import Column, is_number, listing, quoted
+from lightning_corrdis.io.tables.cells import Column, is_number, listing
 from lightning_corrdis.io.tables.delimited import Table, read_table
 from lightning_corrdis.io.tables.labelling import Labeller, natural_key
 
@@ -31,9 +32,11 @@ class CodesFile:
         codes: (rows, latents), float64.
         code_names: The name of each latent.
         labels: The factors of the same rows. There may be none.
-        is_test: (rows,) which rows are for testing, if the file says.
+        is_test: (rows,) which rows are tested on, if the file says. It follows `split`.
         ids: The text of each row's id, if the file has an id or index column.
         notes: Sentences that tell the user how the file was understood.
+        split: (rows,) each row's part, as in `factors.splits`, if the file says. Give this or
+            `is_test`, and the other follows.
     """
 
     codes: FloatArray
@@ -42,6 +45,21 @@ class CodesFile:
     is_test: BoolArray | None = None
     ids: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
+    split: IntArray | None = None
+    _agreed: tuple[Array | None, Array | None] = field(
+        default=(None, None), repr=False, compare=False, kw_only=True
+    )
+
+    def __post_init__(self) -> None:
+        # `dataclasses.replace` passes both on, so see which of the two is new.
+        is_test, split = self.is_test, self.split
+        if split is not self._agreed[1]:
+            split = None if split is None else np.asarray(split)
+            is_test = None if split is None else rows_to_test(split)
+        if self.is_test is not self._agreed[0] and (split is None or split is self._agreed[1]):
+            is_test = self.is_test
+            split = None if is_test is None else np.where(is_test, TEST, TRAINING)
+        vars(self).update(is_test=is_test, split=split, _agreed=(is_test, split))
 
 
 @dataclass
@@ -50,7 +68,7 @@ class _Columns:
 
     codes: list[Column]
     factors: list[Column]
-    split: Column | None = None
+    splits: list[Column] = field(default_factory=list)
     ids: Column | None = None
     is_continuous: dict[str, bool] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -91,14 +109,16 @@ def read_codes(
         if column.name in found.is_continuous and column.name not in (*continuous, *discrete):
             (continuous if found.is_continuous[column.name] else discrete).append(column.name)
     values = _finite(found.codes)
+    split = _split(found, partial)
     labels = Labeller(continuous, discrete, partial, notes=found.notes).read(found.factors, rows)
     return CodesFile(
         values,
         tuple(column.name for column in found.codes),
         labels,
-        _is_test(found.split, partial) if found.split else None,
+        None,
         tuple(found.ids.text()) if found.ids else None,
         tuple(found.notes),
+        split,
     )
 
 
@@ -129,7 +149,11 @@ def _from_npz(path: Path, codes: Sequence[str] | None, factors: Sequence[str] | 
         kinds = npz.read("is_continuous").ravel()
         require_rows(path, "is_continuous", kinds.shape, "factor_names", len(found.factors))
         found.is_continuous = {c.name: bool(k) for c, k in zip(found.factors, kinds, strict=True)}
-    found.split = single("is_test") if "is_test" in npz else None
+    found.splits = [single(key) for key in npz if names_split(key)]
+    if "format" not in npz:
+        named = roles.choose(found.factors, factors or (), "--factors")
+        found.splits += filter(roles.is_split, _without(found.factors, named))
+        found.factors = _without(found.factors, found.splits)
     found.ids = single("ids") if "ids" in npz else None
     if codes:
         found.codes = roles.choose(found.codes, codes, "--codes")
@@ -154,11 +178,8 @@ def _from_table(path: Path, codes: Sequence[str] | None, factors: Sequence[str] 
         raise _no_codes(path, table)
     roles.require_distinct_names(chosen)
     rest = _without(table.columns, [*chosen, *named])
-    splits = sorted(filter(roles.is_split, rest), key=lambda c: "test" not in c.name.casefold())
-    found = _Columns(chosen, _without(rest, splits), splits[0] if splits else None)
-    if found.split and "test" not in found.split.name.casefold():
-        name = quoted(found.split.name)
-        found.notes.append(f"Column {name} splits the rows: all but 'train' are test rows.")
+    splits = list(filter(roles.is_split, rest))
+    found = _Columns(chosen, _without(rest, splits), splits)
     _set_ids_aside(found, first=table.columns[0])
     if factors is not None:
         found.factors = named
@@ -219,9 +240,13 @@ def _finite(columns: Sequence[Column]) -> FloatArray:
     return np.stack([column.numbers for column in columns], axis=1)
 
 
-def _is_test(column: Column, partial: bool) -> BoolArray:
-    is_test = roles.held_out_rows(column)
-    if not partial and is_test.all() == is_test.any():
-        kind = "training" if is_test.all() else "test"
-        raise column.error(f"leaves no {kind} rows: mark some, or delete it to split at random")
-    return is_test
+def _split(found: _Columns, partial: bool) -> IntArray | None:
+    if not found.splits:
+        return None
+    split, note = roles.split_of(found.splits)
+    trains = split == TRAINING
+    if not partial and trains.all() == trains.any():
+        problem = f"leaves no {'test' if trains.all() else 'training'} rows"
+        raise found.splits[0].error(f"{problem}: mark some, or delete it to split at random")
+    found.notes.append(note)
+    return split

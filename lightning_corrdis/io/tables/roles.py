@@ -1,4 +1,4 @@
-"""Decide what a column is for: one that the user named, an id, or the split into train and test."""
+"""Decide what a column is for: one that the user named, an id, or the split."""
 
 import re
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from lightning_corrdis.arrays import BoolArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.splits import Split, SplitError, marks_split, read_split
 from lightning_corrdis.io.tables.cells import Column, listing, quoted
 
 _INDEX = re.compile(r"|#|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_\d+|index|idx|row[ _.]?names?")
@@ -15,11 +15,6 @@ _ID = re.compile(r"u?u?id|(image|img|file|sample|row)[ _.-]?(id|idx|index|name|p
 _ID_IF_UNIQUE = re.compile(
     r"(.*[ _.-])?(id|idx|index|key|name|no\.?|nr\.?|number|file|path|image|img|sample|row)"
 )
-_IS_TEST = {
-    **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "test"), True),
-    **dict.fromkeys(("val", "valid", "validation"), True),
-    **dict.fromkeys(("0", "0.0", "false", "f", "no", "n", "train", "training"), False),
-}
 
 
 def choose(columns: Sequence[Column], wanted: Sequence[str], flag: str) -> list[Column]:
@@ -73,17 +68,14 @@ def id_note(column: Column) -> str:
 
 
 def is_split(column: Column) -> bool:
-    """Whether a column says which rows are for testing."""
-    name = re.sub(r"[ _.-]", "", column.name.casefold())
-    if name in ("split", "set", "subset", "partition"):
-        return {"train", "training"} & {cell.casefold() for cell in column.text()} != set()
-    return name == "istest"
+    """Whether a column says which rows are for training, validation and test."""
+    return marks_split(column.name, column.cells)
 
 
-def held_out_rows(column: Column) -> BoolArray:
-    """The rows that a split column marks as test rows."""
-    marks = [_IS_TEST.get(cell.casefold()) for cell in column.text()]
-    if None in marks:
-        row = marks.index(None)
-        raise column.error(f"{column.shown(row)}: write true or false, or test or train", row)
-    return np.array(marks, bool)
+def split_of(columns: Sequence[Column]) -> Split:
+    """The split that some columns mark. An error names the file and the line."""
+    by_name = {column.name: column for column in columns}
+    try:
+        return read_split({name: column.cells for name, column in by_name.items()})
+    except SplitError as error:
+        raise by_name[error.column].error(error.problem, error.row) from None

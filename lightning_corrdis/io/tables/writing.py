@@ -10,6 +10,7 @@ import numpy as np
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.splits import VALIDATION
 from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.io.tables.cells import as_text, is_number
 from lightning_corrdis.io.tables.codes import FORMAT, CodesFile
@@ -65,7 +66,7 @@ def _write_npz(path: Path, file: CodesFile) -> None:
         "is_continuous": np.array(labels.continuous, bool),
     }
     if file.is_test is not None:
-        arrays["is_test"] = file.is_test
+        arrays |= {"is_test": file.is_test, "split": file.split}
     if file.ids is not None:
         arrays["ids"] = np.array(file.ids, str)
     with path.open("wb") as stream:
@@ -79,7 +80,9 @@ def _write_csv(path: Path, file: CodesFile) -> None:
     columns += zip(file.code_names, (map(float, code) for code in file.codes.T), strict=True)
     for name, cells in zip(file.labels.names, _label_cells(file.labels), strict=True):
         columns.append((name, map(as_text, cells)))
-    if file.is_test is not None:
+    if file.split is not None and VALIDATION in file.split:
+        columns.append(("split", np.array(["train", "validation", "test"])[file.split]))
+    elif file.is_test is not None:
         columns.append(("is_test", file.is_test.tolist()))
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)

@@ -13,9 +13,9 @@ from lightning_corrdis.arrays import Array, BoolArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
+from lightning_corrdis.io.resize import resize
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.devices import CPU, send
-from lightning_corrdis.sources.resize import resize
 
 _MOST_BYTES = 2**31
 

@@ -9,8 +9,8 @@ from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import DSPRITES, SHAPES3D, FactorSpace
 from lightning_corrdis.io.containers import Container
+from lightning_corrdis.io.resize import resize
 from lightning_corrdis.sources.official import catalog
-from lightning_corrdis.sources.resize import resize
 
 MAX_SIDE = 4096
 MAX_CLASSES = 1024

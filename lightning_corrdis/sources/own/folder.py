@@ -18,10 +18,19 @@ from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.pixels import (
+    FORMAT,
+    MAX_PIXELS,
+    Range,
+    is_deep,
+    is_grey,
+    pixels_of,
+    to_uint8,
+    value_range,
+)
+from lightning_corrdis.io.resize import resize
 from lightning_corrdis.io.tables.cells import listing
 from lightning_corrdis.sources.cache import make_once
-from lightning_corrdis.sources.own.pixels import FORMAT, MAX_PIXELS, Range, to_uint8, value_range
-from lightning_corrdis.sources.resize import resize
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)
@@ -110,15 +119,15 @@ class Folder:
             try:
                 with self._open(name) as image:
                     survey.pixels = max(survey.pixels, image.width * image.height)
-                    if not _is_grey(image):
+                    if not is_grey(image):
                         survey.channels = 3
-                    if _is_deep(image):
+                    if is_deep(image):
                         values = np.asarray(image)
                         if not np.isfinite(values).all():
                             raise _UnreadableError("it has pixels that are NaN or infinite")
                         low, high = min(low, float(values.min())), max(high, float(values.max()))
                         floats |= image.mode == "F"
-                    elif survey.white == 1 and _values(image).max() > 1:
+                    elif survey.white == 1 and pixels_of(image).max() > 1:
                         survey.white = 255
             except _UnreadableError as fault:
                 faults[name] = str(fault)
@@ -134,8 +143,8 @@ class Folder:
                 # A JPEG can be decoded at a fraction of its size, for a fraction of the work.
                 image.draft(None, (4 * side, 4 * side))
                 ImageOps.exif_transpose(image, in_place=True)
-                black, white = self._survey.deep if _is_deep(image) else (0, self._survey.white)
-                values = _values(image)
+                black, white = self._survey.deep if is_deep(image) else (0, self._survey.white)
+                values = pixels_of(image)
         except _UnreadableError as fault:
             faults[name] = str(fault)
             return np.zeros(shape, np.uint8)
@@ -165,22 +174,3 @@ class Folder:
                 f"{self.path}: cannot read the image {first!r} ({faults[first]}){more}: "
                 "replace each, or delete it and its label"
             )
-
-
-def _is_deep(image: Image.Image) -> bool:
-    return image.mode[0] in "IF"
-
-
-def _is_grey(image: Image.Image) -> bool:
-    if image.mode == "P":
-        palette = image.getpalette() or []
-        return palette[::3] == palette[1::3] == palette[2::3]
-    return image.mode in ("1", "L", "LA") or _is_deep(image)
-
-
-def _values(image: Image.Image) -> Array:
-    """The pixels (height, width, channels): grey or RGB, then alpha if there is any."""
-    if not _is_deep(image):
-        mode = ("L" if _is_grey(image) else "RGB") + "A" * image.has_transparency_data
-        image = image if image.mode == mode else image.convert(mode)
-    return np.atleast_3d(np.asarray(image))

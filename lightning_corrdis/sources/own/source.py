@@ -11,6 +11,7 @@ from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
+from lightning_corrdis.io.pixels import FORMAT, require_variety
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import TEXT, Column, quoted
 from lightning_corrdis.io.tables.delimited import read_table
@@ -20,7 +21,6 @@ from lightning_corrdis.sources.cache import cached_file, convert_once
 from lightning_corrdis.sources.own.folder import Folder
 from lightning_corrdis.sources.own.matching import find_table, holds_file_names, match
 from lightning_corrdis.sources.own.names import list_images
-from lightning_corrdis.sources.own.pixels import FORMAT, require_variety
 from lightning_corrdis.sources.own.stack import Hdf5Stack, NpzStack, Stack
 from lightning_corrdis.sources.stored import StoredImages
 

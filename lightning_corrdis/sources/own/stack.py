@@ -14,16 +14,16 @@ import numpy as np
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.archives import Npz, columns_of, require_rows, require_small
-from lightning_corrdis.io.tables.cells import Column, array_row, listing, quoted
-from lightning_corrdis.sources.cache import fingerprint
-from lightning_corrdis.sources.own.pixels import (
+from lightning_corrdis.io.pixels import (
     MAX_IMAGES,
     MAX_PIXELS,
     Range,
     to_uint8,
     value_range,
 )
-from lightning_corrdis.sources.resize import resize
+from lightning_corrdis.io.resize import resize
+from lightning_corrdis.io.tables.cells import Column, array_row, listing, quoted
+from lightning_corrdis.sources.cache import fingerprint
 
 _BLOCK_VALUES = 2**20
 _MAX_READ_BYTES = 500 * 10**6

@@ -10,11 +10,11 @@ from torch.nn.functional import embedding_bag
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.factors.space import DSPRITES
+from lightning_corrdis.io.resize import resize_weights
 from lightning_corrdis.sources.base import GridSource
 from lightning_corrdis.sources.devices import CPU, send
 from lightning_corrdis.sources.rendered import sprites
 from lightning_corrdis.sources.rendered.sprites import CROSSINGS, POSITIONS, SIDE
-from lightning_corrdis.sources.resize import resize_weights
 
 
 class _Tables(NamedTuple):

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.factors.space import SHAPES3D
+from lightning_corrdis.io.resize import resize
 from lightning_corrdis.sources.base import GridSource
 from lightning_corrdis.sources.devices import CPU, send
 from lightning_corrdis.sources.rendered import room
-from lightning_corrdis.sources.resize import resize
 
 _SKY = (153, 226, 249)
 _CACHED_PIXELS = 2**15

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io.resize import Size, sides
 
 FORMAT = 1
 """Part of each cached file's name. Raise it when the same input would give other pixels."""
@@ -21,7 +23,7 @@ Range = tuple[float, float]
 _OVERSHOOT = 0.1
 
 
-def value_range(path: Path, low: float, high: float, floats: bool) -> Range:
+def value_range(path: Path | str, low: float, high: float, floats: bool) -> Range:
     """The values of black and white, for a whole dataset whose pixels run from `low` to `high`.
 
     >>> value_range(Path(), 0, 4000, floats=False), value_range(Path(), -0.8, 0.9, floats=True)
@@ -59,6 +61,38 @@ def to_uint8(block: Array, levels: Range) -> Array:
     if has_alpha:
         unit = 1 - unit[..., -1:] * (1 - unit[..., :-1])
     return np.rint(unit * 255).astype(np.uint8)
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether a picture has more than 8 bits in a channel."""
+    return image.mode[0] in "IF"
+
+
+def is_grey(image: Image.Image) -> bool:
+    """Whether a picture is stored without colour."""
+    if image.mode == "P":
+        palette = image.getpalette() or []
+        return palette[::3] == palette[1::3] == palette[2::3]
+    return image.mode in ("1", "L", "LA") or is_deep(image)
+
+
+def pixels_of(image: Image.Image) -> Array:
+    """The pixels (height, width, channels): grey or RGB, then alpha if there is any."""
+    if not is_deep(image):
+        mode = ("L" if is_grey(image) else "RGB") + "A" * image.has_transparency_data
+        image = image if image.mode == mode else image.convert(mode)
+    return np.atleast_3d(np.asarray(image))
+
+
+def upright(image: Image.Image, size: Size | None = None) -> Array:
+    """`pixels_of` an opened file, turned as its EXIF data say. This changes `image`.
+
+    Told the size that is wanted in the end, a JPEG is decoded at a fraction of its own.
+    """
+    if size is not None:
+        image.draft(None, (4 * max(sides(size)),) * 2)
+    ImageOps.exif_transpose(image, in_place=True)
+    return pixels_of(image)
 
 
 def require_variety(path: Path, blocks: Iterable[Array]) -> Iterator[Array]:
