@@ -24,7 +24,7 @@ _UNORDERED = ("evaluation.extra", "adaptation.labels")
 
 
 @dataclass(frozen=True)
-class Run:
+class PlannedRun:
     """One model to train: its name, the parts that ask for it, its flags and all its settings."""
 
     name: str
@@ -34,17 +34,21 @@ class Run:
 
     @property
     def steps(self) -> int:
-        """The number of training steps."""
+        """The number of training steps, or -1 where time or a callback ends the run."""
         return int(self.settings["trainer.max_steps"])
 
 
-def plan(study: Study) -> list[Run]:
+Run = PlannedRun
+"""Its name in earlier releases."""
+
+
+def plan(study: Study) -> list[PlannedRun]:
     """Name each distinct run of a study, seed by seed, so that a study cut short is balanced.
 
     Runs that differ only in numbers share one pass through the parser, which is slow.
     """
     templates: dict[str, tuple[Settings, Settings]] = {}
-    runs: dict[str, Run] = {}
+    runs: dict[str, PlannedRun] = {}
     for point in study.points:
         flags = {"wandb.group": study.name} | point.flags
         shape = _shape(flags)
@@ -54,7 +58,7 @@ def plan(study: Study) -> list[Run]:
         template, defaults = templates[shape]
         settings = template | {key: canonical(v) for key, v in flags.items() if is_number(v)}
         name = run_name(settings, defaults)
-        run = runs.setdefault(name, Run(name, (), flags, settings))
+        run = runs.setdefault(name, PlannedRun(name, (), flags, settings))
         if point.part not in run.parts:
             runs[name] = dataclasses.replace(run, parts=(*run.parts, point.part))
     seeds = list(dict.fromkeys(run.settings["seed_everything"] for run in runs.values()))
@@ -78,7 +82,7 @@ def run_name(settings: Settings, defaults: Settings) -> str:
     return f"{re.sub(r'[^A-Za-z0-9.-]+', '_', prefix)[:100]}-{digest}"
 
 
-def select(runs: Sequence[Run], filters: Sequence[str]) -> list[Run]:
+def select(runs: Sequence[PlannedRun], filters: Sequence[str]) -> list[PlannedRun]:
     """Keep the runs that pass every filter, such as `sigma=0.2,inf` or `part=causal`."""
     chosen = list(runs)
     for text in filters:
@@ -103,7 +107,7 @@ def select(runs: Sequence[Run], filters: Sequence[str]) -> list[Run]:
     return chosen
 
 
-def check(runs: Sequence[Run]) -> None:
+def check(runs: Sequence[PlannedRun]) -> None:
     """Parse and build every distinct setting of each section, and each way of combining classes."""
     from lightning_corrdis.training import config
 
@@ -124,7 +128,7 @@ def check(runs: Sequence[Run]) -> None:
             seen |= pieces
 
 
-def _values(run: Run, key: str) -> set[str]:
+def _values(run: PlannedRun, key: str) -> set[str]:
     if key == "part":
         return set(run.parts)
     settings = run.settings | {"config": run.flags["config"]}

@@ -17,13 +17,14 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from lightning_corrdis.callbacks.checkpoints import LAST, Stopped
 from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.evaluation.wording import summary
+from lightning_corrdis.io import run_folders as folders
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.record import Scores, read_scores
 from lightning_corrdis.io.tables.weights import read_weights
 from lightning_corrdis.models import VAE
 from lightning_corrdis.sources.official.catalog import NAMES
-from lightning_corrdis.training import folders, hardware, tracking
+from lightning_corrdis.training import hardware, tracking
 from lightning_corrdis.training.config import Config, resolve, split_flags
 from lightning_corrdis.training.parts import Parts
 from lightning_corrdis.training.runs import stored_config
@@ -90,7 +91,7 @@ class Session:
         if folder is None:
             return folders.new_folder(type(self.parts.model).__name__)
         if own is None or folder.resolve() != own.resolve():
-            folders.require_unused(folder)
+            folders.require_free(folder, self.command)
         return folder
 
     def _is_finished(self) -> bool:

@@ -74,6 +74,6 @@ def test_a_second_run_never_overwrites_the_first(corrdis, tmp_path, capsys):
     path = corrdis.fit(tmp_path)
     before = path.read_bytes(), (tmp_path / "config.yaml").read_bytes()
     flags = corrdis.flags(tmp_path, settings={"seed_everything": 1})
-    assert "already holds a run" in refusal(capsys, "fit", *flags)
+    assert "already holds a training run" in refusal(capsys, "fit", *flags)
     assert "do not fit" in refusal(capsys, "fit", "--ckpt_path", path, "--model.latents", 3)
     assert (path.read_bytes(), (tmp_path / "config.yaml").read_bytes()) == before
