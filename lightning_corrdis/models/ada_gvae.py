@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from lightning_corrdis.models.beta_vae import BetaVAE
-from lightning_corrdis.nn.losses import Gaussian
+from lightning_corrdis.nn.gaussians import Gaussian
 
 
 class AdaGVAE(BetaVAE):

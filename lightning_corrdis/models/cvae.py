@@ -4,20 +4,23 @@ import math
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.models import inputs
+from lightning_corrdis.models.autoencoder import MOST_LATENTS
 from lightning_corrdis.models.stages import StagedModel
-from lightning_corrdis.models.vae import MOST_LATENTS
 from lightning_corrdis.nn import families
 from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
 from lightning_corrdis.nn.families import Code, Diagonal, Family, FamilyName
 from lightning_corrdis.nn.layers import Standardise
-from lightning_corrdis.nn.likelihoods import LIKELIHOODS, LikelihoodName
+from lightning_corrdis.nn.likelihoods import LikelihoodName, find_likelihood
 from lightning_corrdis.nn.networks import Dense
 from lightning_corrdis.nn.ranks import share
+from lightning_corrdis.streams import Stream
 
 _VALUES_AT_ONCE = 2**22
 """Importance sampling works in pieces whose widest layer holds about this many values."""
@@ -73,12 +76,10 @@ class CVAE(StagedModel):
             raise CorrdisError(
                 "components, baseline_steps, importance_samples and hidden must be 1 or more"
             )
-        if likelihood not in LIKELIHOODS:
-            raise CorrdisError(f"unknown likelihood {likelihood!r}: choose bernoulli or gaussian")
         self.x_shape, self.y_shape, self.masked = tuple(x_shape), tuple(y_shape), masked
         self.latents, self.components = latents, components
         self.baseline_steps, self.importance_samples = baseline_steps, importance_samples
-        self.likelihood_name, self.likelihood = likelihood, LIKELIHOODS[likelihood]
+        self.likelihood_name, self.likelihood = likelihood, find_likelihood(likelihood)
         x_size, y_size = math.prod(x_shape), math.prod(y_shape)
         outputs = self.likelihood.outputs * y_size
         self._widest = max(x_size + latents, outputs, *hidden)
@@ -97,8 +98,11 @@ class CVAE(StagedModel):
     def stages(self) -> list[tuple[nn.Module, float]]:
         return [(self.baseline, self.baseline_steps), (self.networks, math.inf)]
 
-    def forward(self, batch: ConditionalBatch, step: Tensor | int = 0) -> dict[str, Tensor]:
-        """The terms of the present stage's loss."""
+    def forward(self, batch: Any, step: Tensor | int = 0) -> Any:
+        """One draw of y for a tensor x; or, of a batch (x, y), the present stage's loss terms."""
+        if isinstance(batch, Tensor | np.ndarray):
+            return self.sample(batch)[0]
+        batch = self.as_batch(batch)
         if self.stage == 0:
             return {"baseline": self.baseline_nll(*batch).mean()}
         noise = torch.randn(len(batch.x) * self.ranks[1], self.latents, device=batch.x.device)
@@ -193,6 +197,18 @@ class CVAE(StagedModel):
             estimates.append(total - math.log(samples))
         return torch.cat(estimates)
 
+    def as_batch(self, batch: Any) -> ConditionalBatch:
+        if isinstance(batch, ConditionalBatch):
+            return batch
+        x, y = inputs.unpack(batch)
+        if y is None:
+            raise CorrdisError("a CVAE learns from pairs: have the dataset return (x, y)")
+        return ConditionalBatch(self._rows(x, self.x_shape, "x"), self._rows(y, self.y_shape, "y"))
+
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
+        self._seed(Stream.TEST_NOISE, batch_idx)
+        return self.sample(inputs.unpack(batch)[0])[0]
+
     def validate(self, batch: ConditionalBatch) -> dict[str, Tensor]:
         if self.stage == 0:
             return {"loss": self.baseline_nll(*batch)}
@@ -227,9 +243,9 @@ class CVAE(StagedModel):
         output = self._output(self.networks["generator"], z.flatten(0, -2), repeated)
         return output.unflatten(0, z.shape[:-1])
 
-    def _output(self, network: nn.Module, *inputs: Tensor) -> Tensor:
-        output = network(*inputs).float()
-        shape = (len(inputs[0]), self.likelihood.outputs, math.prod(self.y_shape))
+    def _output(self, network: nn.Module, *given: Tensor) -> Tensor:
+        output = network(*given).float()
+        shape = (len(given[0]), self.likelihood.outputs, math.prod(self.y_shape))
         if output.numel() != math.prod(shape):
             raise CorrdisError(
                 f"the baseline or the generator returned the shape {tuple(output.shape)}: "
@@ -257,6 +273,15 @@ class CVAE(StagedModel):
         if rows.shape[1:] != shape:
             wanted = ", ".join(map(str, shape))
             raise CorrdisError(f"{name} has the shape {tuple(rows.shape)}: give (rows, {wanted})")
+        if self.masked:
+            inputs.check_values(rows.where(rows != HIDDEN, 0), images=True)
+        elif (
+            name == "y" and self.likelihood_name == "bernoulli" and (rows - 0.5).abs().gt(0.5).any()
+        ):
+            raise CorrdisError(
+                "y has values outside [0, 1]: divide pixels in 0-255 by 255, or train with "
+                "the gaussian likelihood"
+            )
         return rows
 
     @classmethod
@@ -269,6 +294,8 @@ class CVAE(StagedModel):
         return {key: getattr(datamodule.examples, key) for key in ("x_shape", "y_shape", "masked")}
 
     def check_data(self, datamodule: Any) -> None:
+        if not isinstance(getattr(datamodule, "protocol", None), dict):
+            return  # The user's own loaders, whose batches are checked as they come.
         wanted = self.arguments_for(datamodule)
         if any(getattr(self, key) != value for key, value in wanted.items()):
             raise CorrdisError("the model does not fit the data: pass **CVAE.arguments_for(data)")
@@ -278,11 +305,20 @@ class CVAE(StagedModel):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if stage == "fit" and data.task == "arrays" and not self.provenance:
-            x, y = data.examples.load(data.splits[0].numbers)
-            self.x_scale.fit(x)
-            if self.likelihood_name == "gaussian":
-                self.y_scale.fit(y)
+        if stage == "fit" and getattr(data, "task", None) == "arrays" and not self.provenance:
+            self._standardise(*data.examples.load(data.splits[0].numbers))
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        own_loader = not hasattr(self.trainer.datamodule, "examples")  # type: ignore[attr-defined]
+        if own_loader and not (self.masked or self.global_step or self.x_scale.fitted):
+            batches = map(self.as_batch, inputs.training_sample(self.trainer))
+            self._standardise(*map(torch.cat, zip(*batches, strict=True)))
+
+    def _standardise(self, x: Tensor, y: Tensor) -> None:
+        self.x_scale.fit(x)
+        if self.likelihood_name == "gaussian":
+            self.y_scale.fit(y)
 
     @property
     def protocol(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class Discriminator(nn.Module):
 class FactorVAE(VAE):
     """KL + γ·TC, with a discriminator's estimate of total correlation (Kim and Mnih, 2018).
 
-    One Adam trains both networks. The VAE's term sees the discriminator frozen, and the
+    One optimiser trains both networks. The VAE's term sees the discriminator frozen, and the
     discriminator's term sees the codes detached, so neither loss moves the other's network.
 
     Args:

@@ -1,17 +1,23 @@
 """The one training step that every model shares."""
 
+import os
+import warnings
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
+from pytorch_lightning.core.saving import load_hparams_from_yaml
+from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor
 
-from lightning_corrdis.errors import CorrdisError, SharedError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning, SharedError
 from lightning_corrdis.io import checkpoint_files as checkpoints
-from lightning_corrdis.models import saving
+from lightning_corrdis.models import optimizing, saving
 from lightning_corrdis.streams import Stream
 
 _MOST_UNCHECKED_STEPS = 100
@@ -25,26 +31,41 @@ class Model(LightningModule):
     noise that `forward` draws is the same after a restart and on any number of devices.
 
     Args:
-        learning_rate: Adam's.
+        learning_rate: The optimiser's, unless `optimizer` sets one of its own.
         compile: Compile `forward`; on a GPU, into CUDA graphs.
+        optimizer: Builds the optimiser from the parameter groups; by default it is Adam.
+        lr_scheduler: Builds a scheduler from the optimiser. It steps after each training step,
+            and `ReduceLROnPlateau` after each validation.
     """
 
     strength_argument: str | None = None
-    """The argument that a study sweeps. By default, a subclass's first numeric argument."""
+    """The argument that says how strongly the method regularises, which reports show."""
 
     stopped_early = False
     """Whether training has ended before `max_steps`, with nothing left to do."""
 
-    def __init__(self, learning_rate: float = 1e-4, compile: bool = False) -> None:
+    def __init__(
+        self,
+        learning_rate: float = 1e-4,
+        compile: bool = False,
+        optimizer: OptimizerCallable | None = None,
+        lr_scheduler: LRSchedulerCallable | None = None,
+    ) -> None:
         super().__init__()
         if not 0 < learning_rate < np.inf:
             raise CorrdisError(f"learning_rate is {learning_rate}: give a number above 0")
         given = saving.constructor_arguments(self)
+        for name, builder in ("optimizer", optimizer), ("lr_scheduler", lr_scheduler):
+            if builder is not None:  # A trained model loads without them.
+                given.pop(name, None)
         # Anything but plain values, a network for one, would have to be pickled.
         self._unsaved = [name for name, value in given.items() if not saving.is_plain(value)]
         self.hparams.update({k: v for k, v in given.items() if k not in self._unsaved})
         self._log_hyperparams = False
         self.learning_rate, self._compile = learning_rate, compile
+        self._builders = optimizer, lr_scheduler
+        self._rates: list[float] = []
+        self._optimized_by: dict[str, Any] = {}
         self.provenance: dict[str, Any] = {}
         self.ranks = (0, 1)
         """This process's rank, and the number of processes that share a training batch."""
@@ -60,33 +81,57 @@ class Model(LightningModule):
         """Refuse data that this model cannot train on."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """Adam's parameter groups. A group may set its own `lr` and `betas`."""
+        """The optimiser's parameter groups. A group may set its own `lr` and `betas`."""
         return [{"params": list(self.parameters())}]
 
     def measure(self, batch: Any) -> dict[str, Tensor]:
         """Scores of each row of a held-out batch, by key; their means are reported."""
         raise NotImplementedError
 
+    def validate(self, batch: Any) -> dict[str, Tensor]:
+        """Scores of each row of a validation batch, whose means are logged as `validation/`."""
+        return {key.rpartition("/")[2]: values for key, values in self.measure(batch).items()}
+
+    def as_batch(self, batch: Any) -> Any:
+        """What a data loader gave, in the form that `forward` and `measure` take."""
+        return batch
+
+    def _held_out(self, batch: Any) -> Any:
+        return self.as_batch(batch)
+
     @property
     def protocol(self) -> dict[str, Any]:
         """What this model is, for the record."""
-        own = type(self).__init__.__code__
-        names = [self.strength_argument or "", *own.co_varnames[1 : own.co_argcount]]
-        numbers: list[Any] = [
-            v for name in names if type(v := self.hparams.get(name)) in (int, float)
-        ]
-        bundled = type(self).__module__.startswith(__package__)
-        swept = numbers and (self.strength_argument or not bundled)
+        name = self.strength_argument
+        strength = self.hparams.get(name, getattr(self, name, None)) if name else None
         return {
             "method": type(self).__name__,
-            "strength": float(numbers[0]) if swept else None,
+            "strength": float(strength) if isinstance(strength, int | float) else None,
             "learning_rate": self.learning_rate,
         }
 
-    def configure_optimizers(self) -> torch.optim.Adam:
+    def configure_optimizers(self) -> Any:
+        build, schedule = self._builders
         # Lightning refuses to clip a fused optimiser's gradients in mixed precision.
         fused = not (self._trainer and self.trainer.gradient_clip_val)
-        return torch.optim.Adam(self.parameter_groups(), lr=self.learning_rate, fused=fused)
+        optimizer = optimizing.build_optimizer(
+            build or partial(torch.optim.Adam, fused=fused),
+            self.parameter_groups(),
+            self.learning_rate,
+        )
+        name, before = type(optimizer).__name__, self.provenance.get("optimizer", "Adam")
+        if self._trainer and self.trainer.ckpt_path and name != before:
+            raise CorrdisError(
+                f"the checkpoint holds the state of {before}, which {name} cannot resume from: "
+                f"keep {before} as the optimizer"
+            )
+        self._rates = [group["lr"] for group in optimizer.param_groups]
+        self._optimized_by = {"optimizer": name, "learning_rate": self._rates[0]} if build else {}
+        if schedule is None:
+            return optimizer
+        scheduler = schedule(optimizer)
+        self._optimized_by["lr_scheduler"] = type(scheduler).__name__
+        return {"optimizer": optimizer, "lr_scheduler": optimizing.scheduler_config(scheduler)}
 
     def setup(self, stage: str) -> None:
         if self.trainer.accumulate_grad_batches != 1:
@@ -103,14 +148,20 @@ class Model(LightningModule):
     def on_train_start(self) -> None:
         self._unchecked.clear()
         self.ranks = (self.trainer.global_rank, self.trainer.world_size)
-        # Adam's restored state must not overrule a learning rate that was changed on resuming.
-        restored = self.trainer.optimizers[0].param_groups
-        for group, wanted in zip(restored, self.parameter_groups(), strict=False):
-            group["lr"] = wanted.get("lr", self.learning_rate)
+        optimizing.rebase(self.trainer, self._rates)
+        if optimizing.plateau_configs(self.trainer) and not self.trainer.enable_validation:
+            raise CorrdisError(
+                "ReduceLROnPlateau watches a validation score, but validation is off: "
+                "give validation data, and set --trainer.val_check_interval"
+            )
+
+    def on_train_epoch_start(self) -> None:
+        # A DataLoader shuffles with torch's generator, from which validation has also drawn.
+        self._seed(Stream.SHUFFLE, self.current_epoch)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         self._seed(Stream.NOISE, self.global_step)
-        terms = self(batch, torch.full((), self.global_step, device=self.device))
+        terms = self(self.as_batch(batch), torch.full((), self.global_step, device=self.device))
         for name, term in terms.items():
             if not isinstance(term, Tensor) or term.ndim:
                 raise CorrdisError(f"the loss term {name!r} is no scalar tensor: take its mean")
@@ -162,13 +213,31 @@ class Model(LightningModule):
         self._means = means | {"loss": sum(means.values())}
         return self._means
 
-    def test_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._seed(Stream.VALIDATION_NOISE, batch_idx)
+        with torch.autocast(self.device.type, enabled=False):
+            self._log_means("validation", self.validate(self._held_out(batch)))
+
+    def on_validation_epoch_end(self) -> None:
+        if self.trainer.state.fn == TrainerFn.FITTING and not self.trainer.sanity_checking:
+            optimizing.step_on_plateau(self.trainer)
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         self._seed(Stream.TEST_NOISE, batch_idx)
         with torch.autocast(self.device.type, enabled=False):
-            return self.measure(batch)
+            return self.measure(self._held_out(batch))
+
+    def on_test_batch_end(self, outputs: Any, *_: Any, **__: Any) -> None:
+        self._log_means("test", outputs if isinstance(outputs, dict) else {})
+
+    def _log_means(self, stage: str, scores: dict[str, Tensor]) -> None:
+        for key, values in scores.items():
+            name = f"{stage}/{key.rpartition('/')[2]}"
+            self.log(name, values.mean(), batch_size=values.numel(), sync_dist=True)
 
     def _seed(self, stream: Stream, step: int) -> None:
-        seed = getattr(self.trainer.datamodule, "seed", 0)  # type: ignore[attr-defined]
+        seed = getattr(self.trainer.datamodule, "seed", None)  # type: ignore[attr-defined]
+        seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         state = stream.torch_seed(seed, step)
         torch.default_generator.manual_seed(state)
         if self.device.type != "cpu":
@@ -183,10 +252,15 @@ class Model(LightningModule):
             "max_steps": trainer.max_steps,
             "precision": trainer.precision,
             "data": getattr(trainer.datamodule, "protocol", {}),
-        } | ({"stopped_early": True} if self.stopped_early else {})
+            **self._optimized_by,
+        }
+        if self.stopped_early:
+            self.provenance["stopped_early"] = True
+        elif trainer.should_stop:
+            self.provenance["stopped_by_trainer"] = True
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if self.trainer.training:
+        if self.trainer.state.fn == TrainerFn.FITTING and self.trainer.state.stage:
             self.note_progress()
         model = {"class_path": saving.class_path(type(self)), "init_args": dict(self.hparams)}
         entry = checkpoint.setdefault(checkpoints.KEY, {})
@@ -198,32 +272,52 @@ class Model(LightningModule):
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
-        cls, checkpoint_path: str | Path, map_location: Any = "cpu", **arguments: Any
+        cls,
+        checkpoint_path: str | Path,
+        map_location: Any = "cpu",
+        hparams_file: str | Path | None = None,
+        strict: bool | None = None,
+        weights_only: bool | None = None,
+        **arguments: Any,
     ) -> Self:
         """The saved model, of the class that was saved, in evaluation mode.
 
         Args:
             checkpoint_path: The checkpoint.
             map_location: The device to put it on.
+            hparams_file: A YAML file of arguments in place of the saved ones.
+            strict: With False, weights may be missing or left over, and a checkpoint of another
+                method gives its networks to a model of this class.
+            weights_only: Has no effect: nothing but weights and plain values is ever loaded.
             arguments: Arguments in place of the saved ones, and networks that were passed to the
                 model as objects.
         """
         checkpoint = checkpoints.read_checkpoint(checkpoint_path)
         entry = checkpoint[checkpoints.KEY]
+        if hparams_file is not None:
+            arguments = load_hparams_from_yaml(hparams_file, use_omegaconf=False) | arguments
         named = entry["model"]["class_path"]
         saved = cls if named == saving.class_path(cls) else saving.find_class(named, Model)
-        model = saved(**saving.saved_arguments(saved, entry, arguments))
+        merged = saving.saved_arguments(saved, entry, arguments)
+        if strict is False and not issubclass(saved, cls):
+            saved, merged = cls, saving.accepted(cls, merged) | arguments
+        model = saved(**merged)
+        model.strict_loading = model.strict_loading if strict is None else strict
         model.restore(checkpoint)
-        return model.to(map_location).eval()  # type: ignore[return-value]
+        device = map_location.get("cpu") if isinstance(map_location, dict) else map_location
+        return model.to("cpu" if callable(device) else device or "cpu").eval()  # type: ignore[return-value]
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         """Take a checkpoint's weights, or say why they do not fit."""
         self.on_load_checkpoint(checkpoint)
         try:
-            self.load_state_dict(checkpoint["state_dict"])
+            missing, _ = self.load_state_dict(checkpoint["state_dict"], self.strict_loading)
         except RuntimeError as error:
             detail = str(error).splitlines()[-1].strip()[:160]
             raise CorrdisError(
                 f"the checkpoint's weights do not fit this {type(self).__name__} ({detail}): "
                 "keep the model and the image size that it was trained with"
             ) from error
+        if untrained := sorted({name.partition(".")[0] for name in missing}):
+            message = f"the checkpoint lacks weights of {', '.join(untrained)}: they are untrained"
+            warnings.warn(message, CorrdisWarning, stacklevel=3)

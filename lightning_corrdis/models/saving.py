@@ -50,6 +50,13 @@ def constructor_arguments(instance: object) -> dict[str, Any]:
     return {k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()}
 
 
+def accepted(cls: type, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those arguments that the constructor of `cls`, or of one of its bases, has by name."""
+    own = [vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)]
+    names = {name for init in own for name in inspect.signature(init).parameters}
+    return {name: value for name, value in arguments.items() if name in names}
+
+
 def is_plain(value: Any) -> bool:
     """Whether a value can be saved without pickling an object."""
     if isinstance(value, dict):

@@ -1,6 +1,7 @@
 """Train in stages, each until its loss on validation rows stops falling."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -89,13 +90,30 @@ class StagedModel(Model):
             else:
                 self.stopped_early = self.trainer.should_stop = True
 
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._validation_batches()
+
+    def _validation_batches(self) -> Iterable[Any]:
+        trainer: Any = self.trainer
+        if hasattr(trainer.datamodule, "validation_batches"):
+            return trainer.datamodule.validation_batches()
+        trainer.fit_loop.epoch_loop.val_loop.setup_data()
+        if trainer.val_dataloaders is None:
+            raise CorrdisError(
+                f"a {type(self).__name__} ends each stage by its loss on validation rows: "
+                "call trainer.fit(model, train_loader, validation_loader)"
+            )
+        return trainer.val_dataloaders
+
     def _validation_loss(self, step: int) -> float:
         """Every rank scores every row, with the same noise at each check."""
         trainer: Any = self.trainer
         self._seed(Stream.VALIDATION_NOISE, 0)
         self.eval()
         with torch.no_grad():
-            parts = [self.validate(batch) for batch in trainer.datamodule.validation_batches()]
+            batches = map(trainer.strategy.batch_to_device, self._validation_batches())
+            parts = [self.validate(self.as_batch(batch)) for batch in batches]
         self.train()
         means = torch.stack([torch.cat([part[key] for part in parts]).mean() for key in parts[0]])
         named = dict(zip(parts[0], trainer.strategy.reduce(means).tolist(), strict=True))

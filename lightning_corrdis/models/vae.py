@@ -1,61 +1,41 @@
 """The variational autoencoder that every method here modifies."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.models.model import Model
-from lightning_corrdis.models.saving import class_path
-from lightning_corrdis.nn import losses, networks
-from lightning_corrdis.nn.batches import Batch
-from lightning_corrdis.nn.losses import Gaussian
+from lightning_corrdis.models.autoencoder import MOST_LATENTS as MOST_LATENTS
+from lightning_corrdis.models.autoencoder import Autoencoder
+from lightning_corrdis.models.autoencoder import Latents as Latents
+from lightning_corrdis.nn.batches import AnyBatch, LabelledBatch
+from lightning_corrdis.nn.gaussians import Gaussian
 from lightning_corrdis.nn.priors import Prior, PriorName, build_prior, divergence
-from lightning_corrdis.nn.ranks import gather, share
-
-MOST_LATENTS = 4096
+from lightning_corrdis.nn.ranks import share
 
 
-@dataclass(frozen=True)
-class Latents:
-    """What a regularizer sees: the whole global batch, in fp32, on any number of devices.
-
-    Attributes:
-        posterior: Its `mean` and `logvar` are (batch, latents).
-        z: One draw (batch, latents) from it, the one that the decoder gets.
-        kl: The KL divergence to the prior, summed over latents and averaged over the batch.
-        step: The number of steps taken so far, as a scalar tensor.
-    """
-
-    posterior: Gaussian
-    z: Tensor
-    kl: Tensor
-    step: Tensor
-
-
-class VAE(Model):
+class VAE(Autoencoder):
     """Reconstruction plus KL (Kingma and Welling, 2014). Override `regularizer` for a new method.
 
     Args:
-        shape: (channels, side, side) of the images. The command line takes it from the data.
+        shape: (channels, height, width) of the images, or (features,) of vectors, which are
+            standardised. The command line takes it from the data.
         latents: The size of the code.
         encoder: From images to (batch, 2 * latents), means first, or to (means, log-variances).
-        decoder: From (batch, latents) to logits in the shape of the images.
+        decoder: From (batch, latents) to the input's shape: logits, or a Gaussian's means.
         prior: The standard normal; a learned gaussian (full covariance), mixture or flow; or a
             Gaussian that is conditional on the factors in `--data.observed`.
         context_size: The width of the observed labels. The command line takes it from the data.
     """
 
-    paired = False
-    """Whether the model needs pairs of images."""
+    outputs_per_latent = 2
     needs_standard_prior: str | None = None
     """Why the loss allows no other prior, if so."""
 
     def __init__(
         self,
-        shape: tuple[int, int, int] = (3, 64, 64),
+        shape: tuple[int, ...] = (3, 64, 64),
         latents: int = 10,
         encoder: nn.Module | None = None,
         decoder: nn.Module | None = None,
@@ -63,12 +43,7 @@ class VAE(Model):
         context_size: int = 0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        if not 1 <= latents <= MOST_LATENTS:
-            raise CorrdisError(f"latents is {latents}: give a number from 1 to {MOST_LATENTS}")
-        self.shape, self.latents = tuple(shape), latents
-        self.encoder = networks.Encoder(shape, latents) if encoder is None else encoder
-        self.decoder = networks.Decoder(shape, latents) if decoder is None else decoder
+        super().__init__(shape=shape, latents=latents, encoder=encoder, decoder=decoder, **kwargs)
         self.prior_name = prior if type(self).prior is VAE.prior else "custom"
         if self.needs_standard_prior and self.prior_name != "standard":
             raise CorrdisError(
@@ -93,66 +68,73 @@ class VAE(Model):
         """
         return None if self.learned_prior is None else self.learned_prior(context)
 
-    def forward(self, batch: Batch, step: Tensor | int = 0) -> dict[str, Tensor]:
-        """The terms of the loss. Only the networks run in reduced precision."""
-        rank, world = self.ranks
-        images = batch.images.flatten(0, -4)
-        posterior = self.encode(images)
-        with torch.autocast(images.device.type, enabled=False):
-            if batch.images.ndim == 5:
-                views = Gaussian(*(part.unflatten(0, (-1, 2)) for part in posterior))
-                posterior = Gaussian(*(part.flatten(0, 1) for part in self.aggregate(views)))
-            noise = torch.randn(len(images) * world, self.latents, device=images.device)
-            z = posterior.sample(share(noise, rank, world))
-            latents = self._gather(posterior, z, batch.context, step)
-            terms = self.regularizer(latents)
-        logits = self._logits(z, images)
-        reconstruction = losses.reconstruction(logits, images) * losses.resolution_weight(images)
-        return {"reconstruction": reconstruction, **terms}
-
-    def _gather(
-        self, posterior: Gaussian, z: Tensor, context: Tensor | None, step: Tensor | int
-    ) -> Latents:
-        mean, logvar, z = gather(torch.cat([*posterior, z], -1), *self.ranks).chunk(3, -1)
-        if context is not None:
-            context = gather(context.flatten(0, -2), *self.ranks)
-        posterior = Gaussian(mean, logvar)
-        kl = divergence(posterior, z, self.prior(context)).mean()
-        return Latents(posterior, z, kl, torch.as_tensor(step, device=z.device))
-
-    def encode(self, images: Tensor) -> Gaussian:
-        """The posteriors (batch, latents) of images (batch, channels, side, side) in [0, 1]."""
-        output = self.encoder(images)
-        output = output if isinstance(output, Tensor) else torch.cat(tuple(output), -1)
+    def encode(self, images: Any) -> Gaussian:
+        """The posteriors (batch, latents) of images (batch, *shape) in [0, 1]."""
+        output = self._run_encoder(images)
         if output.shape != (len(images), 2 * self.latents):
             raise CorrdisError(
                 f"the encoder returned the shape {tuple(output.shape)}: return {self.latents} "
                 f"means and {self.latents} log-variances for each image, or set latents"
             )
-        return Gaussian.bounded(*output.float().chunk(2, -1))
+        return Gaussian.bounded(*output.chunk(2, -1))
 
-    def represent(self, images: Tensor) -> Tensor:
+    def represent(self, images: Any) -> Tensor:
         """The codes that are scored: the posterior means."""
         return self.encode(images).mean
 
-    def decode(self, z: Tensor) -> Tensor:
-        """The mean images (batch, channels, side, side) in [0, 1] of codes (batch, latents)."""
-        return self.decoder(z).float().sigmoid()
+    @torch.no_grad()
+    def sample(self, count: int = 1, context: Any = None) -> Tensor:
+        """The mean images (count, *shape) of codes that are drawn from the prior.
 
-    def _logits(self, z: Tensor, images: Tensor) -> Tensor:
-        logits = self.decoder(z).float()
-        if logits.shape != images.shape:
+        Args:
+            count: The number of images.
+            context: For a conditional prior, one-hot labels: one vector, or one for each image.
+        """
+        if count < 1:
+            raise CorrdisError(f"count is {count}: give 1 or more")
+        if context is not None:
+            context = torch.as_tensor(context, dtype=self.dtype, device=self.device)
+            context = context.expand(count, -1) if context.ndim == 1 else context
+        if self.prior_name == "conditional" and (
+            context is None or context.shape != (count, self.context_size)
+        ):
             raise CorrdisError(
-                f"the decoder returned the shape {tuple(logits.shape)} for images of shape "
-                f"{tuple(images.shape)}: return one logit for each pixel"
+                "the conditional prior needs labels: pass their one-hot vector of length "
+                f"{self.context_size} as context, or one for each image"
             )
-        return logits
+        prior, noise = self.prior(context), torch.randn(count, self.latents, device=self.device)
+        if prior is None or isinstance(prior, Gaussian):
+            return self.decode(noise if prior is None else prior.sample(noise))
+        return self.decode(prior.sample(() if prior.batch_shape else (count,)))
 
-    def measure(self, batch: Batch) -> dict[str, Tensor]:
+    def as_batch(self, batch: Any) -> AnyBatch:
+        """As in `Autoencoder`. A conditional prior takes y as its context, one-hot."""
+        batch = super().as_batch(batch)
+        if self.prior_name != "conditional" or batch.context is not None:
+            return batch
+        if batch.labels is None or batch.labels.shape[-1] != self.context_size:
+            raise CorrdisError(
+                "the conditional prior needs labels: give batches (x, y), with y one-hot and "
+                f"{self.context_size} wide"
+            )
+        return LabelledBatch(batch.images, batch.labels, batch.labels)
+
+    def _draw(self, encoded: Gaussian, batch: AnyBatch) -> tuple[Gaussian, Tensor]:
+        posterior, (rank, world) = encoded, self.ranks
+        if self._holds_pairs(batch):
+            views = Gaussian(*(part.unflatten(0, (-1, 2)) for part in posterior))
+            posterior = Gaussian(*(part.flatten(0, 1) for part in self.aggregate(views)))
+        noise = torch.randn(len(encoded.mean) * world, self.latents, device=encoded.mean.device)
+        return posterior, posterior.sample(share(noise, rank, world))
+
+    def _kl(self, posterior: Gaussian, z: Tensor, context: Tensor | None) -> Tensor:
+        return divergence(posterior, z, self.prior(context)).mean()
+
+    def measure(self, batch: AnyBatch) -> dict[str, Tensor]:
         """The ELBO and its parts, in nats an image and with no weights."""
         posterior = self.encode(batch.images)
         z = posterior.sample(torch.randn_like(posterior.mean))
-        reconstruction = losses.reconstruction(self._logits(z, batch.images), batch.images)
+        reconstruction = self._reconstruction(z, batch.images)
         prior = self.prior(batch.context)
         kl = divergence(posterior, z, prior)
         factorised = prior is None or isinstance(prior, Gaussian)
@@ -166,25 +148,10 @@ class VAE(Model):
 
     @classmethod
     def arguments_for(cls, datamodule: Any) -> dict[str, Any]:
-        if not hasattr(datamodule, "population"):
-            raise CorrdisError(
-                f"{cls.__name__} cannot train on a {type(datamodule).__name__}: "
-                "use --data CorrelatedDataModule"
-            )
-        return {"shape": datamodule.shape, "context_size": datamodule.context_size}
+        return super().arguments_for(datamodule) | {"context_size": datamodule.context_size}
 
     def check_data(self, datamodule: Any) -> None:
-        if self.paired and not getattr(datamodule, "paired", True):
-            raise CorrdisError(
-                f"{type(self).__name__} learns from pairs of images, but the data are unpaired: "
-                "add --data PairedDataModule, or start from --config weak"
-            )
-        shape = tuple(getattr(datamodule, "shape", self.shape))
-        if shape != self.shape and isinstance(self.encoder, networks.Encoder):
-            raise CorrdisError(
-                f"the model takes images of shape {self.shape} and the data have {shape}: "
-                "pass shape=datamodule.shape"
-            )
+        super().check_data(datamodule)
         observed = getattr(datamodule, "context_size", self.context_size)
         if observed and self.prior_name not in ("conditional", "custom"):
             raise CorrdisError(
@@ -199,15 +166,7 @@ class VAE(Model):
 
     @property
     def protocol(self) -> dict[str, Any]:
-        network = "paper" if self.shape[-1] == networks.PAPER_SIDE else f"{self.shape[-1]} px"
-        own = type(self.encoder), type(self.decoder)
-        if own != (networks.Encoder, networks.Decoder):
-            network = ", ".join(map(class_path, own))
-        return super().protocol | {
-            "network": network,
-            "latent_count": self.latents,
-            "prior": self.prior_name,
-        }
+        return super().protocol | {"prior": self.prior_name}
 
 
 def not_negative(name: str, value: float) -> float:

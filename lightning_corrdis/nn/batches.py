@@ -12,12 +12,35 @@ class Batch(NamedTuple):
     """One rank's part of a batch.
 
     Attributes:
-        images: (batch, channels, side, side) in [0, 1], or (batch, 2, ...) for pairs.
+        images: (batch, channels, height, width) in [0, 1], or vectors (batch, features); for
+            pairs, (batch, 2, ...).
         context: What a conditional prior sees of each image, in the same leading shape.
     """
 
     images: Tensor
     context: Tensor | None = None
+
+    @property
+    def labels(self) -> None:
+        """There are none: see `LabelledBatch`."""
+        return None
+
+
+class LabelledBatch(NamedTuple):
+    """A `Batch` with labels, which a regularizer sees as `latents.labels`.
+
+    Attributes:
+        images: As in `Batch`.
+        context: As in `Batch`.
+        labels: Float32 (batch, factors), or (batch, 2, factors) for pairs; NaN where missing.
+    """
+
+    images: Tensor
+    context: Tensor | None
+    labels: Tensor
+
+
+AnyBatch = Batch | LabelledBatch
 
 
 class ConditionalBatch(NamedTuple):

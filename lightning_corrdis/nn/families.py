@@ -1,14 +1,15 @@
-"""Families of distributions over a code, whose parameters follow from a context."""
+"""The families of distributions over a code, of which every learned prior and posterior is one."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 import zuko
 from torch import Tensor, nn
+from torch.distributions import MultivariateNormal
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.nn.losses import Gaussian
+from lightning_corrdis.nn.gaussians import Gaussian
 
 FamilyName = Literal["gaussian", "mixture", "flow"]
 
@@ -70,6 +71,20 @@ class Flow:
 Code = Diagonal | Mixture | Flow
 
 
+class FullGaussian(nn.Module):
+    """N(μ, LLᵀ), with a learned mean and Cholesky factor."""
+
+    def __init__(self, latents: int) -> None:
+        super().__init__()
+        self.mean = nn.Parameter(torch.zeros(latents))
+        self.factor = nn.Parameter(torch.zeros(latents, latents))
+        """L below the diagonal, and its logarithm on it."""
+
+    def forward(self, context: Tensor | None = None) -> MultivariateNormal:
+        lower = self.factor.tril(-1) + self.factor.diagonal().exp().diag_embed()
+        return MultivariateNormal(self.mean, scale_tril=lower, validate_args=False)
+
+
 class Family(nn.Module):
     """From features (batch, width) to a distribution over the code for each row.
 
@@ -86,16 +101,12 @@ class Family(nn.Module):
             raise CorrdisError(f"unknown family {name!r}: choose gaussian, mixture or flow")
         self.name, self.width = name, width
         if name == "mixture":
-            self.mixture = zuko.mixtures.GMM(
-                latents, width, components, covariance_type="diagonal", hidden_features=()
-            )
+            self.mixture = gaussian_mixture(latents, width, components, hidden_features=())
         else:
             self.frame = nn.Linear(width, 2 * latents)
         if name == "flow":
             # Coupling layers, which are as quick to sample from as to evaluate.
-            self.flow = zuko.flows.NSF(latents, width, transforms=2, passes=2)
-            for transform in self.flow.transform.transforms:
-                zero_output(transform)
+            self.flow = spline_flow(latents, width, passes=2)
 
     def forward(self, features: Tensor) -> Code:
         if features.shape[1:] != (self.width,):
@@ -116,6 +127,19 @@ def sample(code: Code, noise: Tensor) -> Tensor:
     z, log_weights = code.draw(noise)
     chosen = torch.multinomial(log_weights[:, 0].T.exp(), len(noise), replacement=True).T
     return z.take_along_dim(chosen[None, :, :, None], 0)[0]
+
+
+def gaussian_mixture(latents: int, context: int, components: int, **options: Any) -> Any:
+    """A mixture of diagonal Gaussians, given `context` features; with 0, a fixed one."""
+    return zuko.mixtures.GMM(latents, context, components, covariance_type="diagonal", **options)
+
+
+def spline_flow(latents: int, context: int, **options: Any) -> nn.Module:
+    """A neural spline flow, given `context` features, that starts as the standard normal."""
+    flow = zuko.flows.NSF(latents, context, transforms=2, **options)
+    for transform in flow.transform.transforms:
+        zero_output(transform)
+    return flow
 
 
 def zero_output(module: nn.Module) -> None:

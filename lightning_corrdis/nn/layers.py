@@ -77,6 +77,11 @@ class Standardise(nn.Module):
         self.mean.copy_(mean)
         self.scale.copy_(scale.where(scale > 0, 1))
 
+    @property
+    def fitted(self) -> bool:
+        """Whether it changes anything."""
+        return bool(self.mean.any() or (self.scale != 1).any())
+
     def forward(self, rows: Tensor) -> Tensor:
         return (rows - self.mean) / self.scale
 

@@ -1,72 +1,19 @@
 """The terms of the models' losses, as pure functions of tensors."""
 
 import math
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+
+from lightning_corrdis.nn.gaussians import Gaussian
+from lightning_corrdis.nn.likelihoods import Bernoulli
 
 _PAPER_PIXELS = 64 * 64
-_LOGVAR_RANGE = (-30.0, 20.0)
-"""Wide enough for any trained model, and narrow enough that every loss stays finite in fp32."""
-
-
-class Gaussian(NamedTuple):
-    """Diagonal Gaussians (..., latents)."""
-
-    mean: Tensor
-    logvar: Tensor
-
-    @staticmethod
-    def bounded(mean: Tensor, logvar: Tensor) -> "Gaussian":
-        """A network's output, with log-variances at which every loss stays finite."""
-        return Gaussian(mean, logvar.clamp(*_LOGVAR_RANGE))
-
-    def entropy(self) -> Tensor:
-        """H(q), for each latent."""
-        return (self.logvar + math.log(2 * math.pi * math.e)) / 2
-
-    def sample(self, noise: Tensor) -> Tensor:
-        """The reparameterised draw for standard normal `noise`."""
-        return self.mean + (self.logvar / 2).exp() * noise
-
-    def log_density(self, z: Tensor) -> Tensor:
-        """log q(z), for each latent."""
-        squares = (z - self.mean).square() * (-self.logvar).exp()
-        return -(squares + self.logvar + math.log(2 * math.pi)) / 2
-
-    def kl(self, other: "Gaussian | None" = None) -> Tensor:
-        """KL(self ‖ other) for each latent; to the standard normal by default.
-
-        >>> Gaussian(torch.tensor([2.0]), torch.tensor([0.0])).kl()
-        tensor([2.])
-        """
-        if other is None:
-            return (self.mean.square() + self.logvar.exp() - self.logvar - 1) / 2
-        ratio = self.logvar - other.logvar
-        squares = (self.mean - other.mean).square() * (-other.logvar).exp()
-        return (squares + ratio.exp() - ratio - 1) / 2
 
 
 def reconstruction(logits: Tensor, images: Tensor) -> Tensor:
     """The Bernoulli negative log-likelihood, summed over pixels and averaged over images."""
-    return _CrossEntropy.apply(logits, images) / len(images)
-
-
-class _CrossEntropy(torch.autograd.Function):
-    """Summed binary cross-entropy of logits, in half as many passes over the pixels as torch's."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
-        ctx.save_for_backward(logits, targets)
-        return softplus(logits).addcmul_(logits, targets, value=-1).sum()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
-        logits, targets = ctx.saved_tensors
-        for_targets = -gradient * logits if ctx.needs_input_grad[1] else None
-        return (logits.sigmoid() - targets).mul_(gradient), for_targets
+    return Bernoulli().loss(logits, images)
 
 
 def resolution_weight(images: Tensor) -> float:

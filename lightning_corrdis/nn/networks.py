@@ -1,6 +1,7 @@
 """The default encoder and decoder: the paper's at 64 px, and the same pattern at other sizes."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,9 +10,10 @@ from torch import Tensor, nn
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.nn.layers import Upsample
 
-Shape = tuple[int, int, int]
+Shape = tuple[int, ...]
 PAPER_SIDE = 64
 LARGEST_SIDE = 512
+_HIDDEN = (256, 256)
 
 
 class Encoder(nn.Module):
@@ -21,13 +23,20 @@ class Encoder(nn.Module):
     initialisation and inputs in [-1, 1], which learn in far fewer steps.
 
     Args:
-        shape: (channels, side, side) of the images.
+        shape: (channels, height, width) of the images; or (features,), for dense layers alone.
         latents: The output is (batch, 2 * latents): the means, then the log-variances.
+        outputs_per_latent: 1 for a deterministic encoder, which gives no log-variances.
     """
 
-    def __init__(self, shape: Shape = (3, 64, 64), latents: int = 10) -> None:
+    def __init__(
+        self, shape: Shape = (3, 64, 64), latents: int = 10, outputs_per_latent: int = 2
+    ) -> None:
         super().__init__()
-        depth, side = _halvings(shape)
+        self.centred = len(shape) > 1 and _is_small(shape)
+        if len(shape) == 1:
+            self.layers = Dense(shape[0], _HIDDEN, outputs_per_latent * latents).layers
+            return
+        depth, left = _halvings(shape)
         widths = [shape[0], *[32, 32, *[64] * depth][:depth]]
         convolutions = [
             nn.Conv2d(inputs, outputs, 4, 2, 1) if outputs == 32 else nn.Conv2d(inputs, 64, 2, 2)
@@ -36,10 +45,9 @@ class Encoder(nn.Module):
         self.layers = nn.Sequential(
             *_rectified(*convolutions),
             nn.Flatten(),
-            *_rectified(nn.Linear(widths[-1] * side**2, 256)),
-            nn.Linear(256, 2 * latents),
+            *_rectified(nn.Linear(widths[-1] * math.prod(left), 256)),
+            nn.Linear(256, outputs_per_latent * latents),
         )
-        self.centred = shape[-1] < PAPER_SIDE
         _initialise(self, shape)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -47,24 +55,27 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    """Two dense layers, then stride-2 transposed convolutions: latents to Bernoulli logits.
+    """Two dense layers, then stride-2 transposed convolutions: latents to logits, or to means.
 
     >>> sum(p.numel() for network in (Encoder(), Decoder()) for p in network.parameters())
     692567
 
     Args:
-        shape: (channels, side, side) of the images.
+        shape: (channels, height, width) of the images; or (features,), for dense layers alone.
         latents: The size of the input.
     """
 
     def __init__(self, shape: Shape = (3, 64, 64), latents: int = 10) -> None:
         super().__init__()
-        depth, side = _halvings(shape)
+        if len(shape) == 1:
+            self.layers = Dense(latents, _HIDDEN, shape[0]).layers
+            return
+        depth, left = _halvings(shape)
         widths = [64, *[*[64] * depth, 32, 32, shape[0]][-depth:]]
         *hidden, last = itertools.starmap(Upsample, itertools.pairwise(widths))
         self.layers = nn.Sequential(
-            *_rectified(nn.Linear(latents, 256), nn.Linear(256, 64 * side**2)),
-            nn.Unflatten(1, (64, side, side)),
+            *_rectified(nn.Linear(latents, 256), nn.Linear(256, 64 * math.prod(left))),
+            nn.Unflatten(1, (64, *left)),
             *_rectified(*hidden),
             last,
         )
@@ -74,18 +85,35 @@ class Decoder(nn.Module):
         return self.layers(z)
 
 
-def _halvings(shape: Shape) -> tuple[int, int]:
-    """How often the side is halved, down to 4 px at the least, and the side that is left."""
-    _, side, width = shape
-    if side != width or side % 4 or not 8 <= side <= LARGEST_SIDE:
+def describe(shape: Shape) -> str:
+    """The name of the default networks for this shape, for the record.
+
+    >>> [describe(shape) for shape in [(3, 64, 64), (1, 32, 32), (3, 48, 64), (20,)]]
+    ['paper', '32 px', '48 x 64 px', 'dense']
+    """
+    if len(shape) == 1:
+        return "dense"
+    sides = dict.fromkeys(shape[1:])
+    return "paper" if [*sides] == [PAPER_SIDE] else f"{' x '.join(map(str, sides))} px"
+
+
+def _halvings(shape: Shape) -> tuple[int, Shape]:
+    """How often both sides are halved, down to 4 px at the least, and the sides that are left."""
+    if len(shape) != 3:
+        raise CorrdisError(f"shape is {shape}: give (channels, height, width), or (features,)")
+    depth, sides = 0, shape[1:]
+    if any(side % 4 or not 8 <= side <= LARGEST_SIDE for side in sides):
         raise CorrdisError(
-            f"the default networks cannot take {side} x {width} px: choose a resolution that is "
-            f"a multiple of 4 from 8 to {LARGEST_SIDE}, or pass your own encoder and decoder"
+            f"the default networks cannot take {sides[0]} x {sides[1]} px: choose a resolution "
+            f"that is a multiple of 4 from 8 to {LARGEST_SIDE}, or pass your own networks"
         )
-    depth = 0
-    while side % 2 == 0 and side >= 8:
-        depth, side = depth + 1, side // 2
-    return depth, side
+    while all(side % 2 == 0 and side >= 8 for side in sides):
+        depth, sides = depth + 1, tuple(side // 2 for side in sides)
+    return depth, sides
+
+
+def _is_small(shape: Shape) -> bool:
+    return math.prod(shape[1:]) < PAPER_SIDE**2
 
 
 def _rectified(*layers: nn.Module) -> list[nn.Module]:
@@ -93,7 +121,7 @@ def _rectified(*layers: nn.Module) -> list[nn.Module]:
 
 
 def _initialise(network: nn.Module, shape: Shape) -> None:
-    for layer in network.modules() if shape[-1] >= PAPER_SIDE else ():
+    for layer in () if _is_small(shape) else network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.get_parameter("bias"))

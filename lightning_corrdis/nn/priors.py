@@ -1,4 +1,4 @@
-"""Learned priors over a VAE's code, which can hold a correlation."""
+"""Choose a VAE's prior by name from the families, and measure the divergence to it."""
 
 from typing import Literal, get_args
 
@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.distributions import Distribution, MultivariateNormal
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.nn.families import zero_output
-from lightning_corrdis.nn.losses import Gaussian
+from lightning_corrdis.nn.families import FullGaussian, gaussian_mixture, spline_flow, zero_output
+from lightning_corrdis.nn.gaussians import Gaussian
 
 PriorName = Literal["standard", "gaussian", "mixture", "flow", "conditional"]
 Prior = Gaussian | Distribution | None
@@ -17,20 +17,6 @@ Prior = Gaussian | Distribution | None
 
 _COMPONENTS = 10
 _HIDDEN = (64, 64)
-
-
-class FullGaussian(nn.Module):
-    """N(μ, LLᵀ), with a learned mean and Cholesky factor."""
-
-    def __init__(self, latents: int) -> None:
-        super().__init__()
-        self.mean = nn.Parameter(torch.zeros(latents))
-        self.factor = nn.Parameter(torch.zeros(latents, latents))
-        """L below the diagonal, and its logarithm on it."""
-
-    def forward(self, context: Tensor | None = None) -> MultivariateNormal:
-        lower = self.factor.tril(-1) + self.factor.diagonal().exp().diag_embed()
-        return MultivariateNormal(self.mean, scale_tril=lower, validate_args=False)
 
 
 class GivenLabels(nn.Module):
@@ -52,17 +38,14 @@ def build_prior(name: PriorName, latents: int, context_size: int) -> nn.Module |
     if name == "gaussian":
         return FullGaussian(latents)
     if name == "mixture":
-        mixture = zuko.mixtures.GMM(latents, components=_COMPONENTS, covariance_type="diagonal")
+        mixture = gaussian_mixture(latents, 0, _COMPONENTS)
         logits, means, log_scales = mixture.phi
         nn.init.zeros_(logits)
         nn.init.normal_(means, std=0.3)
         nn.init.zeros_(log_scales)
         return mixture
     if name == "flow":
-        flow = zuko.flows.NSF(latents, transforms=2, hidden_features=_HIDDEN)
-        for transform in flow.transform.transforms:
-            zero_output(transform)
-        return flow
+        return spline_flow(latents, 0, hidden_features=_HIDDEN)
     if name == "conditional" and not context_size:
         raise CorrdisError(
             "the conditional prior needs labels: name the factors that it sees, as in "

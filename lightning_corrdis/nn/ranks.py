@@ -37,7 +37,7 @@ def gather(local: Tensor, rank: int, world: int) -> Tensor:
     return torch.cat(parts)
 
 
-class Crew:
+class RankGroup:
     """The ranks, talking on the CPU over a channel of their own that does not time out.
 
     Every rank must create it at the same point.
@@ -88,3 +88,7 @@ class Crew:
         part = work(np.array_split(rows, self.world)[self.rank])
         dist.gather_object(part, parts if self.rank == 0 else None, dst=0, group=self._group)
         return np.concatenate(parts) if self.rank == 0 else part
+
+
+Crew = RankGroup
+"""Its name in the first release."""

@@ -1,0 +1,76 @@
+"""Take a model's input in the forms that users have, and say what is wrong with it."""
+
+import itertools
+import warnings
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset
+
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.streams import Stream
+
+_OVERSHOOT = 0.25
+"""Interpolation and added noise leave images a little outside [0, 1]."""
+_SAMPLED_ROWS = 20_000
+
+
+def unpack(batch: Any) -> tuple[Tensor, Tensor | None]:
+    """x and y of a tensor, or of a tuple or list that starts with x. A y of text is left out."""
+    x, y, *_ = (*batch, None, None) if isinstance(batch, tuple | list) else (batch, None)
+    if not isinstance(x, Tensor):
+        raise CorrdisError(
+            f"a batch holds a {type(x).__name__}: have the dataset return a tensor, or a pair "
+            "(x, y) of tensors"
+        )
+    return x, y if isinstance(y, Tensor) else None
+
+
+def wrong_shape(found: tuple[int, ...], shape: tuple[int, ...]) -> CorrdisError:
+    """The error for input of the shape `found`, where each row should have `shape`."""
+    remedy = "pass it through model.preprocess, or build a new model with shape= set to fit it"
+    return CorrdisError(
+        f"the input has the shape {tuple(found)}, but this model takes "
+        f"(batch, {', '.join(map(str, shape))}): {remedy}"
+    )
+
+
+def check_values(inputs: Tensor, images: bool, strict: bool = False) -> None:
+    """Refuse NaN, and pixels in 0-255. Warn of other pixels outside [0, 1], or refuse if strict."""
+    if not inputs.numel():
+        return
+    # Unwrapped, because under torch.func.vmap a tensor has no values to look at.
+    values = torch.func.debug_unwrap(inputs).detach()
+    low, high = values.amin(), values.amax()
+    if not (low.isfinite() and high.isfinite()):
+        raise CorrdisError("the input holds NaN or infinite values: fill them in, or drop the rows")
+    if not images or (low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT):
+        return
+    found = f"the pixels run from {low:.4g} to {high:.4g}, but this model takes 0 to 1"
+    if low >= 0 and 2 < high <= 255:
+        raise CorrdisError(f"{found}: they seem to be in 0-255, so divide them by 255")
+    message = f"{found}: rescale them, or pass them through model.preprocess"
+    if strict or high > 255:
+        raise CorrdisError(message)
+    warnings.warn(message, CorrdisWarning, stacklevel=4)
+
+
+def training_sample(trainer: Trainer) -> list[Any]:
+    """Batches of the training data, the same on every rank, that leave training's order alone."""
+    data, loader = trainer.datamodule, trainer.train_dataloader  # type: ignore[attr-defined]
+    batches: Any
+    if hasattr(data, "batch"):
+        batches, size = map(data.batch, itertools.count()), data.batch_size
+    elif isinstance(loader, DataLoader) and not isinstance(loader.dataset, IterableDataset):
+        generator, size = torch.Generator().manual_seed(Stream.SHUFFLE.torch_seed()), 250
+        batches = DataLoader(
+            loader.dataset, size, shuffle=True, collate_fn=loader.collate_fn, generator=generator
+        )
+    else:
+        raise CorrdisError(
+            "the model cannot measure its inputs' means and scales on a stream: give it a "
+            "DataLoader of a dataset with a length, or first call model.x_scale.fit(rows)"
+        )
+    return list(itertools.islice(batches, max(1, _SAMPLED_ROWS // size)))
