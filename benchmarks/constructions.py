@@ -1,0 +1,86 @@
+"""Codes whose leak is known by construction. The benchmark and the tests both draw from here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import norm
+
+KINDS = (
+    "continuous",
+    "ordered",
+    "binary",
+    "rare",
+    "unordered",
+    "one-hot",
+    "curve",
+    "combination",
+    "combination of classes",
+)
+EXTRAS = ("none", "dead", "repeated", "heavy-tailed", "third factor")
+
+
+@dataclass(frozen=True)
+class Construction:
+    """Codes in which the second factor leaks into the first one's latent by `leak`."""
+
+    codes: np.ndarray
+    factors: np.ndarray
+    continuous: list[bool]
+    leak: float
+
+
+def construct(
+    kind: str, r: float, noise: float, rows: int, leak: float, extra: str, rng: np.random.Generator
+) -> Construction:
+    """Two factors of one kind, correlated by `r`, and a third that has a clean latent."""
+    (a, b), continuous = _pair(kind, r, rows, rng)
+    if kind in ("unordered", "one-hot", "combination of classes"):
+        first, second, other = (_standard(rng.standard_normal(10)[f]) for f in (a, b, b))
+    else:
+        first, second, other = _standard(a), _standard(b), _standard(b)
+    own = [first + leak * other]
+    if kind.startswith("combination"):
+        own = [first + leak * first * second]
+    elif kind == "curve":
+        angle = 2 * np.pi * norm.cdf(a)
+        own = [_standard(np.cos(angle)), _standard(np.sin(angle)) + leak * other]
+    elif kind == "one-hot":
+        own = [_standard(a == value) + leak * other * (value == 3) for value in range(10)]
+
+    third = rng.standard_normal(rows)
+    if extra == "third factor":
+        third = 0.7 * _standard(first + second) + 0.7 * third
+    third = np.digitize(third, [-0.8, -0.25, 0.25, 0.8])
+    clean = np.column_stack([*own, second, _standard(third)])
+    if extra == "heavy-tailed":
+        codes = clean + noise * rng.standard_t(3, clean.shape) / np.sqrt(3)
+        codes = np.column_stack([codes, rng.standard_cauchy((rows, 2))])
+    else:
+        codes = clean + noise * rng.standard_normal(clean.shape)
+    if extra == "dead":
+        codes = np.column_stack([codes, np.zeros(rows), 1e-3 * rng.standard_normal((rows, 4))])
+    if extra == "repeated":
+        codes = np.column_stack(
+            [codes, -2 * codes, clean + noise * rng.standard_normal(clean.shape)]
+        )
+    factors = np.column_stack([a, b, third])
+    return Construction(rng.permutation(codes, axis=1), factors, [continuous] * 2 + [False], leak)
+
+
+def _pair(kind: str, r: float, rows: int, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
+    """Quantities and ordered classes follow a Gaussian. Other classes agree in a share r."""
+    if kind in ("continuous", "ordered", "curve", "combination"):
+        values = rng.multivariate_normal([0, 0], [[1, r], [r, 1]], rows).T
+        if kind == "ordered":
+            return (norm.cdf(values) * [[8], [6]]).astype(int), False
+        return values, True
+    chances = {"binary": [0.5, 0.5], "rare": [0.98, 0.02]}.get(kind, [0.1] * 10)
+    while True:
+        a, b = rng.choice(len(chances), (2, rows), p=chances)
+        b = np.where(rng.random(rows) < r, a, b)
+        if np.ptp(a) and np.ptp(b):
+            return np.stack([a, b]), False
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / (values.std() or 1)

@@ -1,0 +1,120 @@
+"""Regress each latent on all the factors at once."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.metrics.leak.bases import Basis
+from lightning_corrdis.metrics.leak.intervals import Length
+
+_ROUNDS = 6
+_WILD = 3
+_LENDING = 10
+"""A row with a leverage of 1 / this has too few peers to tell its own noise."""
+
+
+class Effects:
+    """An additive model of standardised latents, robust to wild rows and to uneven noise.
+
+    Attributes:
+        bases: Each factor's functions.
+        columns: Each factor's place among the coefficients.
+        coefficients: (functions, latents).
+        influence: (rows, functions). The coefficients are its transpose times the latents.
+        orthonormal: (rows, rank), which spans the model.
+        whitening: (functions, rank), from those coordinates to coefficients.
+        residuals: (rows, latents).
+        noise: (rows, latents): the variance of each value about the model.
+        confounded: For each factor, whether other factors determine some function of it.
+        totals: Each latent's variance, were the factors independent.
+        shares: (factors, latents): each factor's part of that.
+        errors: The shares' standard errors.
+    """
+
+    def __init__(self, codes: FloatArray, bases: Sequence[Basis]) -> None:
+        self.bases = list(bases)
+        ends = np.cumsum([0, *(basis.table.shape[1] for basis in bases)])
+        self.columns = list(itertools.starmap(slice, itertools.pairwise(ends)))
+        design, rows = np.hstack([basis.table[basis.levels] for basis in bases]), len(codes)
+        sizes, directions = np.linalg.eigh(design.T @ design)
+        known = sizes > 1e-9 * rows
+        self.confounded = [np.sum(directions[own, ~known] ** 2) > 1e-4 for own in self.columns]
+        self.whitening = directions[:, known] / np.sqrt(sizes[known])
+        self.orthonormal = design @ self.whitening
+        self.influence = (self.whitening @ self.orthonormal.T).T
+        self._leverage = np.einsum("ij,ij->i", self.orthonormal, self.orthonormal) + 1 / rows
+        self._freedom = max(rows - known.sum() - 1, 1)
+
+        latents, self._unclipped = self._tamed(codes)
+        self.coefficients = self.influence.T @ latents
+        self.residuals = latents - (self.coefficients.T @ design.T).T
+        self.noise = self.noise_of(self.residuals, slice(None))
+        self._moments = np.stack([self._length_moments(own) for own in self.columns])
+        raw, bias, spread, along = self._moments.transpose(1, 0, 2)
+        effects = np.maximum(raw - bias, 0)
+        self.totals = effects.sum(0) + (self.residuals**2).sum(0) / self._freedom
+        self.totals[self.totals == 0] = 1
+        self.shares = effects / self.totals
+        by_effect = (4 * along + 2 * spread) / self.totals**2
+        self.errors = (1 - self.shares) * np.sqrt(by_effect + 3 * self.shares**2 / rows)
+
+    def length(self, factor: int, latent: int) -> Length:
+        """The variance of a factor's effect on a latent."""
+        return Length(*self._moments[factor, :, latent].tolist())
+
+    def curve(self, factor: int, latent: int) -> FloatArray:
+        """A factor's effect on a latent, as coefficients of its basis."""
+        return self.coefficients[self.columns[factor], latent]
+
+    def noise_of(self, residuals: FloatArray, latents: slice | list[int]) -> FloatArray:
+        """Each value's variance: its own squared residual, or the mean where it has few peers."""
+        squares, leverage = residuals**2, self._leverage[:, None]
+        lent = np.minimum(_LENDING * leverage, 1)
+        own = (1 - lent) / np.maximum(1 - leverage, 0.5)
+        pooled = squares.sum(0) / self._freedom
+        noise = own * squares
+        noise += lent * pooled
+        # A wild value with few peers draws the model to itself, and hides part of its residual.
+        free = np.maximum(1 - leverage, 0.01)
+        np.divide(squares, free**2, out=noise, where=squares > _WILD**2 * free * pooled)
+        return noise / self._unclipped[latents] ** 2
+
+    def _length_moments(self, own: slice) -> FloatArray:
+        influence, effect = self.influence[:, own], self.coefficients[own]
+        bias = np.einsum("ij,ij->i", influence, influence) @ self.noise
+        shape = self.whitening[own] @ self.whitening[own].T
+        spread = bias**2 * np.sum(shape**2) / (shape.trace() ** 2 or 1)
+        along = np.einsum("ij,ij->j", (influence @ effect) ** 2, self.noise)
+        return np.stack([(effect**2).sum(0), bias, spread, along])
+
+    def _tamed(self, codes: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Standardised latents with wild residuals drawn in (Huber), and the share left alone.
+
+        The limit is never under twice the signal, so a rare class or combination is kept whole.
+        """
+        rows = len(codes)
+        columns = np.ascontiguousarray(codes.T)
+        ordered, outer = np.sort(columns), min(max(2, rows // 200), (rows - 1) // 2)
+        low, middle, high = (ordered[:, [place]] for place in (outer, rows // 2, -1 - outer))
+        scale = np.where(high > low, high - low, ordered[:, -1:] - ordered[:, :1])
+        scale[scale == 0] = 1
+        columns = (columns - middle) / scale
+        tamed = columns.clip((low - middle) / scale - 1, (high - middle) / scale + 1)
+        unclipped, active = np.ones(len(columns)), np.arange(len(columns))
+        for _ in range(_ROUNDS):
+            values = tamed[active]
+            fit = values.mean(1, keepdims=True) + values @ self.orthonormal @ self.orthonormal.T
+            residuals = columns[active] - fit
+            sizes = np.abs(residuals)
+            typical = np.median(sizes[:, :: 1 + rows // 2000], axis=1) / 0.6745
+            limit = np.maximum(5 * typical, 2 * fit.std(1))[:, None]
+            tamed[active] = fit + residuals.clip(-limit, limit)
+            unclipped[active] = np.maximum((sizes <= limit).mean(1), 0.5)
+            moved = np.abs(tamed[active] - values).max(1) > 0.05 * limit[:, 0]
+            if not (active := active[moved]).size:
+                break
+        tamed -= tamed.mean(1, keepdims=True)
+        deviation = tamed.std(1, keepdims=True)
+        return (tamed / np.where(deviation > 1e-12, deviation, np.inf)).T, unclipped

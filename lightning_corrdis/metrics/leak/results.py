@@ -1,0 +1,123 @@
+"""What the conditional leak finds, as data."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.metrics.leak.intervals import LARGEST
+
+Verdict = Literal["entangled", "separate", "undecided", "not_held"]
+
+ENTANGLED_ABOVE, SEPARATE_BELOW = 0.15, 0.2
+
+
+@dataclass(frozen=True)
+class Direction:
+    """How far `source` moves a latent of `target`, as a share of how far `target` moves it.
+
+    Attributes:
+        source: The column of the factor that leaks.
+        target: The column of the factor that is held fixed.
+        latent: Among the target's latents, the one that leaks most.
+        leak: The estimate.
+        low: The low end of its 95% interval.
+        high: The high end; `LARGEST` where the rows set none.
+        combined: The share of the squared leak that only the two factors' combination brings.
+        follows: Whether it moves the latent toward the values of the target that it goes with, as
+            wrong labels would.
+    """
+
+    source: int
+    target: int
+    latent: int
+    leak: float
+    low: float
+    high: float
+    combined: float = 0.0
+    follows: bool = True
+
+
+@dataclass(frozen=True)
+class PairLeak:
+    """The conditional leak between two factors.
+
+    Attributes:
+        pair: Their columns.
+        directions: One into each factor that the code holds.
+        latents: For each factor, the latents that carry it, or else the one that comes nearest.
+        held: For each, whether a latent has a clear share of it; `None` if the rows cannot say.
+        shares: For each, its share of its first latent.
+        mixed: Further latents that move with both.
+        rows: How many rows were used.
+        confounded: Whether one factor determines the other, in whole or in part.
+    """
+
+    pair: tuple[int, int]
+    directions: tuple[Direction, ...] = ()
+    latents: tuple[tuple[int, ...], ...] = ((), ())
+    held: tuple[bool | None, ...] = (None, None)
+    shares: tuple[float, ...] = (0.0, 0.0)
+    mixed: tuple[int, ...] = ()
+    rows: int = 0
+    confounded: bool = False
+
+    @property
+    def larger(self) -> Direction | None:
+        """The direction with the larger leak."""
+        return max(self.directions, key=lambda direction: direction.leak, default=None)
+
+    @property
+    def leak(self) -> float:
+        """The larger direction's; NaN if there is none, or the verdict is `not_held`."""
+        return self.larger.leak if self.larger and self.verdict != "not_held" else np.nan
+
+    @property
+    def low(self) -> float:
+        """The low end of the 95% interval."""
+        return max((direction.low for direction in self.directions), default=0.0)
+
+    @property
+    def high(self) -> float:
+        """The high end; `LARGEST` where the rows set none."""
+        highs = [direction.high for direction in self.directions]
+        return max(highs) if highs and None not in self.held else LARGEST
+
+    @property
+    def verdict(self) -> Verdict:
+        """Entangled if the interval lies above 0.15, and separate if it lies under 0.2."""
+        if self.low > ENTANGLED_ABOVE:
+            return "entangled"
+        if False in self.held:
+            return "not_held"
+        return "separate" if self.high < SEPARATE_BELOW else "undecided"
+
+
+@dataclass(frozen=True, eq=False)
+class Leaks(Mapping[tuple[int, int], PairLeak]):
+    """The leak of each pair of factors, by their columns in either order."""
+
+    found: tuple[PairLeak, ...]
+    factors: int
+
+    def __getitem__(self, pair: tuple[int, int]) -> PairLeak:
+        for leak in self.found:
+            if {*leak.pair} == {*pair}:
+                return leak
+        raise KeyError(pair)
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return (leak.pair for leak in self.found)
+
+    def __len__(self) -> int:
+        return len(self.found)
+
+    @property
+    def matrix(self) -> FloatArray:
+        """(target, source): the leak of a column's factor into a row's; NaN where there is none."""
+        matrix = np.full((self.factors,) * 2, np.nan)
+        for direction in (d for leak in self.found for d in leak.directions):
+            matrix[direction.target, direction.source] = direction.leak
+        return matrix
