@@ -11,6 +11,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import KEY
 from lightning_corrdis.models import inputs
 from lightning_corrdis.models.model import Model
+from lightning_corrdis.models.pictures import Layout, prepare_pictures
 from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.nn import losses, networks
 from lightning_corrdis.nn.batches import AnyBatch, Batch, LabelledBatch
@@ -114,6 +115,25 @@ class Autoencoder(Model):
         weight = losses.resolution_weight(images) if self._images else 1
         return {"reconstruction": self._reconstruction(z, images) * weight, **terms}
 
+    def preprocess(
+        self, pictures: Any, layout: Layout | None = None, levels: tuple[float, float] | None = None
+    ) -> Tensor:
+        """Pictures as the batch (pictures, *shape) that this model takes, on its device.
+
+        They are scaled, laid on white and resized as its training images were. Grey is repeated
+        for a colour model, and colour becomes luminance for a grey one.
+
+        Args:
+            pictures: A path, a PIL image, an array or a tensor of one picture or of several, or
+                a list of such. For a model of vectors, rows in their own units.
+            layout: channels_first or channels_last, where an array's shape leaves that open.
+            levels: The values of black and white. By default, the usual range that holds them.
+        """
+        if not self._images:
+            return self._checked(np.atleast_2d(np.asarray(pictures, np.float32)))
+        framing = self.provenance.get("data", {}).get("framing", "stretch")
+        return self._as_tensor(prepare_pictures(pictures, self.shape, framing, layout, levels))
+
     def encode(self, images: Any) -> Any:
         """The encoder's output (batch, latents) for images (batch, *shape) in [0, 1]."""
         output = self._run_encoder(images)
@@ -133,7 +153,7 @@ class Autoencoder(Model):
 
         Vectors come back in their own units.
         """
-        z = torch.as_tensor(z, dtype=self.dtype, device=self.device)
+        z = self._as_tensor(z)
         if z.shape[-1:] != (self.latents,) or z.ndim < 2:
             raise CorrdisError(
                 f"the codes have the shape {tuple(z.shape)}: give (batch, {self.latents})"
@@ -232,13 +252,18 @@ class Autoencoder(Model):
     def _holds_pairs(self, batch: AnyBatch) -> bool:
         return batch.images.ndim == len(self.shape) + 2
 
+    def _as_tensor(self, values: Any) -> Tensor:
+        # `self.device` is out of date where a module that holds this one was moved.
+        weights = next(self.parameters(), None)
+        return torch.as_tensor(values) if weights is None else torch.as_tensor(values).to(weights)
+
     def _checked(self, images: Any) -> Tensor:
         """The input as a tensor that the encoder can take."""
         if not isinstance(images, Tensor | np.ndarray):
             raise CorrdisError(
                 f"the input is a {type(images).__name__}: pass it through model.preprocess"
             )
-        x = torch.as_tensor(images, dtype=self.dtype, device=self.device)
+        x = self._as_tensor(images)
         if x.shape[1:] != self.shape and not (self._own_encoder and self._images):
             raise inputs.wrong_shape(x.shape, self.shape)
         if not (self._trusted or torch.compiler.is_compiling()):

@@ -98,7 +98,6 @@ class StagedModel(Model):
         trainer: Any = self.trainer
         if hasattr(trainer.datamodule, "validation_batches"):
             return trainer.datamodule.validation_batches()
-        trainer.fit_loop.epoch_loop.val_loop.setup_data()
         if trainer.val_dataloaders is None:
             raise CorrdisError(
                 f"a {type(self).__name__} ends each stage by its loss on validation rows: "

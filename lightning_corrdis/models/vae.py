@@ -93,7 +93,7 @@ class VAE(Autoencoder):
         if count < 1:
             raise CorrdisError(f"count is {count}: give 1 or more")
         if context is not None:
-            context = torch.as_tensor(context, dtype=self.dtype, device=self.device)
+            context = self._as_tensor(context)
             context = context.expand(count, -1) if context.ndim == 1 else context
         if self.prior_name == "conditional" and (
             context is None or context.shape != (count, self.context_size)

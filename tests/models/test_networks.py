@@ -28,7 +28,9 @@ def test_the_default_at_64_px_is_the_papers_network():
     assert not any(p.any() for name, p in Encoder().named_parameters() if name.endswith("bias"))
 
 
-@pytest.mark.parametrize("shape", [(1, 8, 8), (3, 28, 28), (1, 32, 32), (3, 128, 128)])
+@pytest.mark.parametrize(
+    "shape", [(1, 8, 8), (3, 28, 28), (1, 32, 32), (3, 128, 128), (3, 48, 64), (1, 8, 36), (7,)]
+)
 def test_other_sizes_come_back_in_their_shape(shape):
     means, _ = Encoder(shape, 5)(torch.rand(2, *shape)).chunk(2, -1)
     assert Decoder(shape, 5)(means).shape == (2, *shape)
