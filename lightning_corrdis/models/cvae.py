@@ -106,7 +106,7 @@ class CVAE(StagedModel):
         if self.stage == 0:
             return {"baseline": self.baseline_nll(*batch).mean()}
         noise = torch.randn(len(batch.x) * self.ranks[1], self.latents, device=batch.x.device)
-        terms = self.elbo_terms(*batch, share(noise, *self.ranks)[None])
+        terms = self.elbo_terms(batch.x, batch.y, share(noise, *self.ranks)[None])
         return {name: terms[name].mean() for name in ("reconstruction", "complexity")}
 
     def prior(self, x: Tensor) -> Code:

@@ -101,15 +101,15 @@ def _halvings(shape: Shape) -> tuple[int, Shape]:
     """How often both sides are halved, down to 4 px at the least, and the sides that are left."""
     if len(shape) != 3:
         raise CorrdisError(f"shape is {shape}: give (channels, height, width), or (features,)")
-    depth, sides = 0, shape[1:]
+    depth, sides = 0, [*shape[1:]]
     if any(side % 4 or not 8 <= side <= LARGEST_SIDE for side in sides):
         raise CorrdisError(
             f"the default networks cannot take {sides[0]} x {sides[1]} px: choose a resolution "
             f"that is a multiple of 4 from 8 to {LARGEST_SIDE}, or pass your own networks"
         )
     while all(side % 2 == 0 and side >= 8 for side in sides):
-        depth, sides = depth + 1, tuple(side // 2 for side in sides)
-    return depth, sides
+        depth, sides = depth + 1, [side // 2 for side in sides]
+    return depth, tuple(sides)
 
 
 def _is_small(shape: Shape) -> bool:
