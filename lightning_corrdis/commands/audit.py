@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.audit import audit_record, evaluate_codes
-from lightning_corrdis.evaluation.wording import summary, wrapped
+from lightning_corrdis.evaluation.wording import summary
 from lightning_corrdis.io.record import read_scores
 from lightning_corrdis.io.tables import read_codes
 from lightning_corrdis.metrics import BACKENDS, warn_if_few_rows
@@ -68,7 +68,7 @@ def main(argv: list[str]) -> None:
     _require_free(out)
     replacing = (out / "scores.json").exists()
     record.write(out / "scores.json")
-    print(summary(evaluation, record), *map(wrapped, file.notes), sep="\n", flush=True)
+    print(summary(evaluation, record), flush=True)
 
     # Imported last, so that a mistake is reported without waiting for matplotlib.
     from lightning_corrdis.figures import SCORE_FIGURES, save, score_figures

@@ -2,10 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from lightning_corrdis.evaluation.core import GROUPS, Evaluation, Sample
+from lightning_corrdis.evaluation.metric import Findings, Metric
+
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.plan import Plan, score
 
-__all__ = ["Plan", "score"]
+__all__ = ["GROUPS", "Evaluation", "Findings", "Metric", "Plan", "Sample", "score"]
 
 
 def __getattr__(name: str) -> Any:

@@ -67,8 +67,9 @@ def audit_record(evaluation: Evaluation, file: CodesFile, source: str | Path) ->
         "source": str(source),
         "split": "a seeded shuffle" if file.is_test is None else "the file's own",
         "latents": list(file.code_names),
-        "notes": list(file.notes),
     }
+    for note in file.notes:
+        record.note(note)
     if len(evaluation.names) > 1:
         record.matrices["ranking"] = np.array(ranked_pairs(evaluation.trees.importance))
     return record

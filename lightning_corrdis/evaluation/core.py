@@ -1,7 +1,6 @@
-"""One evaluation that every score shares: one set of codes, and one set of trees on them."""
+"""One evaluation that every metric shares: one set of codes, and one set of trees on them."""
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,59 +9,48 @@ from typing import Any, Literal
 import numpy as np
 
 from lightning_corrdis import metrics
-from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.factors.dependence import cramers_v, likelihood_gap
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation import held, recording
+from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metric, find_metrics
+from lightning_corrdis.evaluation.hazards import Hazard, find_hazards
+from lightning_corrdis.evaluation.metric import Findings, Metric, TooCostlyError
+from lightning_corrdis.evaluation.sample import Interventions, Sample, Unavailable
+from lightning_corrdis.factors.dependence import cramers_v
 from lightning_corrdis.factors.joint import Pair
-from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.record import Record, Scores
-from lightning_corrdis.streams import Stream
+
+__all__ = ["GROUPS", "Backend", "Evaluation", "Group", "Interventions", "Sample", "Unavailable"]
 
 Backend = Literal["xgboost", "sklearn"]
-Group = Literal[
-    "disentanglement", "entanglement", "fairness", "unsupervised", "standard", "intervention"
-]
-GROUPS: tuple[Group, ...] = Group.__args__  # type: ignore[attr-defined]
+
+AFFORDABLE = 30
+"""The seconds on one core, as estimated from sizes alone, past which `limit_cost` skips a score."""
+MANY_COPIES = 0.1
+"""The share of copies among some rows from which they are set aside."""
+
+_NO_INTERVENTIONS = Unavailable("a table of codes allows no intervention")
+_NO_OTHER_ROWS = Unavailable("a table of codes has only its own rows")
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Codes (rows, latents) with their labels, and their row numbers if they are a source's."""
-
-    codes: FloatArray
-    labels: Labels
-    rows: IntArray | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Interventions:
-    """The means to set one factor at will and see the code.
-
-    Attributes:
-        sample: Draws factor values (count, factors) from the scored distribution.
-        represent: The codes (rows, latents) of any factor values (rows, factors).
-        sizes: How many values each factor has.
-    """
-
-    sample: Callable[[int, np.random.Generator], IntArray]
-    represent: Callable[[IntArray], FloatArray]
-    sizes: tuple[int, ...]
+def _scores_of(group: str) -> Any:
+    return property(lambda self: self.findings(group).scores, doc=f"The scores of `{group}`.")
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Codes under one distribution of factors. Each score is computed once, when first read.
-
-    The properties named in `GROUPS` give scores by key, and `record` collects them.
+    """Codes under one distribution of factors. Everything is computed once, when first read.
 
     Attributes:
         train: The rows that anything fitted or counted uses.
         test: The rows that accuracies come from.
         pairs: The correlated pairs of factors.
         backend: What builds the trees.
-        seed: Seeds the trees and the metrics that intervene.
-        interventions: The means to intervene, or the reason why there are none.
-        independent: The same model on independent factors, or the reason why that cannot be had;
-            `None` if these rows are independent already.
+        seed: Seeds the trees and the metrics that draw at random.
+        interventions: The means to intervene.
+        independent: The same model on independent factors; `None` if these rows are independent.
+        validation: Rows that the user set aside, and that no score here reads.
+        limit_cost: Whether to skip the scores that would take minutes.
     """
 
     train: Sample
@@ -70,267 +58,192 @@ class Evaluation:
     pairs: tuple[Pair, ...] = ()
     backend: Backend = "xgboost"
     seed: int = 0
-    interventions: Interventions | str = "a table of codes allows no intervention"
-    independent: "Evaluation | str | None" = "a table of codes has only its own rows"
+    interventions: Interventions | Unavailable = _NO_INTERVENTIONS
+    independent: "Evaluation | Unavailable | None" = _NO_OTHER_ROWS
+    validation: Sample | None = None
+    limit_cost: bool = False
+
+    disentanglement = _scores_of("disentanglement")
+    entanglement = _scores_of("entanglement")
+    fairness = _scores_of("fairness")
+    unsupervised = _scores_of("unsupervised")
+    standard = _scores_of("standard")
+    intervention = _scores_of("intervention")
+
+    def __post_init__(self) -> None:
+        for name in "interventions", "independent":
+            if isinstance(reason := getattr(self, name), str):
+                object.__setattr__(self, name, Unavailable(reason))
 
     @property
     def names(self) -> tuple[str, ...]:
         """The factors."""
         return self.train.labels.names
 
+    @property
+    def continuous(self) -> tuple[bool, ...]:
+        """For each factor, whether it is continuous."""
+        return self.train.labels.continuous
+
+    @property
+    def on_independent(self) -> "Evaluation | None":
+        """`independent`, if that is an evaluation."""
+        return self.independent if isinstance(self.independent, Evaluation) else None
+
+    @property
+    def pair_columns(self) -> list[int]:
+        """The factors that belong to a pair."""
+        return sorted({factor for pair in self.pairs for factor in pair})
+
+    @cached_property
+    def fresh_test(self) -> Sample:
+        """The test rows, without those that are copies of training rows if these are many."""
+        if self.train.rows is None or self.test.rows is None:
+            return self.test
+        seen = np.isin(self.test.rows, self.train.rows)
+        return self.test.take(~seen) if seen.mean() > MANY_COPIES else self.test
+
     @cached_property
     def trees(self) -> metrics.Trees:
         """For each factor, the gradient-boosted trees that predict it from the codes."""
+        rows, latents = self.train.codes.shape
+        if self.backend == "xgboost":
+            # Past the usual number of rows, the wait is one that the user chose.
+            self.afford(self.outputs * (latents + 60) * (min(rows, 10_000) + 3_000) * 1e-7)
         return metrics.fit_trees(
-            *self._train, continuous=self._continuous, backend=self.backend, seed=self.seed
+            self.train.codes,
+            self.train.labels.values,
+            continuous=self.continuous,
+            backend=self.backend,
+            seed=self.seed,
         )
 
     @cached_property
     def accuracy(self) -> FloatArray:
         """The trees' test accuracy for each factor; R² for a continuous one."""
-        return self.trees.accuracy(*self._test)
+        return self.trees.accuracy(self.test.codes, self.test.labels.values)
 
     @cached_property
     def information(self) -> FloatArray:
         """Mutual information (latents, factors), in nats."""
-        return metrics.mutual_information(*self._train, continuous=self._continuous)
+        codes, values = self.train.codes, self.train.labels.values
+        return metrics.mutual_information(codes, values, continuous=self.continuous)
 
     @cached_property
     def classes(self) -> IntArray:
-        """The training rows' factors as class indices, a continuous one in 20 bins."""
+        """The training rows' factors as class indices: 20 bins if continuous, -1 if missing."""
         values = self.train.labels.values
-        return np.where(self._continuous, metrics.discretize(values), values).astype(np.int64)
+        classes = np.full(values.shape, -1)
+        for factor, column in enumerate(values.T):
+            if len(known := column[labelled := np.isfinite(column)]):
+                flag = self.continuous[factor]
+                classes[labelled, factor] = metrics.discretize(known) if flag else known
+        return classes
+
+    @cached_property
+    def outputs(self) -> int:
+        """How many numbers a model of all factors predicts: one a class, or one for two or none."""
+        counts = [len(classes or ()) for classes in self.train.labels.classes]
+        return sum(count if count > 2 else 1 for count in counts)
 
     @cached_property
     def association(self) -> FloatArray:
         """Cramér's V (factors, factors) of the training rows, which needs no order."""
         matrix = np.eye(len(self.names))
         for pair in itertools.combinations(range(len(matrix)), 2):
-            matrix[pair] = matrix[pair[::-1]] = cramers_v(*self.classes[:, pair].T)
+            known = self.labelled_classes(pair)
+            matrix[pair] = matrix[pair[::-1]] = cramers_v(*known.T) if len(known) else np.nan
         return matrix
 
     @cached_property
     def baselines(self) -> FloatArray:
         """`accuracy` (factor, other) from another factor's true value; chance on the diagonal."""
-        train, test = self.train.labels.values.T, self.test.labels.values.T
-        matrix = np.empty((len(train), len(train)))
-        for factor, other in np.ndindex(matrix.shape):
-            known = [part[other] * (factor != other) for part in (train, test)]
-            groups = _groups(*known) if self._continuous[other] else [k.astype(int) for k in known]
-            if self._continuous[factor]:
-                matrix[factor, other] = _explained(train[factor], test[factor], known, groups)
-            else:
-                matrix[factor, other] = _guessed(train[factor], test[factor], groups)
-        return matrix
+        return held.baselines(self.train.labels, self.fresh_test.labels)
 
-    @cached_property
+    @property
     def bias(self) -> FloatArray:
         """Unfairness (target, sensitive), or demographic parity without interventions."""
-        if isinstance(world := self.interventions, str):
-            return metrics.demographic_parity(self.trees, *self._test, continuous=self._continuous)
-        return metrics.unfairness(
-            self.trees, world.sample, world.represent, world.sizes, Stream.UNFAIRNESS.rng(self.seed)
-        )
+        return self.findings("fairness").details
 
     @cached_property
-    def disentanglement(self) -> Scores:
-        """DCI, MIG, and each factor's accuracy."""
-        importance = self.trees.importance
-        entropy = metrics.entropy(self.train.labels.values, continuous=self._continuous)
-        accuracies = {f"accuracy/{n}": a for n, a in zip(self.names, self.accuracy, strict=True)}
-        return accuracies | self._and_on_pair(
-            lambda columns: {
-                "dci/disentanglement": metrics.disentanglement(importance[:, columns]),
-                "dci/completeness": metrics.completeness(importance[:, columns]),
-                "dci/informativeness": float(self.accuracy[columns].mean()),
-                "mig": metrics.mig(self.information[:, columns], entropy[columns]),
-            }
-        )
-
-    @cached_property
-    def entanglement(self) -> Scores:
-        """Pairwise entanglement of the correlated pairs, and the median of all other pairs."""
-        scores = {}
-        for key, matrix in ("", self.trees.importance), ("_mi", self.information):
-            pairwise = metrics.pairwise_entanglement(matrix)
-            scores[f"entanglement{key}/median_other"] = metrics.median_other(pairwise, self.pairs)
-            if self.pairs:
-                scores[f"entanglement{key}/pair"] = metrics.pair_score(pairwise, self.pairs)
-        return scores
-
-    @cached_property
-    def fairness(self) -> Scores:
-        """Unfairness, or demographic parity under its own key."""
-        scores = {f"{self._bias_key}/mean": metrics.off_diagonal_mean(self.bias)}
-        if self.pairs:
-            scores[f"{self._bias_key}/pair"] = metrics.pair_score(self.bias, self.pairs)
-        return scores
-
-    @cached_property
-    def unsupervised(self) -> Scores:
-        """The scores that need no labels."""
-        codes = self.train.codes
-        return {
-            "unsupervised/total_correlation": metrics.total_correlation(codes),
-            "unsupervised/wasserstein": metrics.wasserstein_correlation(codes),
-            "unsupervised/wasserstein_norm": metrics.wasserstein_correlation(codes, normalize=True),
-            "unsupervised/mutual_information": metrics.latent_information(codes),
-        }
-
-    @cached_property
-    def standard(self) -> Scores:
-        """SAP, modularity, explicitness and IRS."""
-        codes, factors = self._train
-        sap = metrics.sap_matrix(*self._train, *self._test, continuous=self._continuous)
-        explicitness = metrics.explicitness(*self._train, *self._test, continuous=self._continuous)
-        return self._and_on_pair(
-            lambda columns: {
-                "sap": metrics.sap(sap[:, columns]),
-                "modularity": metrics.modularity(self.information[:, columns]),
-                "explicitness": _mean_of_defined(explicitness[columns]),
-                "irs": metrics.irs(codes, factors[:, columns]),
-            }
-        )
-
-    @cached_property
-    def intervention(self) -> Scores:
-        """The BetaVAE and FactorVAE scores, from as many groups as there are rows."""
-        if isinstance(world := self.interventions, str):
-            return {}
-        sizes = {"train_groups": len(self.train.codes), "test_groups": len(self.test.codes)}
-        scorers = {"beta_vae": metrics.beta_vae_score, "factor_vae": metrics.factor_vae_score}
-        return self._and_on_pair(
-            lambda columns: {
-                key: score(
-                    world.sample,
-                    world.represent,
-                    Stream.INTERVENTIONS.rng(self.seed),
-                    columns=columns,
-                    **sizes,
-                )
-                for key, score in scorers.items()
-            }
-        )
-
-    def record(self, groups: Sequence[Group] = GROUPS) -> Record:
-        """The scores of `groups` on both distributions, with their matrices and protocol."""
-        record = Record(self.protocol, list(self.names))
-        if self.names:
-            record.matrices["correlation"] = self.train.labels.pearson()
-            record.matrices["cramers_v"] = self.association
-        if self.pairs:
-            r = np.mean([record.matrices["correlation"][pair] for pair in self.pairs])
-            v = metrics.pair_score(self.association, self.pairs)
-            gap = likelihood_gap(self.classes[:, self._pair_columns])
-            record.add({"pearson_r": float(r), "cramers_v": v, "likelihood_gap": gap}, "data/")
-        for group in groups:
-            self.add_to(record, group)
-        return record
-
-    def add_to(self, record: Record, group: Group) -> None:
-        """Add one group's scores on both distributions, or the reason for their absence."""
-        if not self.names and group != "unsupervised":
-            record.skip("supervised scores", "the data have no labels")
-            return
-        record.add(getattr(self, group))
-        record.matrices |= self._matrices(group)
-        if isinstance(self.independent, str):
-            record.skip("independent/*", self.independent)
-        elif self.names:
-            record.add(getattr(self.independent or self, group), "independent/")
-        missing = {"fairness": "unfairness/*", "intervention": "beta_vae, factor_vae"}
-        if isinstance(self.interventions, str) and group in missing:
-            record.skip(missing[group], self.interventions)
-
-    def mapped(self, transform: Callable[[FloatArray], FloatArray]) -> "Evaluation":
-        """The evaluation of the same rows once `transform` has been applied to every code."""
-        world, other = self.interventions, self.independent
-        if not isinstance(world, str):
-            represent = world.represent
-            world = replace(world, represent=lambda factors: transform(represent(factors)))
-        return replace(
-            self,
-            train=replace(self.train, codes=transform(self.train.codes)),
-            test=replace(self.test, codes=transform(self.test.codes)),
-            interventions=world,
-            independent=other.mapped(transform) if isinstance(other, Evaluation) else other,
-        )
+    def hazards(self) -> dict[Hazard, str]:
+        """What in these codes moves some scores by their definition, each in words."""
+        return find_hazards(self)
 
     @property
     def protocol(self) -> dict[str, Any]:
         """How these scores are made."""
-        pairs = [[self.names[factor] for factor in pair] for pair in self.pairs]
-        return {
-            "pair": pairs[0] if len(pairs) == 1 else pairs or None,
-            "kernel": None,
-            "sigma": None,
-            "train_rows": len(self.train.codes),
-            "test_rows": len(self.test.codes),
-            "trees": self.backend,
-            "seed": self.seed,
-            "continuous": [n for n, c in zip(self.names, self._continuous, strict=True) if c],
-        }
+        return recording.protocol(self)
 
-    def _matrices(self, group: Group) -> dict[str, Array]:
-        if group == "disentanglement":
-            return {"importance": self.trees.importance, "mutual_information": self.information}
-        if group == "entanglement":
-            return {"entanglement": metrics.pairwise_entanglement(self.trees.importance)}
-        return {self._bias_key: self.bias} if group == "fairness" else {}
+    def labelled_classes(self, factors: Sequence[int]) -> IntArray:
+        """`classes` of some factors, on the training rows that have all of their labels."""
+        classes = self.classes[:, list(factors)]
+        return classes[(classes >= 0).all(axis=1)]
 
-    def _and_on_pair(self, score: Callable[[list[int]], Scores]) -> Scores:
-        """`score` of all factors, and under `pair/` of the correlated ones alone."""
-        on_pair = score(self._pair_columns) if self.pairs else {}
+    def and_on_pair(self, score: Callable[[list[int]], Scores]) -> Scores:
+        """`score` of all factors' columns, and under `pair/` of the correlated ones alone."""
+        on_pair = score(self.pair_columns) if self.pairs else {}
         return score(list(range(len(self.names)))) | {f"pair/{k}": v for k, v in on_pair.items()}
 
-    @property
-    def _pair_columns(self) -> list[int]:
-        return sorted({factor for pair in self.pairs for factor in pair})
+    def afford(self, seconds: float) -> None:
+        """Raise `TooCostlyError` if costs are limited, and this much work is past the limit."""
+        if self.limit_cost and seconds > AFFORDABLE:
+            latents = self.train.codes.shape[1]
+            classes = sum(len(classes or ()) for classes in self.train.labels.classes)
+            size = f"{latents:,} latents" + f" and {classes:,} classes" * (classes > 0)
+            raise TooCostlyError(f"too slow for {size} (--force computes them)")
 
-    @property
-    def _bias_key(self) -> str:
-        return "parity" if isinstance(self.interventions, str) else "unfairness"
+    def findings(self, group: Group) -> Findings:
+        """What a metric finds on these rows."""
+        metric = find_metric(group)
+        if metric.name not in self._found or self._found[metric.name][0] != metric:
+            try:
+                found = metric.measure(self)
+            except TooCostlyError as reason:
+                found = Findings(skipped={metric.name: str(reason)})
+            if not isinstance(found, Findings):
+                raise CorrdisError(
+                    f"the metric {metric.name} gave a {type(found).__name__}: return Findings, "
+                    "or from a plain function a dict of scores"
+                )
+            self._found[metric.name] = metric, found
+        return self._found[metric.name][1]
 
-    @property
-    def _continuous(self) -> tuple[bool, ...]:
-        return self.train.labels.continuous
+    def metrics_in(self, record: Record) -> list[Metric]:
+        """The metrics that have added to a record of these rows, in that order."""
+        known = {name: metric for name, (metric, _) in self._found.items()}
+        return [known[name] for name in record.protocol.get("metrics", ()) if name in known]
 
-    @property
-    def _train(self) -> tuple[FloatArray, FloatArray]:
-        return self.train.codes, self.train.labels.values
+    def record(self, groups: Sequence[Group] = GROUPS) -> Record:
+        """The scores of `groups` on both distributions, with their matrices and protocol."""
+        record = recording.describe_rows(self)
+        for metric in find_metrics(groups):
+            self.add_to(record, metric)
+        return record
 
-    @property
-    def _test(self) -> tuple[FloatArray, FloatArray]:
-        return self.test.codes, self.test.labels.values
+    def add_to(self, record: Record, group: Group) -> None:
+        """Add one metric's findings on both distributions, or the reason for their absence."""
+        recording.add_metric(self, record, find_metric(group))
 
+    def mapped(self, transform: Callable[[FloatArray], FloatArray]) -> "Evaluation":
+        """The evaluation of the same rows once `transform` has been applied to every code."""
 
-def _mean_of_defined(values: FloatArray) -> float:
-    defined = values[np.isfinite(values)]
-    return float(defined.mean()) if len(defined) else float("nan")
+        def moved(sample: Sample) -> Sample:
+            return replace(sample, codes=transform(sample.codes))
 
+        world, other = self.interventions, self.on_independent
+        if isinstance(world, Interventions):
+            represent = world.represent
+            world = replace(world, represent=lambda factors: transform(represent(factors)))
+        return replace(
+            self,
+            train=moved(self.train),
+            test=moved(self.test),
+            validation=self.validation and moved(self.validation),
+            interventions=world,
+            independent=other.mapped(transform) if other else self.independent,
+        )
 
-def _groups(train: FloatArray, test: FloatArray) -> list[IntArray]:
-    """Cut a continuous factor's training and test values at √rows quantiles."""
-    edges = np.sort(train)[:: math.isqrt(len(train))][1:]
-    return [np.digitize(train, edges), np.digitize(test, edges)]
-
-
-def _guessed(train: FloatArray, test: FloatArray, groups: list[IntArray]) -> float:
-    """The test accuracy of each group's commonest class."""
-    votes = np.zeros((max(map(np.max, groups)) + 1, int(train.max()) + 1))
-    np.add.at(votes, (groups[0], train.astype(int)), 1)
-    # Overall shares settle ties, and groups that training lacks.
-    commonest = (votes + votes.sum(axis=0) / (len(train) + 1)).argmax(axis=1)
-    return float(np.mean(commonest[groups[1]] == test))
-
-
-def _explained(
-    train: FloatArray, test: FloatArray, known: list[FloatArray], groups: list[IntArray]
-) -> float:
-    """The test R² of a line through the `known` values, plus each group's mean residual."""
-    centred = [part - known[0].mean() for part in known]
-    slope = centred[0] @ (train - train.mean()) / (centred[0] @ centred[0] or 1)
-    line = [train.mean() + slope * part for part in centred]
-    rows = np.bincount(groups[0], minlength=groups[1].max() + 1)
-    offsets = np.bincount(groups[0], train - line[0], len(rows)) / rows.clip(1)
-    return float(1 - np.mean((line[1] + offsets[groups[1]] - test) ** 2) / (test.var() or 1))
+    @cached_property
+    def _found(self) -> dict[str, tuple[Metric, Findings]]:
+        return {}

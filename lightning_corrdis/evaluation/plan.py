@@ -14,6 +14,7 @@ from lightning_corrdis.evaluation.core import (
     Group,
     Interventions,
     Sample,
+    Unavailable,
 )
 from lightning_corrdis.factors.joint import Joint, Kernel, PairNames
 from lightning_corrdis.io.record import Record
@@ -57,12 +58,12 @@ class Plan:
         self, codes: Callable[[IntArray], FloatArray], population: Population
     ) -> Evaluation:
         """The evaluation of an encoder, given as a `CodeBook`, on both distributions."""
-        independent: Evaluation | str | None = "they were not asked for"
+        independent: Evaluation | Unavailable | None = Unavailable("they were not asked for")
         if self.independent:
             try:
                 parts = population.independent
             except UnavailableError as reason:
-                independent = str(reason)
+                independent = Unavailable(str(reason))
             else:
                 same = parts is population.correlated
                 independent = None if same else self._on(parts, codes, population)
@@ -76,11 +77,11 @@ class Plan:
     ) -> Evaluation:
         source = population.source
         train, test = (Sample(codes(r), source.labels(r), r) for r in self.rows(population, parts))
-        interventions: Interventions | str
+        interventions: Interventions | Unavailable
         try:
             grid = population.rows_by_combination()
         except UnavailableError as reason:
-            interventions = str(reason)
+            interventions = Unavailable(str(reason))
         else:
             interventions = Interventions(
                 lambda count, rng: source.factors(parts[0].draw(count, rng)),
@@ -121,7 +122,7 @@ def score(
         kernel: What `sigma` is the width of.
         resolution: The images' side, where `source` is a name or path.
         batch_size: The most images that `represent` gets at once.
-        groups: The scores to compute; all by default.
+        groups: The metrics to compute, by name or as your own; all built-in ones by default.
         plan: Sample sizes, trees and seed.
     """
     if not isinstance(source, Source):

@@ -12,6 +12,7 @@ from torchmetrics.utilities import dim_zero_cat
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group, Sample
+from lightning_corrdis.evaluation.groups import find_metrics
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.metrics import BACKENDS
 from lightning_corrdis.metrics.checks import as_floats
@@ -67,11 +68,12 @@ class DisentanglementScores(Metric):
         if any(isinstance(pair, str) or len(pair) != 2 or pair[0] == pair[1] for pair in pairs):
             raise CorrdisError(f"{pairs!r} is no list of pairs. Give one such as [('a', 'b')].")
         _require_among([*continuous, *(name for pair in pairs for name in pair)], self.names)
-        _require_among(groups, ARRAY_GROUPS)
+        _require_among([g for g in groups if isinstance(g, str) and "." not in g], ARRAY_GROUPS)
         _require_among([trees], BACKENDS)
         self.pairs = tuple((self.names.index(a), self.names.index(b)) for a, b in pairs)
         self.continuous = tuple(name in continuous for name in self.names)
         self.groups = tuple(groups) if self.names else ("unsupervised",)
+        find_metrics(groups)
         self.trees, self.seed = trees, seed
         # Flat, because a rank that saw no batch cannot know how wide a row is.
         self.add_state("values", [], dist_reduce_fx="cat")
@@ -121,7 +123,7 @@ class DisentanglementScores(Metric):
         return {
             key: torch.tensor(score, dtype=torch.float32, device=self.device)
             for group in self.groups
-            for key, score in getattr(evaluation, group).items()
+            for key, score in evaluation.findings(group).scores.items()
         }
 
     def _labels(self, factors: FloatArray) -> Labels:

@@ -56,6 +56,8 @@ def score_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure]:
     for key, title in _BIAS_TITLES.items():
         if key in matrices and len(names) > 1:
             figures[key] = bias_figure(matrices[key], names, pairs, title)
+    for metric in evaluation.metrics_in(record):
+        figures |= metric.figures(evaluation, record)
     return figures
 
 
@@ -145,7 +147,7 @@ def dendrogram_figure(
 def _pair_figure(evaluation: Evaluation, importance: FloatArray, names: Sequence[str]) -> Figure:
     pair = (evaluation.pairs or ranked_pairs(importance))[0]
     latents, labels = pair_latents(importance, pair), evaluation.train.labels
-    which = "the pair" if evaluation.pairs else "the most entangled pair"
+    which = "the pair" if evaluation.pairs else "the pair with the highest pairwise score"
     return latent_scatter(
         evaluation.train.codes[:, latents],
         [names[latent] for latent in latents],

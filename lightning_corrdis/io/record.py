@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -30,12 +31,14 @@ class Record:
         factors: The factors' names, in the order of the matrices.
         scores: By key. A score that is undefined for these data is absent.
         matrices: By name.
+        verdicts: For each judged pair, its `factors`, its `verdict` and the evidence.
     """
 
     protocol: dict[str, Any] = field(default_factory=dict)
     factors: list[str] = field(default_factory=list)
     scores: Scores = field(default_factory=dict)
     matrices: dict[str, Array] = field(default_factory=dict)
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, scores: Scores, prefix: str = "") -> None:
         """Take in those scores that are defined."""
@@ -45,6 +48,17 @@ class Record:
         """Note in the protocol why some scores are absent."""
         self.protocol.setdefault("skipped", {})[keys] = reason
 
+    def note(self, text: str, under: str = "notes") -> None:
+        """Add to a list in the protocol, once."""
+        if text not in self.protocol.setdefault(under, []):
+            self.protocol[under].append(text)
+
+    def warn(self, cause: str, keys: Sequence[str]) -> None:
+        """Note in the protocol that something besides the code moves these scores, if any."""
+        if keys:
+            warnings = self.protocol.setdefault("warnings", {})
+            warnings[cause] = list(dict.fromkeys([*warnings.get(cause, ()), *keys]))
+
     def write(self, path: str | Path) -> None:
         """Write strict JSON, atomically: infinity becomes "inf", and NaN null."""
         content = {
@@ -52,6 +66,7 @@ class Record:
             "protocol": {**self.protocol, "versions": versions()},
             "factors": self.factors,
             "scores": dict(sorted(self.scores.items())),
+            "verdicts": self.verdicts,
             "matrices": self.matrices,
         }
         write_text(path, json.dumps(plain(content), indent=1, ensure_ascii=False) + "\n")

@@ -24,7 +24,7 @@ from lightning_corrdis.metrics.trees.boosting import boost
 BACKENDS = ("xgboost", "sklearn")
 
 
-class Model(Protocol):
+class Estimator(Protocol):
     """The part of a fitted scikit-learn estimator that the trees need."""
 
     @property
@@ -37,7 +37,7 @@ class Model(Protocol):
 class Trees:
     """One fitted model for each factor. `fit_trees` makes it."""
 
-    models: tuple[Model, ...]
+    models: tuple[Estimator, ...]
     classes: tuple[Array | None, ...]
     """The value that each class index stands for; None for a continuous factor."""
     importance: FloatArray
@@ -110,7 +110,7 @@ def fit_trees(
     if warn_few_rows:
         warn_if_few_rows(len(codes))
 
-    def fit(values: Array, flag: bool) -> tuple[Model, Array | None]:
+    def fit(values: Array, flag: bool) -> tuple[Estimator, Array | None]:
         classes, targets = (
             (None, values.astype(np.float64)) if flag else np.unique(values, return_inverse=True)
         )
@@ -136,7 +136,7 @@ class _Constant:
         return np.full(len(codes), self.value)
 
 
-def _fit_sklearn(codes: FloatArray, targets: Array, continuous: bool, seed: int) -> Model:
+def _fit_sklearn(codes: FloatArray, targets: Array, continuous: bool, seed: int) -> Estimator:
     from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
     estimator = GradientBoostingRegressor if continuous else GradientBoostingClassifier
