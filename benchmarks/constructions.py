@@ -1,6 +1,7 @@
 """Codes whose leak is known by construction. The benchmark and the tests both draw from here."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.stats import norm
@@ -21,12 +22,12 @@ EXTRAS = ("none", "dead", "repeated", "heavy-tailed", "third factor")
 
 @dataclass(frozen=True)
 class Construction:
-    """Codes in which the second factor leaks into the first one's latent by `leak`."""
+    """Codes in which the second factor leaks into the first one by `truth`, or lies at that angle to it."""
 
     codes: np.ndarray
     factors: np.ndarray
     continuous: list[bool]
-    leak: float
+    truth: float
 
 
 def construct(
@@ -84,3 +85,41 @@ def _pair(kind: str, r: float, rows: int, rng: np.random.Generator) -> tuple[np.
 
 def _standard(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / (values.std() or 1)
+
+
+def embed(
+    kind: str,
+    r: float,
+    degrees: float,
+    rows: int,
+    width: int,
+    signal: float,
+    rng: np.random.Generator,
+) -> Construction:
+    """A rotated code in which two factors' effects lie `degrees` apart, in units of its noise.
+
+    The second factor's effect is three times the first one's `signal`, as a background's may be,
+    and eight directions have five times the noise of the rest.
+    """
+    (a, b), continuous = _pair(kind, r, rows, rng)
+    count = 3 if kind == "unordered" else 1
+    if kind == "unordered":
+        first, second = (_white(rng.standard_normal((10, count))[f]) for f in (a, b))
+    else:
+        first, second = _standard(a)[:, None], _standard(b)[:, None]
+    codes, angle = rng.standard_normal((rows, width)), np.radians(degrees)
+    codes[:, :count] += signal * (first + 3 * np.cos(angle) * second)
+    codes[:, count : 2 * count] += signal * 3 * np.sin(angle) * second
+    codes[:, -8:] *= 5
+    return Construction(
+        codes @ _rotation(width), np.column_stack([a, b]), [continuous] * 2, degrees
+    )
+
+
+@cache
+def _rotation(width: int) -> np.ndarray:
+    return np.linalg.qr(np.random.default_rng(width).standard_normal((width, width)))[0]
+
+
+def _white(values: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(values - values.mean(0))[0] * np.sqrt(len(values))

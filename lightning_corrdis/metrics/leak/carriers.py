@@ -79,7 +79,7 @@ def _implied(effects: Effects, factor: int, leader: int, others: IntArray) -> Fl
 
 
 def _held(effects: Effects, factor: int, latent: int) -> bool | None:
-    if effects.confounded[factor]:
+    if effects.design.confounded[factor]:
         return None if effects.shares[:, latent].sum() >= CLEAR_SHARE else False
     total, tries = float(np.sqrt(effects.totals[latent])), effects.shares.shape[1]
     root, low, high = ratio_interval(effects.length(factor, latent), total, tries=tries)

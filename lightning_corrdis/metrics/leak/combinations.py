@@ -77,7 +77,7 @@ class Combinations:
         self._products = (one[:, :, None] * other[:, None]).reshape(len(cells), -1)
         self._products -= self._counts @ self._products / rows
         self._sum = csr_array((np.ones(rows), self._cell, np.arange(rows + 1))).T
-        self._imitated = (self._sum @ effects.orthonormal).T @ self._products
+        self._imitated = (self._sum @ effects.design.orthonormal).T @ self._products
         whole = self._products.T @ (self._counts[:, None] * self._products)
         self._gram = whole - self._imitated.T @ self._imitated
         sizes, directions = np.linalg.eigh(self._gram)
@@ -101,12 +101,12 @@ class Combinations:
         direction, coefficient = candidates[:, best], sums[best] / sizes[best]
         values = (self._products @ direction)[self._cell]
         imitated = self._imitated @ direction
-        own = values - effects.orthonormal @ imitated
+        own = values - effects.design.orthonormal @ imitated
         influence, left = own / sizes[best], residuals - coefficient * own
         noise = effects.noise_of(left[:, None], [latent])[:, 0]
         if coefficient**2 <= least * influence**2 @ noise:
             return None
-        return Product(coefficient, influence, effects.whitening @ imitated, left, noise)
+        return Product(coefficient, influence, effects.design.whitening @ imitated, left, noise)
 
     def remainder(
         self, residuals: FloatArray, noise: FloatArray, taken: int, source: int

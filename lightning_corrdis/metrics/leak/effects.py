@@ -1,12 +1,9 @@
 """Regress each latent on all the factors at once."""
 
-import itertools
-from collections.abc import Sequence
-
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray
-from lightning_corrdis.metrics.leak.bases import Basis
+from lightning_corrdis.metrics.leak.design import Design
 from lightning_corrdis.metrics.leak.intervals import Length
 
 _ROUNDS = 6
@@ -19,37 +16,22 @@ class Effects:
     """An additive model of standardised latents, robust to wild rows and to uneven noise.
 
     Attributes:
-        bases: Each factor's functions.
-        columns: Each factor's place among the coefficients.
         coefficients: (functions, latents).
-        influence: (rows, functions). The coefficients are its transpose times the latents.
-        orthonormal: (rows, rank), which spans the model.
-        whitening: (functions, rank), from those coordinates to coefficients.
         residuals: (rows, latents).
         noise: (rows, latents): the variance of each value about the model.
-        confounded: For each factor, whether other factors determine some function of it.
         totals: Each latent's variance, were the factors independent.
         shares: (factors, latents): each factor's part of that.
         errors: The shares' standard errors.
     """
 
-    def __init__(self, codes: FloatArray, bases: Sequence[Basis]) -> None:
-        self.bases = list(bases)
-        ends = np.cumsum([0, *(basis.table.shape[1] for basis in bases)])
-        self.columns = list(itertools.starmap(slice, itertools.pairwise(ends)))
-        design, rows = np.hstack([basis.table[basis.levels] for basis in bases]), len(codes)
-        sizes, directions = np.linalg.eigh(design.T @ design)
-        known = sizes > 1e-9 * rows
-        self.confounded = [np.sum(directions[own, ~known] ** 2) > 1e-4 for own in self.columns]
-        self.whitening = directions[:, known] / np.sqrt(sizes[known])
-        self.orthonormal = design @ self.whitening
-        self.influence = (self.whitening @ self.orthonormal.T).T
-        self._leverage = np.einsum("ij,ij->i", self.orthonormal, self.orthonormal) + 1 / rows
-        self._freedom = max(rows - known.sum() - 1, 1)
-
+    def __init__(self, codes: FloatArray, design: Design) -> None:
+        self.design, self.bases, self.columns = design, design.bases, design.columns
+        rows, rank = design.orthonormal.shape
+        self._freedom = max(rows - rank - 1, 1)
         latents, self._unclipped = self._tamed(codes)
-        self.coefficients = self.influence.T @ latents
-        self.residuals = latents - (self.coefficients.T @ design.T).T
+        coordinates = latents.T @ design.orthonormal
+        self.coefficients = design.whitening @ coordinates.T
+        self.residuals = latents - (coordinates @ design.orthonormal.T).T
         self.noise = self.noise_of(self.residuals, slice(None))
         self._moments = np.stack([self._length_moments(own) for own in self.columns])
         raw, bias, spread, along = self._moments.transpose(1, 0, 2)
@@ -70,7 +52,7 @@ class Effects:
 
     def noise_of(self, residuals: FloatArray, latents: slice | list[int]) -> FloatArray:
         """Each value's variance: its own squared residual, or the mean where it has few peers."""
-        squares, leverage = residuals**2, self._leverage[:, None]
+        squares, leverage = residuals**2, self.design.leverage[:, None]
         lent = np.minimum(_LENDING * leverage, 1)
         own = (1 - lent) / np.maximum(1 - leverage, 0.5)
         pooled = squares.sum(0) / self._freedom
@@ -82,9 +64,9 @@ class Effects:
         return noise / self._unclipped[latents] ** 2
 
     def _length_moments(self, own: slice) -> FloatArray:
-        influence, effect = self.influence[:, own], self.coefficients[own]
+        influence, effect = self.design.influence[:, own], self.coefficients[own]
         bias = np.einsum("ij,ij->i", influence, influence) @ self.noise
-        shape = self.whitening[own] @ self.whitening[own].T
+        shape = self.design.whitening[own] @ self.design.whitening[own].T
         spread = bias**2 * np.sum(shape**2) / (shape.trace() ** 2 or 1)
         along = np.einsum("ij,ij->j", (influence @ effect) ** 2, self.noise)
         return np.stack([(effect**2).sum(0), bias, spread, along])
@@ -94,7 +76,7 @@ class Effects:
 
         The limit is never under twice the signal, so a rare class or combination is kept whole.
         """
-        rows = len(codes)
+        rows, span = len(codes), self.design.orthonormal
         columns = np.ascontiguousarray(codes.T)
         ordered, outer = np.sort(columns), min(max(2, rows // 200), (rows - 1) // 2)
         low, middle, high = (ordered[:, [place]] for place in (outer, rows // 2, -1 - outer))
@@ -105,7 +87,7 @@ class Effects:
         unclipped, active = np.ones(len(columns)), np.arange(len(columns))
         for _ in range(_ROUNDS):
             values = tamed[active]
-            fit = values.mean(1, keepdims=True) + values @ self.orthonormal @ self.orthonormal.T
+            fit = values.mean(1, keepdims=True) + values @ span @ span.T
             residuals = columns[active] - fit
             sizes = np.abs(residuals)
             typical = np.median(sizes[:, :: 1 + rows // 2000], axis=1) / 0.6745

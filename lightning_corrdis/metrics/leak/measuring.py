@@ -1,28 +1,19 @@
 """The conditional leak: with a factor held fixed, does its latent still move with another?"""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_corrdis.arrays import BoolArray, FloatArray
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.metrics.checks import as_sample, continuous_flags
-from lightning_corrdis.metrics.leak.bases import Basis
-from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE, find_carriers
+from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE, MOST_CARRIERS, find_carriers
 from lightning_corrdis.metrics.leak.combinations import Combinations, Shapes
+from lightning_corrdis.metrics.leak.design import Design, Labelled
 from lightning_corrdis.metrics.leak.effects import Effects
 from lightning_corrdis.metrics.leak.one_latent import leak_into
 from lightning_corrdis.metrics.leak.results import Direction, Leaks, PairLeak
-from lightning_corrdis.streams import Stream
-
-MOST_ROWS = 100_000
-"""Past this many rows, a seeded sample of them is used."""
-MOST_FUNCTIONS = 2_500
-FEWEST_ROWS = 20
 
 
 def conditional_leak(
@@ -53,122 +44,100 @@ def conditional_leak(
     >>> found.verdict, round(found.leak, 1)
     ('entangled', 0.5)
     """
-    values = _as_labels(factors)
-    known = ~np.isnan(values)
-    codes, filled = as_sample(codes, np.where(known, values, 0))
-    count = values.shape[1]
-    flags = continuous_flags(filled, continuous)
-    orders = (True,) * count if ordered is None else tuple(ordered)
-    pairs = list(itertools.combinations(range(count), 2) if pairs is None else pairs)
-    if len(orders) != count or any(len({*pair} & {*range(count)}) != 2 for pair in pairs):
-        raise CorrdisError(
-            f"there are {count} factors: give one flag for each, and pairs of two different "
-            f"columns from 0 to {count - 1}"
-        )
+    table = Labelled(codes, factors, continuous, ordered, pairs)
 
-    @cache
-    def model(columns: tuple[int, ...]) -> _Model:
-        rows = np.flatnonzero(known[:, columns].all(1))
-        if len(rows) > MOST_ROWS:
-            rows = Stream.LEAK.rng().choice(rows, MOST_ROWS, replace=False)
-        varied = [c for c in columns if len(rows) and np.ptp(values[rows, c]) > 0]
-        return _Model(
-            codes[rows], {c: Basis.of(values[rows, c], flags[c], orders[c]) for c in varied}
-        )
+    @lru_cache(2)
+    def regression(design: Design) -> _Regression:
+        return _Regression(table.codes[design.rows], design)
 
     def judge(pair: tuple[int, int]) -> PairLeak:
-        columns = _labelled_with(known, pair)
-        # A factor that only restates these two, or has more classes than the rows can pay for,
-        # is left out, or it would hide what they do.
-        while spare := model(columns).obstacles(pair):
-            columns = tuple(c for c in columns if c not in spare)
-        return model(columns).judge(pair)
+        design = table.design_for(pair)
+        if not design.covers(pair):
+            return PairLeak(pair, rows=len(design.rows))
+        return regression(design).judge(pair)
 
-    return Leaks(tuple(map(judge, pairs)), count)
+    return Leaks(tuple(map(judge, table.pairs)), table.count)
 
 
-def _as_labels(factors: ArrayLike) -> FloatArray:
-    try:
-        return np.asarray(factors, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise CorrdisError("the factors are no table of numbers: give classes as indices") from None
+def score_leak(
+    scores: ArrayLike,
+    factors: ArrayLike,
+    target: int,
+    source: int,
+    *,
+    continuous: Sequence[bool] | None = None,
+    ordered: Sequence[bool] | None = None,
+) -> Direction | None:
+    """Return the leak of `source` into scores (rows, scores) that are meant to tell `target`.
+
+    No latent is chosen: the scores stand for the target however little of it they hold, and the
+    one that leaks most counts. `None` where the rows cannot tell the two factors apart.
+    """
+    pair = target, source
+    table = Labelled(scores, factors, continuous, ordered, [pair])
+    design = table.design_for(pair)
+    if not design.covers(pair) or design.confounds(pair):
+        return None
+    effects, own = Effects(table.codes[design.rows], design), design.places(pair)
+    strongest = [np.argsort(-effects.shares[factor]).tolist() for factor in own]
+    shapes = [Shapes.of(effects, *each) for each in zip(own, strongest, strict=True)]
+    groups = [(score,) for score in strongest[0][:MOST_CARRIERS]]
+    return _largest(effects, Combinations(effects, own, shapes), *own[::-1], groups, len(groups))
 
 
-def _labelled_with(known: BoolArray, pair: tuple[int, int]) -> tuple[int, ...]:
-    """The pair and those other factors whose missing labels cost it at most half of its rows."""
-    if known.all():
-        return tuple(range(known.shape[1]))
-    rows, columns = known[:, pair].all(1), [*pair]
-    least = rows.sum() / 2
-    for column in np.argsort(-known[rows].sum(0), kind="stable").tolist():
-        if column not in pair and (rows & known[:, column]).sum() >= least:
-            rows, columns = rows & known[:, column], [*columns, column]
-    return tuple(sorted(columns))
+class _Regression:
+    """The effects of some factors on the latents, and what follows for any two of them."""
 
-
-class _Model:
-    """The effects of some factors, by their columns, and what follows for any two of them."""
-
-    def __init__(self, codes: FloatArray, bases: dict[int, Basis]) -> None:
-        self.rows, self.columns = len(codes), list(bases)
-        self._sizes = {column: basis.table.shape[1] for column, basis in bases.items()}
-        room = min(self.rows // 2, MOST_FUNCTIONS)
-        self.fitted = self.rows >= FEWEST_ROWS and 0 < sum(self._sizes.values()) <= room
-        if self.fitted:
-            self.effects = Effects(codes, list(bases.values()))
-            self.carriers = [find_carriers(self.effects, f) for f in range(len(bases))]
-            self.shapes = [
-                Shapes.of(self.effects, f, found.latents) for f, found in enumerate(self.carriers)
-            ]
-
-    def obstacles(self, pair: tuple[int, int]) -> list[int]:
-        """The other factors to leave out before this pair can be judged."""
-        others = [column for column in self.columns if column not in pair]
-        if not self.fitted:
-            return sorted(others, key=self._sizes.__getitem__)[-1:]
-        confounded = list(itertools.compress(self.columns, self.effects.confounded))
-        return [c for c in others if c in confounded] if {*pair} & {*confounded} else []
+    def __init__(self, codes: FloatArray, design: Design) -> None:
+        self.effects = effects = Effects(codes, design)
+        self.carriers = [find_carriers(effects, factor) for factor in range(len(design.factors))]
+        self.shapes = [Shapes.of(effects, f, own.latents) for f, own in enumerate(self.carriers)]
 
     def judge(self, pair: tuple[int, int]) -> PairLeak:
-        """The leak between two columns."""
-        if not (self.fitted and {*pair} <= {*self.columns}):
-            return PairLeak(pair, rows=self.rows)
-        first, second = own = self.columns.index(pair[0]), self.columns.index(pair[1])
-        effects, carriers = self.effects, [self.carriers[factor] for factor in own]
+        """The leak between two of the table's columns."""
+        effects, design = self.effects, self.effects.design
+        own = design.places(pair)
+        carriers = [self.carriers[factor] for factor in own]
         found = PairLeak(
             pair,
-            latents=tuple(tuple(c.latents) for c in carriers),
-            held=tuple(c.held for c in carriers),
+            latents=tuple(tuple(each.latents) for each in carriers),
+            held=tuple(each.held for each in carriers),
             shares=tuple(float(effects.shares[factor].max()) for factor in own),
-            rows=self.rows,
-            confounded=effects.confounded[first] or effects.confounded[second],
+            rows=len(design.rows),
+            confounded=design.confounds(pair),
         )
         if found.confounded or not any(found.held):
             return found
         combinations = Combinations(effects, own, [self.shapes[factor] for factor in own])
-        tries = sum(len(c.groups) for c in carriers)
+        tries = sum(len(each.groups) for each in carriers)
         directions = [
-            self._direction(combinations, source, target, tries)
-            for target, source in (own, own[::-1])
-            if self.carriers[target].held
+            _largest(effects, combinations, source, target, each.groups, tries)
+            for (target, source), each in zip((own, own[::-1]), carriers, strict=True)
+            if each.held
         ]
-        shares = effects.shares[[first, second]]
-        both = (shares - 2 * effects.errors[[first, second]] > CLEAR_SHARE).all(0)
+        both = (effects.shares[[*own]] - 2 * effects.errors[[*own]] > CLEAR_SHARE).all(0)
         mixed = {*np.flatnonzero(both).tolist()} - {*found.latents[0], *found.latents[1]}
         return replace(found, directions=tuple(directions), mixed=tuple(sorted(mixed)))
 
-    def _direction(
-        self, combinations: Combinations, source: int, target: int, tries: int
-    ) -> Direction:
-        """The largest leak into the target's latents, with an interval over any rival choices."""
-        found = []
-        for group in self.carriers[target].groups:
-            rivals = [
-                leak_into(self.effects, combinations, source, target, z, tries) for z in group
-            ]
-            low, high = min(r.low for r in rivals), max(r.high for r in rivals)
-            found.append(replace(rivals[0], low=low, high=high))
-        worst = max(found, key=lambda direction: direction.leak)
-        low, high = max(d.low for d in found), max(d.high for d in found)
-        source, target = self.columns[source], self.columns[target]
-        return replace(worst, source=source, target=target, low=low, high=high)
+
+def _largest(
+    effects: Effects,
+    combinations: Combinations,
+    source: int,
+    target: int,
+    groups: Sequence[Sequence[int]],
+    tries: int,
+) -> Direction:
+    """The largest leak into the target's latents, with an interval over any rival choices."""
+    found = []
+    for group in groups:
+        rivals = [leak_into(effects, combinations, source, target, z, tries) for z in group]
+        low, high = min(rival.low for rival in rivals), max(rival.high for rival in rivals)
+        found.append(replace(rivals[0], low=low, high=high))
+    return replace(
+        max(found, key=lambda direction: direction.leak),
+        source=effects.design.factors[source],
+        target=effects.design.factors[target],
+        low=max(direction.low for direction in found),
+        high=max(direction.high for direction in found),
+    )

@@ -25,7 +25,7 @@ def leak_into(
         tries: Among how many latents this one's leak may be picked as the largest.
     """
     places = np.r_[effects.columns[target], effects.columns[source]]
-    estimate, influence = effects.coefficients[places, latent], effects.influence.T[places]
+    estimate, influence = effects.coefficients[places, latent], effects.design.influence.T[places]
     residuals, noise = effects.residuals[:, latent], effects.noise[:, latent]
     change = np.eye(len(places))
     if product := combinations.product(latent):

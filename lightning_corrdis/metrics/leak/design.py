@@ -1,0 +1,138 @@
+"""Which rows and which other factors go into the regression for a pair."""
+
+import itertools
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.metrics.checks import as_sample, continuous_flags
+from lightning_corrdis.metrics.leak.bases import Basis
+from lightning_corrdis.streams import Stream
+
+FEWEST_ROWS, MOST_ROWS = 20, 100_000
+"""Past the most rows, a seeded sample of them is used."""
+MOST_FUNCTIONS = 2_500
+
+
+class Design:
+    """The functions of some factors on some rows, ready for least squares.
+
+    Attributes:
+        rows: Their numbers in the table.
+        factors: The factors' columns in the table. Everything else here goes by place in this list.
+        bases: Each factor's functions.
+        columns: Each factor's place among the coefficients.
+        fits: Whether there are rows enough. If not, nothing below exists.
+        confounded: For each factor, whether the others determine some function of it.
+        orthonormal: (rows, rank), which spans the functions.
+        whitening: (functions, rank), from those coordinates to coefficients.
+        leverage: (rows).
+    """
+
+    def __init__(self, rows: IntArray, bases: dict[int, Basis]) -> None:
+        self.rows, self.factors, self.bases = rows, list(bases), list(bases.values())
+        ends = np.cumsum([0, *(basis.table.shape[1] for basis in self.bases)]).tolist()
+        self.columns = list(itertools.starmap(slice, itertools.pairwise(ends)))
+        self.fits = len(rows) >= FEWEST_ROWS and 0 < ends[-1] <= min(len(rows) / 2, MOST_FUNCTIONS)
+        if not self.fits:
+            return
+        values = np.hstack([basis.table[basis.levels] for basis in self.bases])
+        sizes, directions = np.linalg.eigh(values.T @ values)
+        known = sizes > 1e-9 * len(rows)
+        self.confounded = [np.sum(directions[own, ~known] ** 2) > 1e-4 for own in self.columns]
+        self.whitening = directions[:, known] / np.sqrt(sizes[known])
+        self.orthonormal = values @ self.whitening
+        self.leverage = np.einsum("ij,ij->i", self.orthonormal, self.orthonormal) + 1 / len(rows)
+
+    @cached_property
+    def influence(self) -> FloatArray:
+        """(rows, functions). The coefficients are its transpose times what is regressed."""
+        return (self.whitening @ self.orthonormal.T).T
+
+    def places(self, pair: tuple[int, int]) -> tuple[int, int]:
+        """Where two of the table's columns lie here."""
+        return self.factors.index(pair[0]), self.factors.index(pair[1])
+
+    def covers(self, pair: tuple[int, int]) -> bool:
+        """Whether both factors vary, on rows enough."""
+        return self.fits and {*pair} <= {*self.factors}
+
+    def confounds(self, pair: tuple[int, int]) -> bool:
+        """Whether other factors here determine some function of either."""
+        return self.covers(pair) and any(self.confounded[place] for place in self.places(pair))
+
+    def obstacles(self, pair: tuple[int, int]) -> list[int]:
+        """Other factors that only restate these two, or have more classes than rows pay for."""
+        others = [place for place, column in enumerate(self.factors) if column not in pair]
+        if not self.fits:
+            others = sorted(others, key=lambda place: self.bases[place].table.shape[1])[-1:]
+        else:
+            others = [place for place in others if self.confounded[place] and self.confounds(pair)]
+        return [self.factors[place] for place in others]
+
+
+class Labelled:
+    """Codes and factors that were checked. The arguments are those of `conditional_leak`."""
+
+    def __init__(
+        self,
+        codes: ArrayLike,
+        factors: ArrayLike,
+        continuous: Sequence[bool] | None,
+        ordered: Sequence[bool] | None,
+        pairs: Sequence[tuple[int, int]] | None,
+    ) -> None:
+        try:
+            values = np.asarray(factors, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise CorrdisError("the factors are no numbers: give classes as indices") from None
+        self._known = ~np.isnan(values)
+        self.codes, self._values = as_sample(codes, np.where(self._known, values, 0))
+        self.count = count = values.shape[1]
+        self._continuous = continuous_flags(self._values, continuous)
+        self._ordered = (True,) * count if ordered is None else tuple(ordered)
+        self.pairs = list(itertools.combinations(range(count), 2) if pairs is None else pairs)
+        if len(self._ordered) != count or any(len({*p} & {*range(count)}) != 2 for p in self.pairs):
+            raise CorrdisError(
+                f"there are {count} factors: give one flag for each, and pairs of two different "
+                f"columns from 0 to {count - 1}"
+            )
+        self._designs: dict[tuple[int, ...], Design] = {}
+
+    def design_for(self, pair: tuple[int, int]) -> Design:
+        """The pair, with every other factor that can be held fixed beside it."""
+        columns = self._labelled_with(pair)
+        while obstacles := self._design(columns).obstacles(pair):
+            columns = tuple(column for column in columns if column not in obstacles)
+        return self._design(columns)
+
+    def _labelled_with(self, pair: tuple[int, int]) -> tuple[int, ...]:
+        """The pair, and those others whose missing labels cost it at most half of its rows."""
+        known = self._known
+        if known.all():
+            return tuple(range(self.count))
+        rows, columns = known[:, pair].all(1), [*pair]
+        least = rows.sum() / 2
+        for column in np.argsort(-known[rows].sum(0), kind="stable").tolist():
+            if column not in pair and (rows & known[:, column]).sum() >= least:
+                rows, columns = rows & known[:, column], [*columns, column]
+        return tuple(sorted(columns))
+
+    def _design(self, columns: tuple[int, ...]) -> Design:
+        if columns not in self._designs:
+            rows = np.flatnonzero(self._known[:, columns].all(1))
+            if len(rows) > MOST_ROWS:
+                rows = Stream.LEAK.rng().choice(rows, MOST_ROWS, replace=False)
+            bases = {
+                column: Basis.of(values, self._continuous[column], self._ordered[column])
+                for column in columns
+                if len(rows) and np.ptp(values := self._values[rows, column]) > 0
+            }
+            if len(self._designs) > 2:  # Partial labels may need one for each pair.
+                self._designs.popitem()
+            self._designs[columns] = Design(rows, bases)
+        return self._designs[columns]

@@ -1,0 +1,167 @@
+"""Could any linear read-out tell two factors apart? The angle between what each does to a code."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import block_diag, cho_factor, cho_solve
+
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE
+from lightning_corrdis.metrics.leak.design import Design, Labelled
+from lightning_corrdis.metrics.leak.results import Verdict
+from lightning_corrdis.metrics.readout.frame import Frame
+from lightning_corrdis.streams import Stream
+
+ENTANGLED_BELOW, SEPARATE_ABOVE = 25.0, 20.0
+_DRAWS, _MOST_DIRECTIONS = 200, 12
+_MINOR = 0.1
+"""A direction is left out if the factor moves the code along it by under this share of its most."""
+
+
+@dataclass(frozen=True)
+class Angle:
+    """The smallest angle between two factors' effects on a code, in units of its other variation.
+
+    A read-out of one factor that ignores the other keeps the sine of it, as a share of its signal.
+
+    Attributes:
+        pair: Their columns.
+        degrees: From 0, where they move the code alike, to 90. NaN unless both are held.
+        low: The low end of the 95% interval.
+        high: The high end.
+        held: For each, whether some direction has a clear share of it; `None` if rows cannot say.
+        rows: How many rows were used.
+        confounded: Whether one factor determines the other, in whole or in part.
+    """
+
+    pair: tuple[int, int]
+    degrees: float = np.nan
+    low: float = 0.0
+    high: float = 90.0
+    held: tuple[bool | None, ...] = (None, None)
+    rows: int = 0
+    confounded: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        """Entangled if the interval lies under 25°, and separate if it lies above 20°."""
+        if False in self.held:
+            return "not_held"
+        if self.high < ENTANGLED_BELOW:
+            return "entangled"
+        return "separate" if self.low > SEPARATE_ABOVE else "undecided"
+
+
+def effect_angles(
+    codes: ArrayLike,
+    factors: ArrayLike,
+    *,
+    continuous: Sequence[bool] | None = None,
+    ordered: Sequence[bool] | None = None,
+    pairs: Sequence[tuple[int, int]] | None = None,
+) -> list[Angle]:
+    """Return the angle of each pair. The arguments are those of `conditional_leak`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> factors = rng.integers(2, size=(4000, 2))
+    >>> codes = factors @ [[9, 0, 0], [9, 9, 0]] + rng.normal(size=(4000, 3))
+    >>> round(effect_angles(codes, factors)[0].degrees / 5) * 5
+    45
+    """
+    table = Labelled(codes, factors, continuous, ordered, pairs)
+
+    @lru_cache(2)
+    def geometry(design: Design) -> _Geometry:
+        return _Geometry(table.codes[design.rows], design)
+
+    def angle(pair: tuple[int, int]) -> Angle:
+        design = table.design_for(pair)
+        if not design.covers(pair) or design.confounds(pair):
+            return Angle(pair, rows=len(design.rows), confounded=design.confounds(pair))
+        return geometry(design).angle(pair)
+
+    return list(map(angle, table.pairs))
+
+
+class _Geometry:
+    """The inner products of the factors' effects, with the noise's part taken out."""
+
+    def __init__(self, codes: FloatArray, design: Design) -> None:
+        self._design, codes = design, Frame.of(codes)(codes)
+        effects = design.influence.T @ codes
+        residuals = codes
+        residuals -= codes.mean(0) + design.orthonormal @ (design.orthonormal.T @ codes)
+        residuals /= np.sqrt(np.maximum(1 - design.leverage, 0.05))[:, None]
+        gram, lengths = np.zeros((len(effects),) * 2), np.empty(len(codes))
+        self._along = np.empty((len(codes), len(effects)))
+        # A covariance flatters the rows that it was fitted on, so each half is seen by the other's.
+        halves = np.array_split(Stream.LEAK.rng().permutation(len(codes)), 2)
+        for fitting, seen in itertools.permutations(halves):
+            precision = _precision(residuals[fitting])
+            whitened = effects @ precision
+            gram += whitened @ effects.T / 2
+            self._along[seen] = residuals[seen] @ whitened.T
+            lengths[seen] = np.einsum("ij,ij->i", residuals[seen] @ precision, residuals[seen])
+        self._gram = gram - design.influence.T @ (lengths[:, None] * design.influence)
+        self._found = [self._directions(columns) for columns in design.columns]
+
+    def angle(self, pair: tuple[int, int]) -> Angle:
+        """The angle between two columns' effects."""
+        design = self._design
+        own = design.places(pair)
+        held, frames = zip(*(self._found[factor] for factor in own), strict=True)
+        if not all(held):
+            return Angle(pair, held=held, rows=len(design.rows))
+        places, frame = np.r_[*(design.columns[factor] for factor in own)], block_diag(*frames)
+        gram = frame.T @ self._gram[np.ix_(places, places)] @ frame
+        cosines = _cosines(gram, frames[0].shape[1])
+        draws = _cosines(gram + self._errors(places, frame), frames[0].shape[1])
+        doubt = np.quantile(np.linalg.norm(draws - cosines, 2, axis=(1, 2)), 0.97)
+        ends = np.linalg.norm(cosines, 2) + doubt * np.array([0, 1, -1])
+        degrees, low, high = np.degrees(np.arccos(ends.clip(0, 1))).tolist()
+        return Angle(pair, degrees, low, high, held, len(design.rows))
+
+    def _directions(self, columns: slice) -> tuple[bool | None, FloatArray]:
+        """Whether a factor is held, and the sums of its functions that clearly move the code."""
+        sizes, directions = np.linalg.eigh(self._gram[columns, columns])
+        sizes, directions = sizes[-_MOST_DIRECTIONS:], directions[:, -_MOST_DIRECTIONS:]
+        errors = self._errors(np.r_[columns], directions)
+        # The largest of many directions is large by chance, in proportion to their root.
+        more = np.sqrt((columns.stop - columns.start) / len(sizes))
+        doubt = 1.1 * more * np.quantile(np.linalg.norm(errors, 2, axis=(1, 2)), 0.99)
+        clear = CLEAR_SHARE / (1 - CLEAR_SHARE)
+        if sizes[-1] > max(clear, doubt):
+            return True, directions[:, sizes >= max(_MINOR * sizes[-1], doubt)]
+        return (False if sizes[-1] + doubt < 3 * clear else None), directions
+
+    def _errors(self, places: IntArray, frame: FloatArray) -> FloatArray:
+        """Draws (draws, k, k) of the error in the inner products: a wild bootstrap by blocks."""
+        influence, along = self._design.influence[:, places] @ frame, self._along[:, places] @ frame
+        blocks = np.stack([influence[i::_DRAWS].T @ along[i::_DRAWS] for i in range(_DRAWS)])
+        errors = np.tensordot(Stream.LEAK.rng(0, 1).standard_normal((_DRAWS, _DRAWS)), blocks, 1)
+        return errors + errors.swapaxes(1, 2)
+
+
+def _precision(residuals: FloatArray) -> FloatArray:
+    """The inverse of a covariance that is shrunk toward a sphere (Chen et al., 2010)."""
+    from sklearn.covariance import oas
+
+    covariance = oas(residuals, assume_centered=True)[0]
+    covariance[np.diag_indices_from(covariance)] += 1e-9
+    return cho_solve(cho_factor(covariance, overwrite_a=True), np.eye(len(covariance)))
+
+
+def _cosines(gram: FloatArray, first: int) -> FloatArray:
+    """The block between two sets of vectors, once each set is made orthonormal."""
+
+    def inverse_root(block: FloatArray) -> FloatArray:
+        sizes, directions = np.linalg.eigh(block)
+        roots = np.sqrt(np.maximum(sizes, 1e-12))[..., None, :]
+        return (directions / roots) @ directions.swapaxes(-1, -2)
+
+    one, other = gram[..., :first, :first], gram[..., first:, first:]
+    return inverse_root(one) @ gram[..., :first, first:] @ inverse_root(other)
