@@ -35,7 +35,7 @@ class Rounds:
 
     def callback(self, package: str) -> Any:
         """A Lightning callback that counts the steps."""
-        hooks = {"on_train_batch_end": lambda *_: self()}
+        hooks = {"on_train_batch_end": lambda *_: self(), "__module__": __name__}
         return type("Count", (importlib.import_module(package).Callback,), hooks)()
 
 
@@ -103,39 +103,45 @@ def disent(rounds: Rounds, data: Path, encoder_of: str) -> None:
     ).fit(BetaVae(AutoEncoder(encoder, DecoderConv64(z_size=10)), settings), loader)
 
 
-def session(rounds: Rounds, data: Path, folder: str, flags: tuple[str, ...]) -> Any:
-    from lightning_corrdis.training.session import Session
+def run_command(rounds: Rounds, data: Path, callback: type, flags: tuple[str, ...]) -> None:
+    """`corrdis fit` with one more callback."""
+    from lightning_corrdis.commands import main
 
+    globals()[callback.__name__] = callback  # Where the command line can import it.
     own = {"data.source": data, "data.cache": data.parent, "data.pair": "[object_size,azimuth]"}
-    own |= {"trainer.accelerator": rounds.device, "trainer.default_root_dir": folder}
+    own |= {"trainer.accelerator": rounds.device, "wandb.mode": "offline"}
+    own |= {"trainer.callbacks": f"__main__.{callback.__name__}"}
     words = [str(word) for key, value in own.items() for word in (f"--{key}", value)]
-    return Session("fit", [*words, "--wandb.mode", "offline", *flags])
+    with tempfile.TemporaryDirectory() as folder:
+        main(["fit", *words, "--trainer.default_root_dir", folder, *flags])
 
 
 def fit(rounds: Rounds, data: Path, *flags: str) -> None:
     """`corrdis fit`, with its progress bar, its checkpoints and an offline W&B run."""
-    with tempfile.TemporaryDirectory() as folder:
-        run = session(rounds, data, folder, flags)
-        run.parts.trainer_arguments["callbacks"] = rounds.callback("pytorch_lightning")
-        run.run()
+    run_command(rounds, data, type(rounds.callback("pytorch_lightning")), flags)
 
 
 def bare(rounds: Rounds, data: Path, *flags: str) -> None:
-    """The arithmetic of `fit` alone: one batch, again and again, with no Lightning."""
-    run = session(rounds, data, "null", flags)
-    run.parts.data.setup()
-    batch, model = run.parts.data.batch(0), run.parts.model.to(rounds.device)
-    batch, optimizer = (
-        batch._replace(images=batch.images.to(model.device)),
-        model.configure_optimizers(),
+    """The arithmetic of `fit` alone: one batch, again and again, outside Lightning's loop."""
+    from pytorch_lightning import Callback
+
+    def train(_: Any, trainer: Any, model: Any) -> None:
+        batch, optimizer = trainer.datamodule.batch(0), model.configure_optimizers()
+        model._trusted = True  # As in a training step, the pixels' range goes unchecked.
+        while True:
+            with torch.autocast(rounds.device, torch.bfloat16, "bf16-mixed" in flags):
+                terms: dict[str, Tensor] = model(batch)
+            optimizer.zero_grad()
+            sum(terms.values()).backward()
+            optimizer.step()
+            rounds()
+
+    run_command(
+        rounds,
+        data,
+        type("Bare", (Callback,), {"on_train_start": train, "__module__": __name__}),
+        flags,
     )
-    while True:
-        with torch.autocast(rounds.device, torch.bfloat16, "bf16-mixed" in flags):
-            terms: dict[str, Tensor] = model(batch)
-        optimizer.zero_grad()
-        sum(terms.values()).backward()
-        optimizer.step()
-        rounds()
 
 
 if __name__ == "__main__":

@@ -1,20 +1,21 @@
 """The base of every model that encodes its input and decodes it again."""
 
-from dataclasses import dataclass
+import warnings
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.checkpoint_files import KEY
 from lightning_corrdis.models import inputs
+from lightning_corrdis.models.latents import Latents
 from lightning_corrdis.models.model import Model
 from lightning_corrdis.models.pictures import Layout, prepare_pictures
 from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.nn import losses, networks
-from lightning_corrdis.nn.batches import AnyBatch, Batch, LabelledBatch
+from lightning_corrdis.nn.batches import AnyBatch
 from lightning_corrdis.nn.gaussians import Gaussian
 from lightning_corrdis.nn.layers import Standardise
 from lightning_corrdis.nn.likelihoods import LikelihoodName, reconstruction_likelihood
@@ -22,28 +23,6 @@ from lightning_corrdis.nn.ranks import gather
 
 MOST_LATENTS = 4096
 _STEPS_BETWEEN_CHECKS = 100
-
-
-@dataclass(frozen=True)
-class Latents:
-    """What a regularizer sees: the whole global batch, in fp32, on any number of devices.
-
-    Attributes:
-        posterior: Its `mean` and `logvar` are (batch, latents). For a deterministic encoder the
-            mean is its output, and the variance is nil.
-        z: The code (batch, latents) that the decoder gets; in a VAE, one draw from the posterior.
-        kl: The KL divergence to the prior, summed over latents and averaged over the batch; 0
-            where there is no prior.
-        step: The number of steps taken so far, as a scalar tensor.
-        labels: The rows' labels (batch, factors), NaN where one is missing; None if the batch
-            has none.
-    """
-
-    posterior: Gaussian
-    z: Tensor
-    kl: Tensor
-    step: Tensor
-    labels: Tensor | None = None
 
 
 class Autoencoder(Model):
@@ -88,6 +67,8 @@ class Autoencoder(Model):
         self.encoder = encoder
         self.decoder = networks.Decoder(self.shape, latents) if decoder is None else decoder
         self.x_scale = None if self._images else Standardise(self.shape)
+        self._shape_known = not self._own_encoder
+        """With the user's encoder, `shape` may be a mere default until the model has trained."""
         self._trusted = False
         """Whether to skip the look at the input's values, for which a GPU would have to wait."""
 
@@ -193,16 +174,7 @@ class Autoencoder(Model):
         """A `Batch` as it is; a tensor x, or a tuple (x, y) whose y becomes the labels, as one."""
         if isinstance(batch, AnyBatch) or hasattr(batch, "images"):
             return batch
-        x, y = inputs.unpack(batch)
-        if self.paired and y is not None and y.shape == x.shape:
-            x, y = torch.stack([x, y], 1), None
-        if x.ndim != len(self.shape) + 1 and not (self.paired and x.shape[1:2] == (2,)):
-            raise inputs.wrong_shape(x.shape, self.shape)
-        if y is None:
-            return Batch(x)
-        leading = x.shape[: -len(self.shape)]
-        y = y.float() if y.shape[: len(leading)] == leading else torch.stack([y, y], 1).float()
-        return LabelledBatch(x, None, y.reshape(*leading, -1))
+        return inputs.labelled(*inputs.unpack(batch), self.shape, self.paired)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         batch = self.as_batch(batch)
@@ -211,8 +183,8 @@ class Autoencoder(Model):
                 f"{type(self).__name__} learns from pairs of images: have the dataset return "
                 "(first, second), or one tensor with the two stacked"
             )
-        if self._own_encoder:  # Its `shape` may be a default, which `preprocess` must not go by.
-            self.shape = tuple(batch.images.shape[-len(self.shape) :])
+        if self._own_encoder:
+            self.shape, self._shape_known = tuple(batch.images.shape[-len(self.shape) :]), True
         if self.global_step % _STEPS_BETWEEN_CHECKS == 0:
             inputs.check_values(batch.images, self._images, strict=True)
         self._trusted = True
@@ -278,6 +250,10 @@ class Autoencoder(Model):
             if x.shape[1:] == self.shape:
                 raise
             raise inputs.wrong_shape(x.shape, self.shape) from error
+        if self._shape_known and x.shape[1:] != self.shape:  # The user's encoder took it anyway.
+            warnings.warn(
+                str(inputs.wrong_shape(x.shape, self.shape)), CorrdisWarning, stacklevel=4
+            )
         return (output if isinstance(output, Tensor) else torch.cat(tuple(output), -1)).float()
 
     def _draw(self, encoded: Any, batch: AnyBatch) -> tuple[Gaussian, Tensor]:
@@ -317,8 +293,8 @@ class Autoencoder(Model):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        if self._own_encoder:
-            self.shape = tuple(checkpoint[KEY].get("shape", self.shape))
+        if self._own_encoder and "shape" in checkpoint[KEY]:
+            self.shape, self._shape_known = tuple(checkpoint[KEY]["shape"]), True
 
     @classmethod
     def arguments_for(cls, datamodule: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.nn.batches import AnyBatch, Batch, LabelledBatch
 from lightning_corrdis.streams import Stream
 
 _OVERSHOOT = 0.25
@@ -26,6 +27,19 @@ def unpack(batch: Any) -> tuple[Tensor, Tensor | None]:
             "(x, y) of tensors"
         )
     return x, y if isinstance(y, Tensor) else None
+
+
+def labelled(x: Tensor, y: Tensor | None, shape: tuple[int, ...], paired: bool) -> AnyBatch:
+    """The batch of x, with y as its labels; or, where y is a second view of x, of the pairs."""
+    if paired and y is not None and y.shape == x.shape:
+        x, y = torch.stack([x, y], 1), None
+    if x.ndim != len(shape) + 1 and not (paired and x.shape[1:2] == (2,)):
+        raise wrong_shape(x.shape, shape)
+    if y is None:
+        return Batch(x)
+    leading = x.shape[: -len(shape)]
+    y = y.float() if y.shape[: len(leading)] == leading else torch.stack([y, y], 1).float()
+    return LabelledBatch(x, None, y.reshape(*leading, -1))
 
 
 def wrong_shape(found: tuple[int, ...], shape: tuple[int, ...]) -> CorrdisError:

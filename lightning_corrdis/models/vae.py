@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.models.autoencoder import MOST_LATENTS as MOST_LATENTS
 from lightning_corrdis.models.autoencoder import Autoencoder
-from lightning_corrdis.models.autoencoder import Latents as Latents
+from lightning_corrdis.models.latents import Latents as Latents
 from lightning_corrdis.nn.batches import AnyBatch, LabelledBatch
 from lightning_corrdis.nn.gaussians import Gaussian
 from lightning_corrdis.nn.priors import Prior, PriorName, build_prior, divergence

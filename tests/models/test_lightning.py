@@ -193,6 +193,8 @@ def test_a_checkpoint_knows_the_shape_that_a_users_networks_trained_on(tmp_path)
     assert model.preprocess(torch.rand(20, 30, 3)).shape == (1, *SHAPE)
     with pytest.raises(CorrdisError, match=r"takes \(batch, 1, 8, 8\)"):
         model(torch.rand(2, 1, 9, 9))
+    with pytest.warns(CorrdisWarning, match=r"takes \(batch, 1, 8, 8\)"):
+        model(torch.rand(2, 8, 8, 1))
 
 
 def test_a_cvae_trains_validates_and_predicts_on_plain_loaders():
