@@ -4,33 +4,35 @@ import argparse
 import itertools
 import re
 import sys
-import tempfile
 import warnings
-from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.audit import audit_record, evaluate_codes
-from lightning_corrdis.evaluation.wording import summary
-from lightning_corrdis.io.record import read_scores
+from lightning_corrdis.commands.parsing import CommandParser
+from lightning_corrdis.evaluation import Evaluation, Metric
+from lightning_corrdis.evaluation.audit import audit_record, evaluate_codes, require_enough_rows
+from lightning_corrdis.evaluation.groups import GROUPS, find_metrics
+from lightning_corrdis.evaluation.wording import paragraph, summary
+from lightning_corrdis.io.run_folders import SCORES, new_folder, require_free
 from lightning_corrdis.io.tables import read_codes
 from lightning_corrdis.metrics import BACKENDS, warn_if_few_rows
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise CorrdisError(f"{message}: see corrdis audit --help")
-
-
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="corrdis audit", description=__doc__)
+    parser = CommandParser("audit", __doc__)
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="an npz file or a CSV table of codes and factors")
-    add("--pair", nargs=2, metavar=("A", "B"), help="two factors; without it, all pairs are ranked")
+    add("--pair", nargs=2, metavar=("A", "B"), help="two factors; without it, all pairs are judged")
     add("--out", type=Path, metavar="DIR", help="where to write (default: a new folder in runs/)")
     add("--trees", choices=BACKENDS, default="xgboost", help="sklearn is the reference's, and slow")
     add("--seed", type=int, default=0, metavar="N", help="seeds the split, if the file has none")
+    add(
+        "--metrics",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help=f"what to compute (default: all): {', '.join(GROUPS)}, or your my_file.MyMetric",
+    )
+    add("--force", action="store_true", help="compute even the scores that would take minutes")
     columns = {
         "--codes": "the code columns, or a pattern such as 'mu_*' (default: z0, z1, ...)",
         "--factors": "the factors to score (default: all other columns but ids)",
@@ -46,16 +48,24 @@ def main(argv: list[str]) -> None:
     """Run `corrdis audit`."""
     args = _parser().parse_args(argv)
     if args.out:
-        _require_free(args.out)
+        require_free(args.out, "audit")
+    if "" not in sys.path:
+        sys.path.append("")  # A console script does not look for modules in the current folder.
+    names = [
+        name for given in args.metrics or ["all"] for name in re.findall(r"[^\s,\[\]]+", given)
+    ]
+    chosen = find_metrics([g for name in names for g in (GROUPS if name == "all" else [name])])
     file = read_codes(
         args.file,
         codes=args.codes,
         factors=args.factors,
         continuous=args.continuous or (),
         discrete=args.discrete or (),
+        partial=True,
     )
-    evaluation = evaluate_codes(file, args.pair, trees=args.trees, seed=args.seed)
-    out = _writable(args.out or _new_folder(args.file))
+    require_enough_rows(file, args.file)
+    evaluation = evaluate_codes(file, args.pair, trees=args.trees, seed=args.seed, force=args.force)
+    out = args.out or new_folder(f"audit-{args.file.stem}")
     rows, latents = file.codes.shape
     sizes = f"rows: {rows:,}, latents: {latents:,}, factors: {len(evaluation.names)}"
     print(f"Scoring {args.file} ({sizes})", file=sys.stderr)
@@ -63,12 +73,13 @@ def main(argv: list[str]) -> None:
     with warnings.catch_warnings():
         # Each metric would repeat that warning.
         warnings.filterwarnings("ignore", module=warn_if_few_rows.__module__)
-        record = audit_record(evaluation, file, args.file)
+        _measure_aloud(evaluation, chosen)
+        record = audit_record(evaluation, file, args.file, chosen)
     # A run may have taken the folder in the meantime.
-    _require_free(out)
-    replacing = (out / "scores.json").exists()
-    record.write(out / "scores.json")
-    print(summary(evaluation, record), flush=True)
+    require_free(out, "audit")
+    replacing = (out / SCORES).exists()
+    record.write(out / SCORES)
+    print(summary(evaluation, record, headlines=False), flush=True)
 
     # Imported last, so that a mistake is reported without waiting for matplotlib.
     from lightning_corrdis.figures import SCORE_FIGURES, save, score_figures
@@ -79,48 +90,17 @@ def main(argv: list[str]) -> None:
             (out / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
     for name, figure in figures.items():
         save(figure, out / "figures", name)
-    print(f"\nScores: {out / 'scores.json'}")
+    print(f"\nScores: {out / SCORES}")
     if figures:
         print(f"Figures: {out / 'figures'}")
 
 
-def _require_free(out: Path) -> None:
-    """Refuse a folder that holds a training run, or any scores but an earlier audit's."""
-    if (out / "config.yaml").exists() and (out / "checkpoints").exists():
-        found = "a training run"
-    elif (out / "scores.json").exists() and not _is_audit(out / "scores.json"):
-        found = "a scores.json that no audit wrote"
-    else:
-        return
-    raise CorrdisError(f"{out} holds {found}: give another folder, such as --out {out / 'audit'}")
-
-
-def _is_audit(scores: Path) -> bool:
-    try:
-        protocol = read_scores(scores).get("protocol")
-    except CorrdisError:
-        return False
-    return isinstance(protocol, dict) and protocol.get("command") == "audit"
-
-
-def _new_folder(file: Path) -> Path:
-    """Make a folder under runs/ that no other process has."""
-    name = "audit-" + re.sub(r"[^\w-]+", "_", file.stem)[:50]
-    runs, number = _writable(Path("runs")), 1
-    while True:
-        folder = runs / (name if number == 1 else f"{name}-{number}")
-        with suppress(FileExistsError):
-            folder.mkdir()
-            return folder
-        number += 1
-
-
-def _writable(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise CorrdisError(
-            f"cannot write into {folder} ({error.strerror}): name another folder with --out"
-        ) from error
-    return folder
+def _measure_aloud(evaluation: Evaluation, chosen: list[Metric]) -> None:
+    """Name each metric as it starts, and print its verdicts as soon as they are known."""
+    record = evaluation.record(())
+    for stage, metric in enumerate(chosen, 1):
+        print(f"  {stage}/{len(chosen)} {metric.name}", file=sys.stderr, flush=True)
+        evaluation.add_to(record, metric)
+        measured = metric in evaluation.metrics_in(record)
+        if measured and (lines := paragraph(metric.headline(evaluation, record))):
+            print(lines, end="\n\n", flush=True)

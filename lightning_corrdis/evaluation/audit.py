@@ -1,78 +1,125 @@
 """Score any model's codes from a file."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from lightning_corrdis import metrics
-from lightning_corrdis.arrays import BoolArray
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.arrays import BoolArray, IntArray
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.evaluation.copies import first_copies
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
-from lightning_corrdis.evaluation.wording import ranked_pairs
+from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metrics
+from lightning_corrdis.evaluation.wording import doubts, ranked_pairs
 from lightning_corrdis.factors.space import find_pair
+from lightning_corrdis.factors.splits import (
+    TEST,
+    TRAINING,
+    VALIDATION,
+    describe_split,
+    rows_to_test,
+)
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.tables import CodesFile, read_codes
+from lightning_corrdis.io.tables.codes import MIN_ROWS
+from lightning_corrdis.metrics import BACKENDS
 from lightning_corrdis.streams import Stream
 
 FEWEST_IN_A_PART = 5
 
 
+def split_of(file: CodesFile, seed: int = 0) -> IntArray:
+    """Each row's part: the file's own, or else a seeded third for testing, with copies together."""
+    if file.split is not None:
+        return file.split
+    distinct, copy_of = np.unique(first_copies(file), return_inverse=True)
+    is_test = Stream.SHUFFLE.rng(seed).permutation(len(distinct)) < len(distinct) // 3
+    return np.where(is_test, TEST, TRAINING)[copy_of]
+
+
 def held_out(file: CodesFile, seed: int = 0) -> BoolArray:
     """Which rows are for testing: those that the file marks, or else a seeded third."""
-    if file.is_test is not None:
-        return file.is_test
-    rows = len(file.codes)
-    return Stream.SHUFFLE.rng(seed).permutation(rows) < rows // 3
+    return rows_to_test(split_of(file, seed))
 
 
 def evaluate_codes(
-    file: CodesFile, pair: Sequence[str] | None = None, *, trees: Backend = "xgboost", seed: int = 0
+    file: CodesFile,
+    pair: Sequence[str] | None = None,
+    *,
+    trees: Backend = "xgboost",
+    seed: int = 0,
+    force: bool = False,
 ) -> Evaluation:
     """The evaluation of a file's rows. This checks the arguments, and computes no score yet.
 
     Args:
-        file: Codes and labels.
+        file: Codes and labels, of which some may be missing.
         pair: The names of the two factors under suspicion.
         trees: What builds the trees.
         seed: Seeds the split, where the file has none, and the trees.
+        force: Whether to compute even the scores that would take minutes.
     """
-    if trees not in metrics.BACKENDS:
-        raise CorrdisError(f"unknown trees {trees!r}: choose {' or '.join(metrics.BACKENDS)}")
+    if trees not in BACKENDS:
+        raise CorrdisError(f"unknown trees {trees!r}: choose {' or '.join(BACKENDS)}")
     if seed < 0:
         raise CorrdisError(f"the seed is {seed}: give a whole number from 0")
     pairs = () if pair is None else (find_pair(pair, file.labels.names),)
-    is_test = held_out(file, seed)
-    train, test = (Sample(file.codes[rows], file.labels[rows]) for rows in (~is_test, is_test))
+    split, everything = split_of(file, seed), Sample(file.codes, file.labels, first_copies(file))
+    is_test = rows_to_test(split)
+    train, test = everything.take(split == TRAINING), everything.take(is_test)
+    apart = (split == VALIDATION) & ~is_test
     for part, sample in ("training", train), ("test", test):
-        if len(sample.codes) < FEWEST_IN_A_PART:
+        if (rows := len(sample.distinct.codes)) < FEWEST_IN_A_PART:
             raise CorrdisError(
-                f"the split leaves too few {part} rows ({len(sample.codes)}): give at least "
+                f"the split leaves too few {part} rows ({rows}): give at least "
                 f"{FEWEST_IN_A_PART}, and thousands if you can"
             )
-    for name, values in zip(file.labels.names, train.labels.values.T, strict=True):
-        if values.min() == values.max():
-            raise CorrdisError(
-                f"factor {name!r} is constant in the training rows: change the split, "
-                "or name the factors to keep with --factors"
-            )
-    return Evaluation(train, test, pairs, trees, seed)
+    for factor in np.flatnonzero(~train.varies):
+        labelled = np.isfinite(train.labels.values[:, factor]).any()
+        raise CorrdisError(
+            f"factor {file.labels.names[factor]!r} {'is constant' if labelled else 'has no label'} "
+            "in the training rows: change the split, or name the factors to keep with --factors"
+        )
+    validation = everything.take(apart) if apart.any() else None
+    return Evaluation(train, test, pairs, trees, seed, validation=validation, limit_cost=not force)
 
 
-def audit_record(evaluation: Evaluation, file: CodesFile, source: str | Path) -> Record:
-    """Every score that a table of codes allows, with the pairs ranked and the file described."""
-    record = evaluation.record()
+def audit_record(
+    evaluation: Evaluation, file: CodesFile, source: str | Path, groups: Sequence[Group] = GROUPS
+) -> Record:
+    """The scores of a table of codes, with the pairs ranked and the file described."""
+    chosen = find_metrics(groups)
+    record = evaluation.record(chosen)
     record.protocol |= {
         "command": "audit",
         "source": str(source),
-        "split": "a seeded shuffle" if file.is_test is None else "the file's own",
+        "split": "a seeded shuffle" if file.split is None else "the file's own",
         "latents": list(file.code_names),
     }
-    for note in file.notes:
+    for note in (*_notes_on_rows(evaluation, file), *file.notes):
         record.note(note)
-    if len(evaluation.names) > 1:
+    if others := [name for name in GROUPS if name not in [metric.name for metric in chosen]]:
+        record.skip(", ".join(others), "not among the metrics that were asked for")
+    if len(evaluation.names) > 1 and "entanglement" in record.matrices:
         record.matrices["ranking"] = np.array(ranked_pairs(evaluation.trees.importance))
     return record
+
+
+def _notes_on_rows(evaluation: Evaluation, file: CodesFile) -> Iterator[str]:
+    train, test = evaluation.train, evaluation.test
+    if file.split is None:
+        sizes = f"{len(train.codes):,} training and {len(test.codes):,} test rows"
+        yield f"The file has no split, so a seeded shuffle made one: {sizes}."
+    else:
+        yield describe_split(file.split)
+    rows = len(train.codes) + len(test.codes)
+    if copies := rows - len(train.joined(test).distinct.codes):
+        together = "Copies stay on one side of the split, and" if file.split is None else "Copies"
+        yield (
+            f"{copies:,} of the {rows:,} scored rows are copies of other rows. "
+            f"{together} count once as evidence."
+        )
 
 
 def audit(
@@ -85,6 +132,8 @@ def audit(
     factors: Sequence[str] | None = None,
     continuous: Sequence[str] = (),
     discrete: Sequence[str] = (),
+    metrics: Sequence[Group] = GROUPS,
+    force: bool = False,
 ) -> Record:
     """The record that `corrdis audit` writes for a codes file. This call writes nothing.
 
@@ -97,6 +146,23 @@ def audit(
         factors: Names or patterns of the factors. By default all other columns but ids.
         continuous: Factors to take as continuous, whatever their values.
         discrete: Factors to take as classes, whatever their values.
+        metrics: Names from `GROUPS`, or your own metrics or their import paths.
+        force: Whether to compute even the scores that would take minutes.
     """
-    file = read_codes(path, codes=codes, factors=factors, continuous=continuous, discrete=discrete)
-    return audit_record(evaluate_codes(file, pair, trees=trees, seed=seed), file, path)
+    file = read_codes(
+        path, codes=codes, factors=factors, continuous=continuous, discrete=discrete, partial=True
+    )
+    require_enough_rows(file, path)
+    evaluation = evaluate_codes(file, pair, trees=trees, seed=seed, force=force)
+    record = audit_record(evaluation, file, path, metrics)
+    for sentence in doubts(record):
+        warnings.warn(sentence, CorrdisWarning, stacklevel=2)
+    return record
+
+
+def require_enough_rows(file: CodesFile, path: str | Path) -> None:
+    """Refuse a file that is too short to audit, which a reading with `partial` lets through."""
+    if (rows := len(file.codes)) < MIN_ROWS:
+        raise CorrdisError(
+            f"{path} has too few rows ({rows}): give at least {MIN_ROWS}, and thousands if you can"
+        )

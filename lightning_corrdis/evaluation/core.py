@@ -15,7 +15,7 @@ from lightning_corrdis.evaluation import held, recording
 from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metric, find_metrics
 from lightning_corrdis.evaluation.hazards import Hazard, find_hazards
 from lightning_corrdis.evaluation.metric import Findings, Metric, TooCostlyError
-from lightning_corrdis.evaluation.sample import Interventions, Sample, Unavailable
+from lightning_corrdis.evaluation.sample import MANY_COPIES, Interventions, Sample, Unavailable
 from lightning_corrdis.factors.dependence import cramers_v
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record, Scores
@@ -26,8 +26,6 @@ Backend = Literal["xgboost", "sklearn"]
 
 AFFORDABLE = 30
 """The seconds on one core, as estimated from sizes alone, past which `limit_cost` skips a score."""
-MANY_COPIES = 0.1
-"""The share of copies among some rows from which they are set aside."""
 
 _NO_INTERVENTIONS = Unavailable("a table of codes allows no intervention")
 _NO_OTHER_ROWS = Unavailable("a table of codes has only its own rows")
@@ -110,24 +108,45 @@ class Evaluation:
         if self.backend == "xgboost":
             # Past the usual number of rows, the wait is one that the user chose.
             self.afford(self.outputs * (latents + 60) * (min(rows, 10_000) + 3_000) * 1e-7)
-        return metrics.fit_trees(
-            self.train.codes,
-            self.train.labels.values,
-            continuous=self.continuous,
-            backend=self.backend,
-            seed=self.seed,
+        models, classes, importance = {}, {}, np.empty((latents, len(self.names)))
+        for factors, train in self._labelled:
+            trees = metrics.fit_trees(
+                train.codes,
+                train.labels.values,
+                continuous=train.labels.continuous,
+                backend=self.backend,
+                seed=self.seed,
+            )
+            models |= dict(zip(factors, trees.models, strict=True))
+            classes |= dict(zip(factors, trees.classes, strict=True))
+            importance[:, factors] = trees.importance
+        order = range(len(self.names))
+        return metrics.Trees(
+            tuple(models[f] for f in order), tuple(classes[f] for f in order), importance
         )
 
     @cached_property
     def accuracy(self) -> FloatArray:
         """The trees' test accuracy for each factor; R² for a continuous one."""
-        return self.trees.accuracy(self.test.codes, self.test.labels.values)
+        return self.accuracy_on(self.test)
 
     @cached_property
     def information(self) -> FloatArray:
         """Mutual information (latents, factors), in nats."""
-        codes, values = self.train.codes, self.train.labels.values
-        return metrics.mutual_information(codes, values, continuous=self.continuous)
+        return self.by_factor(
+            lambda train, _: metrics.mutual_information(
+                train.codes, train.labels.values, continuous=train.labels.continuous
+            )
+        )
+
+    @cached_property
+    def entropy(self) -> FloatArray:
+        """Each factor's entropy on the training rows, in nats."""
+        return self.by_factor(
+            lambda train, _: metrics.entropy(
+                train.labels.values, continuous=train.labels.continuous
+            )
+        )
 
     @cached_property
     def classes(self) -> IntArray:
@@ -174,6 +193,27 @@ class Evaluation:
     def protocol(self) -> dict[str, Any]:
         """How these scores are made."""
         return recording.protocol(self)
+
+    def accuracy_on(self, sample: Sample) -> FloatArray:
+        """`accuracy` on other rows; NaN for a factor without labels there or in training."""
+        scores = np.full(len(self.names), np.nan)
+        for factor in np.flatnonzero((self.classes >= 0).any(axis=0)).tolist():
+            if len((known := sample.labelled([factor])).codes):
+                trees = self.trees.select([factor])
+                scores[factor] = trees.accuracy(known.codes, known.labels.values)[0]
+        return scores
+
+    def by_factor(
+        self, score: Callable[[Sample, Sample], FloatArray], test: Sample | None = None
+    ) -> FloatArray:
+        """`score(train, test)`, whose last axis is factors, on the rows that have their labels.
+
+        It is called once for each set of factors that are labelled on the same rows. Its training
+        rows are never empty, but its test rows may be.
+        """
+        test, order = test or self.test, [f for factors, _ in self._labelled for f in factors]
+        parts = [score(train, test.labelled(factors)) for factors, train in self._labelled]
+        return np.concatenate(parts, axis=-1)[..., np.argsort(order)]
 
     def labelled_classes(self, factors: Sequence[int]) -> IntArray:
         """`classes` of some factors, on the training rows that have all of their labels."""
@@ -243,6 +283,18 @@ class Evaluation:
             interventions=world,
             independent=other.mapped(transform) if other else self.independent,
         )
+
+    @cached_property
+    def _labelled(self) -> list[tuple[list[int], Sample]]:
+        """The sets of factors that are labelled on the same rows, each with its training rows."""
+        known = np.isfinite(np.concatenate([self.train.labels.values, self.test.labels.values]))
+        sets: dict[bytes, list[int]] = {}
+        for factor, rows in enumerate(known.T):
+            sets.setdefault(rows.tobytes(), []).append(factor)
+        # A factor without any label is scored as a constant one is.
+        values = np.where((self.classes >= 0).any(axis=0), self.train.labels.values, 0.0)
+        train = replace(self.train, labels=replace(self.train.labels, values=values))
+        return [(factors, train.labelled(factors)) for factors in sets.values()]
 
     @cached_property
     def _found(self) -> dict[str, tuple[Metric, Findings]]:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lightning_corrdis import metrics
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.evaluation.phrases import some
 from lightning_corrdis.evaluation.sample import Sample
@@ -73,8 +72,7 @@ def _leading(evaluation: "Evaluation") -> IntArray:
     """The best latent of each factor that has one."""
     if not evaluation.names:
         return np.empty(0, int)
-    labels, information = evaluation.train.labels, evaluation.information
-    entropy = metrics.entropy(labels.values, continuous=labels.continuous)
+    information, entropy = evaluation.information, evaluation.entropy
     return information.argmax(axis=0)[information.max(axis=0) > HOLDS * entropy]
 
 

@@ -60,7 +60,7 @@ def holdings(evaluation: "Evaluation", record: Record) -> dict[int, FactorAccura
         return {}
     accuracies = [record.scores.get(key, math.nan) for key in keys]
     if test is not rows.test:
-        accuracies = rows.trees.accuracy(test.codes, test.labels.values).tolist()
+        accuracies = rows.accuracy_on(test).tolist()
     found, counts = {}, np.isfinite(test.distinct.labels.values).sum(axis=0).tolist()
     for factor, (accuracy, count) in enumerate(zip(accuracies, counts, strict=True)):
         if math.isfinite(accuracy) and test.varies[factor] and rows.train.varies[factor]:

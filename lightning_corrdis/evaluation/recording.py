@@ -125,6 +125,10 @@ def _why_undefined(evaluation: "Evaluation") -> str:
     for part, sample in ("training", evaluation.train), ("test", evaluation.test):
         if constant := [short(name) for name in names[~sample.varies]]:
             causes.append(f"the {part} rows show no two values of {some(constant, 4)}")
+    if len(names) and not np.isfinite(evaluation.train.labels.values).all(axis=1).any():
+        causes.append("no training row has every label")
+    if not len(evaluation.fresh_test.codes):
+        causes.append("every test row is a copy of a training row")
     return f"undefined where {' and '.join(causes)}" if causes else "undefined on these rows"
 
 

@@ -1,6 +1,6 @@
 """The rows that are scored, and the means to get others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +8,9 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.factors.labels import Labels
+
+MANY_COPIES = 0.1
+"""The share of copies among some rows from which they are set aside."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,18 @@ class Sample:
         rows = None if self.rows is None else self.rows[which]
         return Sample(self.codes[which], self.labels[which], rows)
 
+    def labelled(self, factors: Sequence[int]) -> "Sample":
+        """The rows that have all of these labels, with these factors alone."""
+        labels = self.labels
+        names, classes, ordered = (
+            tuple(field[factor] for factor in factors)
+            for field in (labels.names, labels.classes, labels.ordered)
+        )
+        values = labels.values[:, list(factors)]
+        sample = replace(self, labels=Labels(names, values, classes, ordered))
+        known = np.isfinite(values).all(axis=1)
+        return sample if known.all() else sample.take(known)
+
     def joined(self, other: "Sample") -> "Sample":
         """These rows, and then another sample's of the same source or file."""
         values = np.concatenate([self.labels.values, other.labels.values])
@@ -43,6 +58,11 @@ class Sample:
             return self
         first = np.unique(self.rows, return_index=True)[1]
         return self if len(first) == len(self.rows) else self.take(np.sort(first))
+
+    @property
+    def on_a_scale(self) -> BoolArray:
+        """For each factor, whether its values can be taken as numbers: ordered, or only two."""
+        return np.array([len(c or ()) < 3 for c in self.labels.classes]) | self.labels.ordered
 
     @cached_property
     def varies(self) -> BoolArray:

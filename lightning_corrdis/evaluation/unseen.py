@@ -36,6 +36,8 @@ def unseen_rows(population: Population, count: int, seed: int) -> IntArray:
         raise UnavailableError("nothing is unseen: every combination of the pair occurs")
     rows = population.correlated[1].numbers
     factors = population.source.factors(rows)
+    labelled = (factors[:, [f for pair in masks for f in pair]] >= 0).all(axis=1)
+    rows, factors = rows[labelled], factors[labelled]
     unseen = np.any([mask[factors[:, a], factors[:, b]] for (a, b), mask in masks.items()], axis=0)
     if not unseen.any():
         raise UnavailableError("the data hold no image of the unseen combinations")
@@ -48,7 +50,7 @@ def unseen_scores(
     images: Callable[[IntArray], FloatArray],
     decode: Callable[[FloatArray], FloatArray],
 ) -> Scores:
-    """Squared error a pixel, and the trees' accuracies, on seen and on unseen combinations.
+    """Mean squared error, and the trees' accuracies, on seen and on unseen combinations.
 
     The baseline is the error on the unseen rows of always drawing the mean training image.
     """
@@ -59,8 +61,8 @@ def unseen_scores(
         return [(sample.rows[i : i + _BATCH], sample.codes[i : i + _BATCH]) for i in starts]
 
     def error(sample: Sample, draw: Callable[[FloatArray], FloatArray]) -> float:
-        squares = [((images(r) - draw(c)) ** 2).mean(axis=(1, 2, 3)) for r, c in batches(sample)]
-        return float(np.concatenate(squares).mean())
+        squares = [(images(rows) - draw(codes)) ** 2 for rows, codes in batches(sample)]
+        return float(sum(s.sum(dtype=np.float64) for s in squares) / sum(s.size for s in squares))
 
     training = [rows for rows, _ in batches(evaluation.train)]
     mean_image = np.sum([images(r).sum(0) for r in training], axis=0) / sum(map(len, training))
@@ -69,7 +71,7 @@ def unseen_scores(
         "ood/reconstruction_unseen": error(unseen, decode),
         "ood/reconstruction_baseline": error(unseen, lambda _: mean_image),
     }
-    beyond = evaluation.trees.accuracy(unseen.codes, unseen.labels.values)
+    beyond = evaluation.accuracy_on(unseen)
     for name, seen, other in zip(evaluation.names, evaluation.accuracy, beyond, strict=True):
         scores |= {f"ood/accuracy_seen/{name}": seen, f"ood/accuracy_unseen/{name}": other}
     return scores

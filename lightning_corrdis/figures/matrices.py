@@ -51,8 +51,9 @@ def score_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure]:
         if len(names) > 1:
             entanglement = metrics.pairwise_entanglement(importance)
             figures["dendrogram"] = dendrogram_figure(entanglement, names, pairs)
-        if len(names) > 1 and len(importance) > 1:
-            figures["pair_latents"] = _pair_figure(evaluation, importance, latents)
+            pair = (pairs or ranked_pairs(importance))[0]
+            if len(importance) > 1 and len(evaluation.labelled_classes(pair)):
+                figures["pair_latents"] = _pair_figure(evaluation, pair, latents)
     for key, title in _BIAS_TITLES.items():
         if key in matrices and len(names) > 1:
             figures[key] = bias_figure(matrices[key], names, pairs, title)
@@ -85,7 +86,7 @@ def bias_figure(
     """Unfairness or demographic parity (target, sensitive), with the pairs' cells framed."""
     figure = page()
     values = np.where(np.eye(len(names), dtype=bool), np.nan, matrix)
-    axes = _heatmap(figure, values, "Purples", max(matrix.max(), 0.1), "total variation")
+    axes = _heatmap(figure, values, "Purples", max(np.nanmax(matrix), 0.1), "total variation")
     _name_factors(axes, names, pairs)
     slant = 40 if len(names) <= _MOST_NUMBERED else 60
     labels = [literal(name) for name in names]
@@ -144,18 +145,18 @@ def dendrogram_figure(
     return fitted(figure, "Entanglement dendrogram")
 
 
-def _pair_figure(evaluation: Evaluation, importance: FloatArray, names: Sequence[str]) -> Figure:
-    pair = (evaluation.pairs or ranked_pairs(importance))[0]
-    latents, labels = pair_latents(importance, pair), evaluation.train.labels
+def _pair_figure(evaluation: Evaluation, pair: Pair, names: Sequence[str]) -> Figure:
+    importance = evaluation.trees.importance
+    latents, sample = pair_latents(importance, pair), evaluation.train.labelled(pair)
     which = "the pair" if evaluation.pairs else "the pair with the highest pairwise score"
     return latent_scatter(
-        evaluation.train.codes[:, latents],
+        sample.codes[:, latents],
         [names[latent] for latent in latents],
-        labels.values[:, pair],
-        [labels.names[factor] for factor in pair],
+        sample.labels.values,
+        sample.labels.names,
         f"The two latents that best predict {which}",
-        classes=[labels.classes[factor] for factor in pair],
-        ordered=[labels.ordered[factor] for factor in pair],
+        classes=sample.labels.classes,
+        ordered=sample.labels.ordered,
     )
 
 

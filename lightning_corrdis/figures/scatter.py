@@ -87,8 +87,8 @@ def latent_scatter(
 
 
 def _thinned(codes: FloatArray, factors: Array, most: int) -> tuple[FloatArray, Array]:
-    """Some of the rows, shuffled so that no class is drawn over the others."""
-    rows = Stream.SHUFFLE.rng().permutation(len(codes))[:most]
+    """Some of the labelled rows, shuffled so that no class is drawn over the others."""
+    rows = Stream.SHUFFLE.rng().permutation(np.flatnonzero(np.isfinite(factors).all(axis=1)))[:most]
     return codes[rows], factors[rows]
 
 

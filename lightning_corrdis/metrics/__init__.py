@@ -5,6 +5,13 @@ Codes are (rows, latents) and factors (rows, factors). A score that is undefined
 
 from lightning_corrdis.metrics.checks import FEW_ROWS, MAX_CLASSES, warn_if_few_rows
 from lightning_corrdis.metrics.fairness import demographic_parity, unfairness
+from lightning_corrdis.metrics.identifiability import latent_correlations, mcc, probe_r2
+from lightning_corrdis.metrics.infomec import (
+    active_latents,
+    info_explicitness,
+    info_modularity,
+    normalized_information,
+)
 from lightning_corrdis.metrics.information import discretize, entropy, mutual_information
 from lightning_corrdis.metrics.interventions import (
     Represent,
@@ -35,6 +42,7 @@ __all__ = [
     "Represent",
     "Sample",
     "Trees",
+    "active_latents",
     "beta_vae_score",
     "completeness",
     "demographic_parity",
@@ -44,15 +52,21 @@ __all__ = [
     "explicitness",
     "factor_vae_score",
     "fit_trees",
+    "info_explicitness",
+    "info_modularity",
     "irs",
+    "latent_correlations",
     "latent_information",
+    "mcc",
     "median_other",
     "mig",
     "modularity",
     "mutual_information",
+    "normalized_information",
     "off_diagonal_mean",
     "pair_score",
     "pairwise_entanglement",
+    "probe_r2",
     "sap",
     "sap_matrix",
     "total_correlation",

@@ -76,7 +76,7 @@ def mutual_information(
     [[0.6931]]
     """
     codes, factors = as_sample(codes, factors)
-    labels = _labels(factors, continuous)
+    labels = factor_classes(factors, continuous)
     warn_if_few_rows(len(codes))
     latents = [bin_like(latent, latent) for latent in codes.T]
     return np.array([[information_between(z, label) for label in labels] for z in latents])
@@ -87,10 +87,11 @@ def entropy(factors: ArrayLike, *, continuous: Sequence[bool] | None = None) -> 
 
     (rows, factors) -> (factors,).
     """
-    labels = _labels(as_table(factors, "factors"), continuous)
+    labels = factor_classes(as_table(factors, "factors"), continuous)
     return np.array([information_between(label, label) for label in labels])
 
 
-def _labels(factors: Array, continuous: Sequence[bool] | None) -> list[IntArray]:
+def factor_classes(factors: Array, continuous: Sequence[bool] | None) -> list[IntArray]:
+    """Return `class_indices` of each factor."""
     flags = continuous_flags(factors, continuous)
     return [class_indices(values, flag) for values, flag in zip(factors.T, flags, strict=True)]

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,9 +29,12 @@ def sap_matrix(
     """Return how well each latent alone predicts each factor.
 
     The test accuracy of `LinearSVC(C=0.01, class_weight="balanced")`, or for a continuous factor
-    the R² of a line on the training rows (Kumar et al., 2018). -> (latents, factors).
+    the R² of a line on the training rows (Kumar et al., 2018). The penalty makes it depend on the
+    latents' units and offsets. -> (latents, factors).
     """
-    train, test, targets = _split(train_codes, train_factors, test_codes, test_factors, continuous)
+    train, test, targets = checked_parts(
+        train_codes, train_factors, test_codes, test_factors, continuous
+    )
     columns = [
         [_r_squared(latent, known) for latent in train.T]
         if flag
@@ -54,9 +58,10 @@ def explicitness(
     sets of rows (Ridgeway and Mozer, 2018). A continuous factor's classes are 20 equal-width bins;
     a constant factor gets NaN. -> (factors,).
     """
-    train, test, targets = _split(train_codes, train_factors, test_codes, test_factors, continuous)
-    mean, scale = train.mean(0), np.where(np.ptp(train, axis=0) > 0, train.std(0), np.inf)
-    train, test = (train - mean) / scale, (test - mean) / scale
+    train, test, targets = checked_parts(
+        train_codes, train_factors, test_codes, test_factors, continuous
+    )
+    train, test = standardized(train, train), standardized(test, train)
     areas = []
     for known, unseen, flag in targets:
         if flag:
@@ -71,10 +76,16 @@ def explicitness(
     return np.array(areas)
 
 
+def standardized(codes: FloatArray, training: FloatArray) -> FloatArray:
+    """Return codes in the mean and deviation of `training`; 0 for a latent that is constant."""
+    scale = np.where(np.ptp(training, axis=0) > 0, training.std(0), np.inf)
+    return (codes - training.mean(0)) / scale
+
+
 def logistic_probabilities(
-    train: FloatArray, labels: Array, test: FloatArray
+    train: FloatArray, labels: Array, test: FloatArray, **options: Any
 ) -> tuple[Array, FloatArray]:
-    """Fit a default `LogisticRegression`; return its classes and their test probabilities."""
+    """Fit a `LogisticRegression`; return its classes and their test probabilities."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
@@ -84,22 +95,24 @@ def logistic_probabilities(
     with warnings.catch_warnings():
         # Stopping after 100 iterations is part of the reference's definition.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return classes, LogisticRegression().fit(train, indices).predict_proba(test)
+        warnings.filterwarnings("ignore", "Setting penalty=None|The number of unique classes")
+        return classes, LogisticRegression(**options).fit(train, indices).predict_proba(test)
 
 
-def _split(
+def checked_parts(
     train_codes: ArrayLike,
     train_factors: ArrayLike,
     test_codes: ArrayLike,
     test_factors: ArrayLike,
     continuous: Sequence[bool] | None,
+    limit_classes: bool = True,
 ) -> tuple[FloatArray, FloatArray, list[tuple[Array, Array, bool]]]:
     """Return both sets of codes, and each factor's training values, test values and flag."""
     train, known = as_sample(train_codes, train_factors)
     test, unseen = as_sample(test_codes, test_factors)
     require_columns(test, train.shape[1], "test codes")
     require_columns(unseen, known.shape[1], "test factors")
-    flags = continuous_flags(known, continuous)
+    flags = continuous_flags(known, continuous) if limit_classes else [True] * known.shape[1]
     warn_if_few_rows(len(train))
     return train, test, list(zip(known.T, unseen.T, flags, strict=True))
 

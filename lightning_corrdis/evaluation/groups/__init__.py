@@ -8,7 +8,10 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.groups.bias import Bias
 from lightning_corrdis.evaluation.groups.dci import DCI
 from lightning_corrdis.evaluation.groups.fixed_factor import FixedFactor
+from lightning_corrdis.evaluation.groups.info_scores import InfoMEC
 from lightning_corrdis.evaluation.groups.label_free import LabelFree
+from lightning_corrdis.evaluation.groups.mcc import MCC
+from lightning_corrdis.evaluation.groups.probe import Probe
 from lightning_corrdis.evaluation.groups.shared_latents import SharedLatents
 from lightning_corrdis.evaluation.groups.standard import Standard
 from lightning_corrdis.evaluation.metric import FunctionMetric, Metric
@@ -20,6 +23,9 @@ BUILT_IN: tuple[Metric, ...] = (
     LabelFree(),
     Standard(),
     FixedFactor(),
+    InfoMEC(),
+    MCC(),
+    Probe(),
 )
 GROUPS = tuple(metric.name for metric in BUILT_IN)
 

@@ -1,12 +1,16 @@
 """Unfairness, or demographic parity where the data allow no intervention."""
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from lightning_corrdis import metrics
+from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.evaluation.metric import Findings, Metric
 from lightning_corrdis.evaluation.phrases import listed
-from lightning_corrdis.evaluation.sample import Unavailable
+from lightning_corrdis.evaluation.sample import Sample, Unavailable
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.streams import Stream
 
@@ -28,14 +32,16 @@ class Bias(Metric):
         with found.unless_costly(f"{key}/*"):
             trees = evaluation.trees
             if isinstance(world, Unavailable):
-                matrix = metrics.demographic_parity(trees, test.codes, test.labels.values)
+                matrix = _parity(trees, test)
             else:
                 rng = Stream.UNFAIRNESS.rng(evaluation.seed)
                 matrix = metrics.unfairness(trees, world.sample, world.represent, world.sizes, rng)
             found.details = found.matrices[key] = matrix
-            found.scores[f"{key}/mean"] = metrics.off_diagonal_mean(matrix)
-            if evaluation.pairs:
-                found.scores[f"{key}/pair"] = metrics.pair_score(matrix, evaluation.pairs)
+            known = np.isfinite(matrix) & ~np.eye(len(matrix), dtype=bool)
+            found.scores[f"{key}/mean"] = matrix[known].mean() if known.any() else np.nan
+            if pairs := evaluation.pairs:
+                entries = [matrix[cell] for pair in pairs for cell in (pair, pair[::-1])]
+                found.scores[f"{key}/pair"] = float(np.mean(entries))
         if isinstance(world, Unavailable):
             found.skipped["unfairness/*"] = world.reason
         return found
@@ -44,3 +50,14 @@ class Bias(Metric):
         for key, heading in _HEADINGS.items():
             words = {f"{key}/pair": "{:.2f} for the pair", f"{key}/mean": "{:.2f} on average"}
             yield from listed(heading, record.scores, words)
+
+
+def _parity(trees: metrics.Trees, test: Sample) -> FloatArray:
+    """Demographic parity, each entry on the test rows that have both labels; NaN without any."""
+    if np.isfinite(test.labels.values).all():
+        return metrics.demographic_parity(trees, test.codes, test.labels.values)
+    matrix = np.where(np.eye(len(test.labels.names)), 0, np.nan)
+    for pair in itertools.combinations(range(len(matrix)), 2):
+        if len((known := test.labelled(pair)).codes):
+            matrix[np.ix_(pair, pair)] = _parity(trees.select(pair), known)
+    return matrix

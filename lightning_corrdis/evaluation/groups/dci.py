@@ -40,7 +40,7 @@ class DCI(Metric):
                 }
             )
             found.warnings = _doubts(evaluation, keys)
-        entropy = metrics.entropy(evaluation.train.labels.values, continuous=evaluation.continuous)
+        entropy = evaluation.entropy
         found.matrices["mutual_information"] = information
         found.scores |= evaluation.and_on_pair(
             lambda columns: {"mig": metrics.mig(information[:, columns], entropy[columns])}

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from lightning_corrdis.arrays import Array, FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.metrics.checks import (
+    MAX_MAGNITUDE,
     as_floats,
     as_sample,
     continuous_flags,
@@ -20,6 +21,7 @@ from lightning_corrdis.metrics.checks import (
     warn_if_few_rows,
 )
 from lightning_corrdis.metrics.trees.boosting import boost
+from lightning_corrdis.metrics.trees.cuts import LEAST_GAP
 
 BACKENDS = ("xgboost", "sklearn")
 
@@ -97,7 +99,8 @@ def fit_trees(
 
     `sklearn` is the reference's own code, and breaks ties between latents by `seed`. `xgboost` runs
     the same algorithm on binned codes and draws nothing at random. Each factor takes one of
-    OMP_NUM_THREADS threads, so their number changes no result. (rows, latents), (rows, factors).
+    OMP_NUM_THREADS threads, so their number changes no result. Neither do a latent's units or
+    offset. (rows, latents), (rows, factors).
 
     >>> factors = np.indices((2, 4, 125)).reshape(3, -1).T[:, :2]
     >>> fit_trees(factors[:, ::-1] / 2, factors).importance.round(3).tolist()
@@ -109,6 +112,8 @@ def fit_trees(
     flags = continuous_flags(factors, continuous)
     if warn_few_rows:
         warn_if_few_rows(len(codes))
+    units = _Units.of(codes)
+    scaled = units.apply(codes)
 
     def fit(values: Array, flag: bool) -> tuple[Estimator, Array | None]:
         classes, targets = (
@@ -117,8 +122,8 @@ def fit_trees(
         if values.min() == values.max():
             return _Constant(targets[0], np.zeros(codes.shape[1])), classes
         if backend == "sklearn":
-            return _fit_sklearn(codes, targets, flag, seed), classes
-        return boost(codes, targets, flag), classes
+            return _Rescaled(_fit_sklearn(scaled, targets, flag, seed), units), classes
+        return _Rescaled(boost(scaled, targets, flag), units), classes
 
     with ThreadPoolExecutor(_threads()) as pool:
         models, classes = zip(*pool.map(fit, factors.T, flags), strict=True)
@@ -134,6 +139,41 @@ class _Constant:
 
     def predict(self, codes: FloatArray) -> Array:
         return np.full(len(codes), self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class _Units:
+    """A centre and a scale for each latent, under which float32 trees can tell its values apart."""
+
+    centre: FloatArray
+    scale: FloatArray
+
+    @classmethod
+    def of(cls, codes: FloatArray) -> "_Units":
+        """Latents that need no change get none, so that their trees are the reference's."""
+        low, centre, high = np.quantile(codes, [0.25, 0.5, 0.75], axis=0)
+        spread = np.where(high > low, high - low, np.ptp(codes, axis=0))
+        # Neighbouring values lie about spread / rows apart. The trees resolve LEAST_GAP, and
+        # float32 about that share of a value's size.
+        finest = LEAST_GAP * np.maximum(np.abs(centre), 1)
+        blurred = (spread > 0) & (spread < max(len(codes), 10_000) * finest)
+        return cls(np.where(blurred, centre, 0), np.where(blurred, spread, 1))
+
+    def apply(self, codes: FloatArray) -> FloatArray:
+        return ((codes - self.centre) / self.scale).clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rescaled:
+    model: Estimator
+    units: _Units
+
+    @property
+    def feature_importances_(self) -> FloatArray:
+        return self.model.feature_importances_
+
+    def predict(self, codes: FloatArray) -> Array:
+        return self.model.predict(self.units.apply(codes))
 
 
 def _fit_sklearn(codes: FloatArray, targets: Array, continuous: bool, seed: int) -> Estimator:
