@@ -25,10 +25,20 @@ from lightning_corrdis.figures.canvas import (
     page,
     panel,
 )
+from lightning_corrdis.figures.evidence import verdict_figures
 from lightning_corrdis.figures.scatter import latent_scatter
 from lightning_corrdis.io.record import Record
 
-SCORE_FIGURES = ("importance", "dendrogram", "pair_latents", "unfairness", "parity")
+SCORE_FIGURES = (
+    "leak",
+    "groups",
+    "probe_leak",
+    "importance",
+    "dendrogram",
+    "pair_latents",
+    "unfairness",
+    "parity",
+)
 """The names that `score_figures` may give."""
 MOST_LATENTS = 24
 """The importance matrix shows so many latents, or one for each factor if that is more."""
@@ -43,7 +53,7 @@ _BIAS_TITLES = {
 def score_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure]:
     """The figures of what `record` holds, by name. Nothing is computed that it lacks."""
     names, pairs, matrices = evaluation.names, evaluation.pairs, record.matrices
-    figures = {}
+    figures = verdict_figures(evaluation, record)
     if {"importance", "entanglement"} & matrices.keys():
         importance = evaluation.trees.importance
         latents = record.protocol.get("latents") or [f"z{i}" for i in range(len(importance))]

@@ -10,13 +10,17 @@ from lightning_corrdis.evaluation.groups.dci import DCI
 from lightning_corrdis.evaluation.groups.fixed_factor import FixedFactor
 from lightning_corrdis.evaluation.groups.info_scores import InfoMEC
 from lightning_corrdis.evaluation.groups.label_free import LabelFree
+from lightning_corrdis.evaluation.groups.leak import Leak
 from lightning_corrdis.evaluation.groups.mcc import MCC
 from lightning_corrdis.evaluation.groups.probe import Probe
 from lightning_corrdis.evaluation.groups.shared_latents import SharedLatents
+from lightning_corrdis.evaluation.groups.shortcuts import Shortcuts
 from lightning_corrdis.evaluation.groups.standard import Standard
 from lightning_corrdis.evaluation.metric import FunctionMetric, Metric
 
 BUILT_IN: tuple[Metric, ...] = (
+    Shortcuts(),
+    Leak(),
     DCI(),
     SharedLatents(),
     Bias(),

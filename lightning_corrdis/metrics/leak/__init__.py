@@ -1,6 +1,14 @@
 """The conditional leak, from which every verdict on a pair of factors comes."""
 
-from lightning_corrdis.metrics.leak.measuring import conditional_leak, score_leak
+from lightning_corrdis.metrics.leak.measuring import conditional_leak, pair_part, score_leak
 from lightning_corrdis.metrics.leak.results import Direction, Leaks, PairLeak, Verdict
 
-__all__ = ["Direction", "Leaks", "PairLeak", "Verdict", "conditional_leak", "score_leak"]
+__all__ = [
+    "Direction",
+    "Leaks",
+    "PairLeak",
+    "Verdict",
+    "conditional_leak",
+    "pair_part",
+    "score_leak",
+]

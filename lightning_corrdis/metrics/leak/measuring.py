@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE, MOST_CARRIERS, find_carriers
 from lightning_corrdis.metrics.leak.combinations import Combinations, Shapes
 from lightning_corrdis.metrics.leak.design import Design, Labelled
@@ -83,6 +83,22 @@ def score_leak(
     shapes = [Shapes.of(effects, *each) for each in zip(own, strongest, strict=True)]
     groups = [(score,) for score in strongest[0][:MOST_CARRIERS]]
     return _largest(effects, Combinations(effects, own, shapes), *own[::-1], groups, len(groups))
+
+
+def pair_part(
+    latent: FloatArray,
+    factors: ArrayLike,
+    pair: tuple[int, int],
+    *,
+    continuous: Sequence[bool] | None = None,
+    ordered: Sequence[bool] | None = None,
+) -> tuple[IntArray, FloatArray]:
+    """Return the rows that judge a pair, and one standardised latent less the others' effects."""
+    table = Labelled(latent[:, None], factors, continuous, ordered, [pair])
+    design = table.design_for(pair)
+    effects = Effects(table.codes[design.rows], design)
+    own = [(design.bases[place], effects.curve(place, 0)) for place in design.places(pair)]
+    return design.rows, effects.residuals[:, 0] + sum((b.table @ c)[b.levels] for b, c in own)
 
 
 class _Regression:

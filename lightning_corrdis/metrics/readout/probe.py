@@ -65,5 +65,5 @@ def fit_probe(codes: ArrayLike, factor: ArrayLike, continuous: bool = False) -> 
     classes, indices = np.unique(values[:, 0], return_inverse=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model = LogisticRegression(tol=1e-5, max_iter=_ITERATIONS).fit(frame(codes), indices)
+        model = LogisticRegression(max_iter=_ITERATIONS).fit(frame(codes), indices)
     return Probe(frame, model.coef_.T, model.intercept_, classes)
