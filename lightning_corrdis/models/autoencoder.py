@@ -18,7 +18,7 @@ from lightning_corrdis.nn import losses, networks
 from lightning_corrdis.nn.batches import AnyBatch
 from lightning_corrdis.nn.gaussians import Gaussian
 from lightning_corrdis.nn.layers import Standardise
-from lightning_corrdis.nn.likelihoods import LikelihoodName, reconstruction_likelihood
+from lightning_corrdis.nn.likelihoods import FixedNormal, LikelihoodName, reconstruction_likelihood
 from lightning_corrdis.nn.ranks import gather
 
 MOST_LATENTS = 4096
@@ -69,6 +69,8 @@ class Autoencoder(Model):
         self.x_scale = None if self._images else Standardise(self.shape)
         self._shape_known = not self._own_encoder
         """With the user's encoder, `shape` may be a mere default until the model has trained."""
+        self._bounded = True
+        """Whether the training images lay in [0, 1]. Under a Gaussian they need not."""
         self._trusted = False
         """Whether to skip the look at the input's values, for which a GPU would have to wait."""
 
@@ -112,6 +114,11 @@ class Autoencoder(Model):
         """
         if not self._images:
             return self._checked(np.atleast_2d(np.asarray(pictures, np.float32)))
+        if not self._bounded:
+            raise CorrdisError(
+                "this model was trained on images outside [0, 1]: pass your pictures through the "
+                "transforms of its training data"
+            )
         framing = self.provenance.get("data", {}).get("framing", "stretch")
         return self._as_tensor(prepare_pictures(pictures, self.shape, framing, layout, levels))
 
@@ -132,7 +139,7 @@ class Autoencoder(Model):
     def decode(self, z: Any) -> Tensor:
         """The mean images (batch, *shape) in [0, 1] of codes (batch, latents).
 
-        Vectors come back in their own units.
+        Vectors, and images that were normalised for training, come back in their own units.
         """
         z = self._as_tensor(z)
         if z.shape[-1:] != (self.latents,) or z.ndim < 2:
@@ -140,7 +147,9 @@ class Autoencoder(Model):
                 f"the codes have the shape {tuple(z.shape)}: give (batch, {self.latents})"
             )
         mean = self._likelihood.mean_of(self.decoder(z).float())
-        return mean.clamp(0, 1) if self.x_scale is None else self.x_scale.undo(mean)
+        if self.x_scale is not None:
+            return self.x_scale.undo(mean)
+        return mean.clamp(0, 1) if self._bounded else mean
 
     @torch.no_grad()
     def reconstruct(self, images: Any) -> Tensor:
@@ -186,7 +195,7 @@ class Autoencoder(Model):
         if self._own_encoder:
             self.shape, self._shape_known = tuple(batch.images.shape[-len(self.shape) :]), True
         if self.global_step % _STEPS_BETWEEN_CHECKS == 0:
-            inputs.check_values(batch.images, self._images, strict=True)
+            self._check_training_values(batch.images)
         self._trusted = True
         try:
             return super().training_step(batch, batch_idx)
@@ -215,8 +224,15 @@ class Autoencoder(Model):
         with torch.autocast(self.device.type, enabled=False):
             return self.represent(self._held_out(batch).images)
 
+    def _check_training_values(self, images: Tensor) -> None:
+        if isinstance(self._likelihood, FixedNormal):
+            self._bounded = self._bounded and inputs.in_unit_range(images)
+        inputs.check_values(images, self._images, self._bounded, strict=True)
+
     def _held_out(self, batch: Any) -> AnyBatch:
         batch = self.as_batch(batch)
+        if self._trainer and self.trainer.sanity_checking:
+            self._check_training_values(batch.images)
         if self._holds_pairs(batch):
             return type(batch)(*(part if part is None else part.flatten(0, 1) for part in batch))
         return batch
@@ -239,7 +255,7 @@ class Autoencoder(Model):
         if x.shape[1:] != self.shape and not (self._own_encoder and self._images):
             raise inputs.wrong_shape(x.shape, self.shape)
         if not (self._trusted or torch.compiler.is_compiling()):
-            inputs.check_values(x, self._images)
+            inputs.check_values(x, self._images, self._bounded)
         return x
 
     def _run_encoder(self, images: Any) -> Tensor:
@@ -289,10 +305,11 @@ class Autoencoder(Model):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint[KEY]["shape"] = self.shape
+        checkpoint[KEY] |= {"shape": self.shape, "bounded": self._bounded}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
+        self._bounded = checkpoint[KEY].get("bounded", True)
         if self._own_encoder and "shape" in checkpoint[KEY]:
             self.shape, self._shape_known = tuple(checkpoint[KEY]["shape"]), True
 

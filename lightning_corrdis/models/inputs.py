@@ -51,8 +51,20 @@ def wrong_shape(found: tuple[int, ...], shape: tuple[int, ...]) -> CorrdisError:
     )
 
 
-def check_values(inputs: Tensor, images: bool, strict: bool = False) -> None:
-    """Refuse NaN, and pixels in 0-255. Warn of other pixels outside [0, 1], or refuse if strict."""
+def in_unit_range(images: Tensor) -> bool:
+    """Whether pixels lie in [0, 1], or nearly."""
+    return bool(images.amin() >= -_OVERSHOOT and images.amax() <= 1 + _OVERSHOOT)
+
+
+def check_values(inputs: Tensor, images: bool, bounded: bool = True, strict: bool = False) -> None:
+    """Refuse NaN, and pixels in 0-255.
+
+    Args:
+        inputs: A batch.
+        images: Whether it holds pixels. Other values may have any range.
+        bounded: Whether pixels should lie in [0, 1], as normalised ones do not.
+        strict: Whether others that do not are refused, rather than warned of.
+    """
     if not inputs.numel():
         return
     # Unwrapped, because under torch.func.vmap a tensor has no values to look at.
@@ -60,12 +72,17 @@ def check_values(inputs: Tensor, images: bool, strict: bool = False) -> None:
     low, high = values.amin(), values.amax()
     if not (low.isfinite() and high.isfinite()):
         raise CorrdisError("the input holds NaN or infinite values: fill them in, or drop the rows")
-    if not images or (low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT):
+    if not images or in_unit_range(values):
+        return
+    if not bounded:
+        if low >= 0 and 32 < high <= 255:
+            raise CorrdisError("the pixels seem to be in 0-255: divide them by 255, or normalise")
         return
     found = f"the pixels run from {low:.4g} to {high:.4g}, but this model takes 0 to 1"
     if low >= 0 and 2 < high <= 255:
         raise CorrdisError(f"{found}: they seem to be in 0-255, so divide them by 255")
-    message = f"{found}: rescale them, or pass them through model.preprocess"
+    remedy = "train with the gaussian likelihood" if strict else "use model.preprocess"
+    message = f"{found}: rescale them, or {remedy}"
     if strict or high > 255:
         raise CorrdisError(message)
     warnings.warn(message, CorrdisWarning, stacklevel=4)

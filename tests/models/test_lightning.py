@@ -184,6 +184,20 @@ def test_vectors_are_learned_in_their_own_units(tmp_path):
     assert ((model.reconstruct(model.preprocess(rows.numpy())) - rows).std(0) < scale / 4).all()
 
 
+def test_normalised_images_train_under_the_gaussian_likelihood(tmp_path, recwarn):
+    normalised = loader(IMAGES - 3)
+    model = VAE(SHAPE, likelihood="gaussian", learning_rate=1e-3)
+    (fitted := trainer(max_steps=9)).fit(model, normalised, normalised)
+    fitted.save_checkpoint(tmp_path / "a.ckpt")
+    model = load_model(tmp_path / "a.ckpt")
+    assert model.reconstruct(IMAGES - 3).mean() < 0
+    assert CorrdisWarning not in [warning.category for warning in recwarn]
+    with pytest.raises(CorrdisError, match="0-255"):
+        model(IMAGES * 255)
+    with pytest.raises(CorrdisError, match="transforms of its training data"):
+        model.preprocess(IMAGES)
+
+
 def test_a_checkpoint_knows_the_shape_that_a_users_networks_trained_on(tmp_path):
     encoder = nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
     own = {"encoder": encoder, "decoder": nn.Sequential(nn.Linear(10, 64), nn.Unflatten(1, SHAPE))}
