@@ -1,15 +1,15 @@
 """Build a Weights & Biases workspace that compares sigmas, and publish it where a key is set."""
 
-import argparse
 import shlex
 from typing import Any
 
+from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError
 
 
 def main(argv: list[str]) -> None:
     """Run `corrdis dashboard`."""
-    parser = argparse.ArgumentParser(prog="corrdis dashboard", description=__doc__)
+    parser = CommandParser("dashboard", __doc__)
     parser.add_argument("--study", metavar="NAME", help="show this study's runs alone")
     parser.add_argument("--project", help="default: $WANDB_PROJECT, or lightning-corrdis")
     parser.add_argument("--entity", help="the user or team (default: the key's own)")

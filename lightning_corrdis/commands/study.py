@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.study import grid
 from lightning_corrdis.study import planning as plan
@@ -48,14 +49,16 @@ def main(argv: list[str]) -> None:
     _conclude(tasks, outcome, out)
 
 
-def _summary(runs: Sequence[plan.Run], finished: int, out: Path) -> str:
+def _summary(runs: Sequence[plan.PlannedRun], finished: int, out: Path) -> str:
     counts = Counter(part for run in runs for part in run.parts)
     width = max(map(len, counts))
     lines = [f"{part:<{width}}  {count:>6}" for part, count in counts.items() if len(counts) > 1]
     if finished:
         lines.append(f"{finished} finished in {out}")
-    steps = sum(run.steps for run in runs)
-    return "\n".join([*lines, f"{steps:,} steps in all", f"{len(runs)} runs"])
+    steps = f"{sum(max(run.steps, 0) for run in runs):,} steps in all"
+    if timed := sum(run.steps < 0 for run in runs):
+        steps += f", besides {timed} runs that end by the clock"
+    return "\n".join([*lines, steps, f"{len(runs)} runs"])
 
 
 def _conclude(tasks: Sequence[folder.Task], outcome: pool.Outcome, out: Path) -> None:
@@ -81,9 +84,9 @@ def _count(text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="corrdis study",
-        description=f"{__doc__} Run again, it skips finished runs, resumes stopped ones and "
+    parser = CommandParser(
+        "study",
+        f"{__doc__} Run again, it skips finished runs, resumes stopped ones and "
         "retries failed ones.",
     )
     parser.add_argument("study", help=f"a YAML file, or one of {', '.join(grid.bundled_studies())}")

@@ -43,6 +43,10 @@ PIECE = re.compile(
 PARSERS = {"yaml": yaml.safe_load, "json": json.loads, "text": str, "csv": str}
 
 
+def name_of(page):
+    return f"api-{page.stem}" if page.parent.name == "api" else page.stem
+
+
 def pieces(text):
     """Each fence or table's commands, as (language, text, file name, whether to run it)."""
     for piece in PIECE.finditer(text):
@@ -54,9 +58,9 @@ def pieces(text):
             yield piece["language"], body, piece["title"], not piece["reason"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_page(page, terminal):
-    own = Path(__file__).parent / "pages" / f"{page.stem.lower().replace('-', '_')}.py"
+    own = Path(__file__).parent / "pages" / f"{name_of(page).lower().replace('-', '_')}.py"
     setup = runpy.run_path(str(own)) if own.exists() else {}
     text = page.read_text()
     for old, new in setup.get("REPLACE", {}).items():

@@ -53,7 +53,7 @@ class Countdown:
         began = self._started.pop(task, None)
         if not succeeded:
             self.failed.append(task)
-        elif began is not None and task not in self._resumed:
+        elif began is not None and task.steps and task not in self._resumed:
             self._seconds += time.monotonic() - began
             self._steps += task.steps
         left = self.seconds_left()

@@ -17,8 +17,9 @@ from typing import Any
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import write_text
+from lightning_corrdis.io.run_folders import LAST, holds_finished_run, require_free
 from lightning_corrdis.study.grid import as_arguments
-from lightning_corrdis.study.planning import Run
+from lightning_corrdis.study.planning import PlannedRun
 
 FORMAT = 1
 FIT = (sys.executable, "-m", "lightning_corrdis", "fit")
@@ -42,15 +43,11 @@ class Task:
     @property
     def checkpoint(self) -> Path:
         """Where a stopped run goes on from."""
-        return self.folder / "checkpoints" / "last.ckpt"
+        return self.folder / LAST
 
     def finished(self) -> bool:
         """Whether the scores of the last step are written."""
-        try:
-            protocol = json.loads((self.folder / "scores.json").read_bytes())["protocol"]
-            return protocol["steps"] >= protocol["max_steps"] or "stopped_early" in protocol
-        except (OSError, ValueError, KeyError, TypeError):
-            return False
+        return holds_finished_run(self.folder)
 
     def start(self, threads: int, environment: Mapping[str, str]) -> subprocess.Popen | None:
         """Start or resume the run, unless it is finished or another process trains it.
@@ -98,16 +95,16 @@ class Task:
         return lines[-1].strip() if lines else "its log is empty"
 
 
-def tasks(out: Path, runs: Sequence[Run]) -> list[Task]:
+def tasks(out: Path, runs: Sequence[PlannedRun]) -> list[Task]:
     """Give each run its folder under `out`."""
     root = out.resolve() / "runs"
-    return [Task(root / run.name, tuple(as_arguments(run.flags)), run.steps) for run in runs]
+    # A run that only time limits has -1 steps, and takes no part in the estimate of the time left.
+    return [Task(root / r.name, tuple(as_arguments(r.flags)), max(r.steps, 0)) for r in runs]
 
 
-def write_manifest(out: Path, name: str, runs: Sequence[Run]) -> None:
+def write_manifest(out: Path, name: str, runs: Sequence[PlannedRun]) -> None:
     """Record the whole plan, so that a report can say how much of it is done."""
-    if (out / "scores.json").exists() or (out / "checkpoints").exists():
-        raise CorrdisError(f"{out} is the folder of one run: give the study a folder of its own")
+    require_free(out, "study")
     read_manifest(out)
     planned = {run.name: {"parts": run.parts, "flags": as_arguments(run.flags)} for run in runs}
     try:
