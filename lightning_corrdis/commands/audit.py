@@ -6,10 +6,12 @@ import re
 import sys
 import warnings
 from pathlib import Path
+from typing import get_args
 
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.evaluation import Evaluation, Metric
 from lightning_corrdis.evaluation.audit import audit_record, evaluate_codes, require_enough_rows
+from lightning_corrdis.evaluation.core import View
 from lightning_corrdis.evaluation.groups import GROUPS, find_metrics
 from lightning_corrdis.evaluation.wording import paragraph, summary
 from lightning_corrdis.io.run_folders import SCORES, new_folder, require_free
@@ -32,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help=f"what to compute (default: all): {', '.join(GROUPS)}, or your my_file.MyMetric",
     )
+    add("--view", choices=get_args(View), default="auto", help="judge latents, or a wide code")
     add("--force", action="store_true", help="compute even the scores that would take minutes")
     columns = {
         "--codes": "the code columns, or a pattern such as 'mu_*' (default: z0, z1, ...)",
@@ -64,7 +67,9 @@ def main(argv: list[str]) -> None:
         partial=True,
     )
     require_enough_rows(file, args.file)
-    evaluation = evaluate_codes(file, args.pair, trees=args.trees, seed=args.seed, force=args.force)
+    evaluation = evaluate_codes(
+        file, args.pair, trees=args.trees, seed=args.seed, force=args.force, view=args.view
+    )
     out = args.out or new_folder(f"audit-{args.file.stem}")
     rows, latents = file.codes.shape
     sizes = f"rows: {rows:,}, latents: {latents:,}, factors: {len(evaluation.names)}"

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from lightning_corrdis.arrays import BoolArray, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.evaluation.copies import first_copies
-from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
+from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample, View
 from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metrics
 from lightning_corrdis.evaluation.wording import doubts, ranked_pairs
 from lightning_corrdis.factors.space import find_pair
@@ -50,6 +51,7 @@ def evaluate_codes(
     trees: Backend = "xgboost",
     seed: int = 0,
     force: bool = False,
+    view: View = "auto",
 ) -> Evaluation:
     """The evaluation of a file's rows. This checks the arguments, and computes no score yet.
 
@@ -59,9 +61,12 @@ def evaluate_codes(
         trees: What builds the trees.
         seed: Seeds the split, where the file has none, and the trees.
         force: Whether to compute even the scores that would take minutes.
+        view: Whether verdicts look at single `latents` or at directions in a `wide` code.
     """
     if trees not in BACKENDS:
         raise CorrdisError(f"unknown trees {trees!r}: choose {' or '.join(BACKENDS)}")
+    if view not in get_args(View):
+        raise CorrdisError(f"unknown view {view!r}: choose from {', '.join(get_args(View))}")
     if seed < 0:
         raise CorrdisError(f"the seed is {seed}: give a whole number from 0")
     pairs = () if pair is None else (find_pair(pair, file.labels.names),)
@@ -82,7 +87,9 @@ def evaluate_codes(
             "in the training rows: change the split, or name the factors to keep with --factors"
         )
     validation = everything.take(apart) if apart.any() else None
-    return Evaluation(train, test, pairs, trees, seed, validation=validation, limit_cost=not force)
+    return Evaluation(
+        train, test, pairs, trees, seed, validation=validation, limit_cost=not force, view=view
+    )
 
 
 def audit_record(
@@ -134,6 +141,7 @@ def audit(
     discrete: Sequence[str] = (),
     metrics: Sequence[Group] = GROUPS,
     force: bool = False,
+    view: View = "auto",
 ) -> Record:
     """The record that `corrdis audit` writes for a codes file. This call writes nothing.
 
@@ -148,12 +156,13 @@ def audit(
         discrete: Factors to take as classes, whatever their values.
         metrics: Names from `GROUPS`, or your own metrics or their import paths.
         force: Whether to compute even the scores that would take minutes.
+        view: Whether verdicts look at single `latents` or at directions in a `wide` code.
     """
     file = read_codes(
         path, codes=codes, factors=factors, continuous=continuous, discrete=discrete, partial=True
     )
     require_enough_rows(file, path)
-    evaluation = evaluate_codes(file, pair, trees=trees, seed=seed, force=force)
+    evaluation = evaluate_codes(file, pair, trees=trees, seed=seed, force=force, view=view)
     record = audit_record(evaluation, file, path, metrics)
     for sentence in doubts(record):
         warnings.warn(sentence, CorrdisWarning, stacklevel=2)

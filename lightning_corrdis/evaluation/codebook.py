@@ -30,7 +30,8 @@ def encode_rows(
                 f"the encoder gave a {type(codes).__name__} of shape {shape} for {len(images)} "
                 "images: return one tensor or array (images, latents)"
             )
-        batches.append(torch.as_tensor(codes).to(torch.float32, copy=True))
+        codes = torch.as_tensor(codes)
+        batches.append(codes.to(torch.promote_types(codes.dtype, torch.float32), copy=True))
     return torch.cat(batches).cpu().numpy()
 
 
@@ -55,6 +56,6 @@ class CodeBook:
                 row = new[~np.isfinite(codes).all(axis=1)][0]
                 raise CorrdisError(f"the code of row {row} is not finite: the encoder has diverged")
             if not self._codes.size:
-                self._codes = np.empty((len(self._known), codes.shape[1]), np.float32)
+                self._codes = np.empty((len(self._known), codes.shape[1]), codes.dtype)
             self._codes[new], self._known[new] = codes, True
         return self._codes[rows].astype(np.float64)

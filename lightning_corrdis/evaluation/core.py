@@ -20,9 +20,19 @@ from lightning_corrdis.factors.dependence import cramers_v
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record, Scores
 
-__all__ = ["GROUPS", "Backend", "Evaluation", "Group", "Interventions", "Sample", "Unavailable"]
+__all__ = [
+    "GROUPS",
+    "Backend",
+    "Evaluation",
+    "Group",
+    "Interventions",
+    "Sample",
+    "Unavailable",
+    "View",
+]
 
 Backend = Literal["xgboost", "sklearn"]
+View = Literal["auto", "latents", "wide"]
 
 AFFORDABLE = 30
 """The seconds on one core, as estimated from sizes alone, past which `limit_cost` skips a score."""
@@ -49,6 +59,8 @@ class Evaluation:
         independent: The same model on independent factors; `None` if these rows are independent.
         validation: Rows that the user set aside, and that no score here reads.
         limit_cost: Whether to skip the scores that would take minutes.
+        view: Whether verdicts look at single `latents` or at directions in a `wide` code; `auto`
+            chooses by the code.
     """
 
     train: Sample
@@ -60,6 +72,7 @@ class Evaluation:
     independent: "Evaluation | Unavailable | None" = _NO_OTHER_ROWS
     validation: Sample | None = None
     limit_cost: bool = False
+    view: View = "latents"
 
     disentanglement = _scores_of("disentanglement")
     entanglement = _scores_of("entanglement")

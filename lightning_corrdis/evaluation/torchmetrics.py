@@ -11,9 +11,11 @@ from torchmetrics.utilities import dim_zero_cat
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.copies import first_copies
 from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group, Sample
 from lightning_corrdis.evaluation.groups import find_metrics
 from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.io.tables import CodesFile
 from lightning_corrdis.metrics import BACKENDS
 from lightning_corrdis.metrics.checks import as_floats
 from lightning_corrdis.streams import Stream
@@ -31,7 +33,8 @@ class DisentanglementScores(Metric):
     Args:
         factors: The factors' names, in the order of their columns.
         pairs: The correlated pairs, by name.
-        continuous: The names of the continuous factors. The others hold class indices.
+        continuous: The names of the continuous factors. The others hold class indices. NaN is a
+            missing label.
         groups: Which scores to compute. `disentanglement` is DCI, MIG and the accuracies;
             `standard` is SAP, modularity, explicitness and IRS; `fairness` is demographic parity.
         trees: What builds the trees.
@@ -114,11 +117,14 @@ class DisentanglementScores(Metric):
         if not latents or len(values) < 3 * width:
             raise CorrdisError("There are fewer than 3 rows to score. Call `update` with more.")
         rows = values.reshape(-1, width).cpu().double().numpy()
-        rows = as_floats(rows, "the codes, followed by the factors,")
+        missing = np.isnan(rows) & (np.arange(width) >= latents)
+        as_floats(np.where(missing, 0, rows), "the codes, followed by the factors,")
         rows = Stream.SHUFFLE.rng(self.seed).permutation(rows[np.lexsort(rows.T)])
         codes, labels = rows[:, :latents], self._labels(rows[:, latents:])
-        cut = len(rows) - len(rows) // 3
-        train, test = Sample(codes[:cut], labels[:cut]), Sample(codes[cut:], labels[cut:])
+        sample = Sample(codes, labels, firsts := first_copies(CodesFile(codes, (), labels)))
+        distinct, copy_of = np.unique(firsts, return_inverse=True)
+        trains = copy_of < len(distinct) - len(distinct) // 3
+        train, test = sample.take(trains), sample.take(~trains)
         evaluation = Evaluation(train, test, self.pairs, self.trees, self.seed)
         return {
             key: torch.tensor(score, dtype=torch.float32, device=self.device)
@@ -130,7 +136,8 @@ class DisentanglementScores(Metric):
         values = factors.copy()
         classes: list[tuple[str, ...] | None] = [None] * len(self.names)
         for column in np.flatnonzero(np.logical_not(self.continuous)):
-            seen, values[:, column] = np.unique(factors[:, column], return_inverse=True)
+            known = np.isfinite(factors[:, column])
+            seen, values[known, column] = np.unique(factors[known, column], return_inverse=True)
             classes[column] = tuple(map(str, seen))
         return Labels(self.names, values, tuple(classes), (True,) * len(self.names))
 

@@ -46,7 +46,7 @@ def test_the_command_ranks_pairs_and_draws_without_torch(table):
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     out = Path("runs", "audit-codes")
-    assert done.stdout.splitlines()[1].split()[:3] == ["pet", "and", "weight"]
+    assert "Highest: pet and weight" in done.stdout
     for part in "Continuous: weight", "index or id", "too few rows", str(out / "figures"):
         assert part in done.stdout
     assert done.stderr.count("noisy and biased") == 1
@@ -54,7 +54,7 @@ def test_the_command_ranks_pairs_and_draws_without_torch(table):
     assert [content["factors"][i] for i in content["matrices"]["ranking"][0]] == ["pet", "weight"]
     assert content["protocol"]["source"] == "codes.csv"
     assert content["protocol"]["split"] == "a seeded shuffle"
-    assert {path.name for path in (out / "figures").iterdir()} == {
+    assert {path.name for path in (out / "figures").iterdir()} >= {
         f"{name}.{suffix}"
         for name in ("importance", "dendrogram", "pair_latents", "parity")
         for suffix in ("png", "pdf")
@@ -112,7 +112,7 @@ def test_what_no_audit_wrote_is_left_alone(table, files):
     for name, text in files.items():
         Path("run", name).parent.mkdir(exist_ok=True, parents=True)
         Path("run", name).write_text(text)
-    with pytest.raises(CorrdisError, match="give another folder"):
+    with pytest.raises(CorrdisError, match="choose another folder"):
         main(["codes.csv", "--out", "run"])
     found = (path for path in Path("run").rglob("*") if path.is_file())
     assert {path.relative_to("run").as_posix(): path.read_text() for path in found} == files

@@ -6,6 +6,7 @@ from scipy.stats.contingency import association, crosstab
 
 from lightning_corrdis import metrics
 from lightning_corrdis.evaluation.core import Evaluation, Interventions, Sample
+from lightning_corrdis.evaluation.unseen import unseen_scores
 from lightning_corrdis.factors.labels import Labels
 
 
@@ -117,3 +118,11 @@ def test_baselines_of_quantities_follow_a_line_and_a_curve(r):
     assert baselines[2, 0] > 0.97
     assert baselines[3, 0] > 0.98
     assert baselines[0, 3] == pytest.approx(2 / np.pi, abs=0.02)
+
+
+def test_unseen_scores_take_vectors(ideal):
+    train, test = (replace(part, rows=np.arange(1000)) for part in (ideal.train, ideal.test))
+    evaluation = replace(ideal, train=train, test=test)
+    scores = unseen_scores(evaluation, test, test.codes.__getitem__, lambda codes: codes + 2)
+    assert scores["ood/reconstruction_unseen"] == pytest.approx(4)
+    assert scores["ood/reconstruction_baseline"] == pytest.approx(test.codes.var(0).mean())

@@ -7,12 +7,12 @@ from lightning_corrdis import metrics
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.audit import evaluate_codes
 from lightning_corrdis.evaluation.core import Evaluation, Sample
-from lightning_corrdis.evaluation.wording import Holding, pair_latents, ranked_pairs, summary
+from lightning_corrdis.evaluation.held import FactorAccuracy
+from lightning_corrdis.evaluation.wording import pair_latents, ranked_pairs, summary
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.tables import read_codes
 
 GROUPS = ("disentanglement", "entanglement")
-NEVER_LEARNED = "may come from a factor that was never learned"
 
 
 def said(evaluation, record=None):
@@ -53,45 +53,22 @@ def test_of_equally_entangled_pairs_the_one_that_shares_a_latent_ranks_first():
     assert ranked_pairs(importance) == [(0, 2), (1, 2), (0, 1)]
 
 
-def test_correlated_factors_in_an_ideal_code_are_not_called_entangled(ideal):
+def test_the_papers_score_is_a_number_and_no_verdict(world, ideal):
     text = said(ideal)
-    assert "size and angle: NOT ENTANGLED" in text
-    assert f"In the data: correlated (r = {pearson(ideal):.2f}" in text
+    assert "The paper's pairwise score: 0.00 for the pair" in text
+    assert f"size and angle: correlated (r = {pearson(ideal):.2f}" in text
     assert "holds something of every factor" in text
     assert "Warning" not in text
-
-
-def test_mixed_latents_are_called_entangled_and_rank_first(world):
-    evaluation = world.evaluation(world.turned)
-    assert "size and angle: ENTANGLED" in said(evaluation)
-    text = said(replace(evaluation, pairs=()))
-    assert "in the data: size and angle 0." in text
-    assert text.count("ENTANGLED") == 1
-    assert f"Correlated in the data: size and angle (r = {pearson(evaluation):.2f})." in text
-    assert NEVER_LEARNED not in text
-
-
-@pytest.mark.parametrize(
-    ("pair", "median", "verdict"),
-    [
-        (0.38, 0.09, "ENTANGLED."),
-        (0.17, 0.10, "SLIGHTLY"),
-        (0.08, 0.01, "NOT"),
-        (0.17, 0.13, "NOT"),
-        (0.40, 0.40, "NO MORE"),
-    ],
-)
-def test_the_verdict_weighs_the_pair_against_the_others(ideal, pair, median, verdict):
-    record = ideal.record(GROUPS)
-    record.add({"entanglement/pair": pair, "entanglement/median_other": median})
-    assert said(ideal, record).startswith(f"size and angle: {verdict}")
+    turned = world.evaluation(world.turned, pairs=())
+    text = said(turned)
+    assert "Highest: size and angle 0." in text
+    assert f"Correlated in the data: size and angle (r = {pearson(turned):.2f})." in text
+    assert "entangled" not in text.lower()
 
 
 @pytest.mark.parametrize("pairs", [((0, 1),), ()])
-def test_a_factor_known_only_through_its_partner_is_warned_of(world, pairs):
-    text = said(world.evaluation(world.no_angle, pairs=pairs))
-    assert "may not hold angle" in text
-    assert f"high score {NEVER_LEARNED} (angle)" in text
+def test_a_factor_known_only_through_its_partner_is_doubted(world, pairs):
+    assert "may not hold angle" in said(world.evaluation(world.no_angle, pairs=pairs))
 
 
 def test_independent_rows_settle_what_the_code_holds(world):
@@ -100,7 +77,6 @@ def test_independent_rows_settle_what_the_code_holds(world):
     assert "size: accuracy 1.00 on independent factors" in text
     assert f"angle: accuracy {other.accuracy[1]:.2f} on independent factors" in text
     assert "does not hold angle" in text
-    assert NEVER_LEARNED in text
     assert "correlated 0." in text
     assert "independent 0." in text
 
@@ -112,15 +88,15 @@ def test_a_quantity_known_only_through_its_partner_is_warned_of():
         return Sample(np.c_[age, spare], Labels(("age", "height"), values, (None,) * 2, (1,) * 2))
 
     text = said(Evaluation(sample(0), sample(1), ((0, 1),)))
-    assert f"{NEVER_LEARNED} (height)" in text
+    assert "may not hold height" in text
     assert "age: R² " in text
     assert "Continuous: age, height. Scored with regression trees" in text
 
 
 def test_a_lead_within_the_noise_does_not_count_but_a_perfect_score_does():
-    assert Holding(0.58, 0.5, 0.5, None, rows=100).absent
-    assert not Holding(0.58, 0.5, 0.5, None, rows=5000).absent
-    assert not Holding(1.0, 0.9, 0.9, None, rows=10).absent
+    assert FactorAccuracy(0.58, 0.5, 0.5, None, rows=100).absent
+    assert not FactorAccuracy(0.58, 0.5, 0.5, None, rows=5000).absent
+    assert not FactorAccuracy(1.0, 0.9, 0.9, None, rows=10).absent
 
 
 def test_the_summary_fits_no_trees_and_claims_nothing_unscored(ideal, monkeypatch):
@@ -172,13 +148,4 @@ def test_a_sample_of_the_reference_codes_is_warned_of_only_where_unlearned(refer
     file = read_codes(reference / f"codes_{name}.npz", factors=["object_size", "azimuth"])
     part = replace(file, codes=file.codes[:3000], labels=file.labels[:3000], is_test=None)
     text = said(evaluate_codes(part, ("object_size", "azimuth")))
-    assert (f"{NEVER_LEARNED} (azimuth)" in text) == ("Warning" in text) == (name == "unlearned")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["unlearned", "entangled", "aligned", "independent"])
-def test_the_reference_codes_get_their_verdicts(reference, name):
-    file = read_codes(reference / f"codes_{name}.npz")
-    text = said(evaluate_codes(file, ("object_size", "azimuth")))
-    assert (NEVER_LEARNED in text) == (name == "unlearned")
-    assert ("NOT ENTANGLED" in text) == (name in ("aligned", "independent"))
+    assert ("not hold azimuth" in text) == (name == "unlearned")

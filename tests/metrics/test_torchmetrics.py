@@ -111,6 +111,6 @@ def test_bad_batches_are_refused():
         metric.update(torch.zeros(2, 4), torch.zeros(2, 1))
     with pytest.raises(CorrdisError, match="one row for each code"):
         metric.update(torch.zeros(2, 3), torch.zeros(5, 1))
-    metric.update(torch.zeros(2, 3), torch.full((2, 1), torch.nan))
+    metric.update(torch.zeros(2, 3), torch.full((2, 1), torch.inf))
     with pytest.raises(CorrdisError, match="row 2, column 3"):
         metric.compute()
