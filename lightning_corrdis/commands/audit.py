@@ -11,8 +11,8 @@ from typing import get_args
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.evaluation import Evaluation, Metric
 from lightning_corrdis.evaluation.audit import audit_record, evaluate_codes, require_enough_rows
-from lightning_corrdis.evaluation.core import View
 from lightning_corrdis.evaluation.groups import GROUPS, find_metrics
+from lightning_corrdis.evaluation.judgement import View
 from lightning_corrdis.evaluation.wording import paragraph, summary
 from lightning_corrdis.io.run_folders import SCORES, new_folder, require_free
 from lightning_corrdis.io.tables import read_codes
@@ -78,7 +78,7 @@ def main(argv: list[str]) -> None:
     with warnings.catch_warnings():
         # Each metric would repeat that warning.
         warnings.filterwarnings("ignore", module=warn_if_few_rows.__module__)
-        _measure_aloud(evaluation, chosen)
+        _measure_aloud(evaluation, chosen, file.code_names)
         record = audit_record(evaluation, file, args.file, chosen)
     # A run may have taken the folder in the meantime.
     require_free(out, "audit")
@@ -100,9 +100,10 @@ def main(argv: list[str]) -> None:
         print(f"Figures: {out / 'figures'}")
 
 
-def _measure_aloud(evaluation: Evaluation, chosen: list[Metric]) -> None:
+def _measure_aloud(evaluation: Evaluation, chosen: list[Metric], latents: tuple[str, ...]) -> None:
     """Name each metric as it starts, and print its verdicts as soon as they are known."""
     record = evaluation.record(())
+    record.protocol["latents"] = list(latents)
     for stage, metric in enumerate(chosen, 1):
         print(f"  {stage}/{len(chosen)} {metric.name}", file=sys.stderr, flush=True)
         evaluation.add_to(record, metric)

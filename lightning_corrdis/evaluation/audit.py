@@ -10,8 +10,9 @@ import numpy as np
 from lightning_corrdis.arrays import BoolArray, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.evaluation.copies import first_copies
-from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample, View
+from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metrics
+from lightning_corrdis.evaluation.judgement import View
 from lightning_corrdis.evaluation.wording import doubts, ranked_pairs
 from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.factors.splits import (

@@ -14,28 +14,21 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation import held, recording
 from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metric, find_metrics
 from lightning_corrdis.evaluation.hazards import Hazard, find_hazards
+from lightning_corrdis.evaluation.judgement import View
 from lightning_corrdis.evaluation.metric import Findings, Metric, TooCostlyError
 from lightning_corrdis.evaluation.sample import MANY_COPIES, Interventions, Sample, Unavailable
 from lightning_corrdis.factors.dependence import cramers_v
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record, Scores
 
-__all__ = [
-    "GROUPS",
-    "Backend",
-    "Evaluation",
-    "Group",
-    "Interventions",
-    "Sample",
-    "Unavailable",
-    "View",
-]
+__all__ = ["GROUPS", "Backend", "Evaluation", "Group", "Interventions", "Sample", "Unavailable"]
 
 Backend = Literal["xgboost", "sklearn"]
-View = Literal["auto", "latents", "wide"]
 
 AFFORDABLE = 30
 """The seconds on one core, as estimated from sizes alone, past which `limit_cost` skips a score."""
+USUAL_LATENTS, USUAL_OUTPUTS = 64, 200
+"""Up to these sizes, which cover the benchmarks and their VAEs, nothing is skipped."""
 
 _NO_INTERVENTIONS = Unavailable("a table of codes allows no intervention")
 _NO_OTHER_ROWS = Unavailable("a table of codes has only its own rows")
@@ -120,7 +113,8 @@ class Evaluation:
         rows, latents = self.train.codes.shape
         if self.backend == "xgboost":
             # Past the usual number of rows, the wait is one that the user chose.
-            self.afford(self.outputs * (latents + 60) * (min(rows, 10_000) + 3_000) * 1e-7)
+            each = (latents + 10 + self.outputs / 20) * (min(rows, 10_000) + 3_000) * 4e-7
+            self.afford(self.outputs * each)
         models, classes, importance = {}, {}, np.empty((latents, len(self.names)))
         for factors, train in self._labelled:
             trees = metrics.fit_trees(
@@ -240,8 +234,9 @@ class Evaluation:
 
     def afford(self, seconds: float) -> None:
         """Raise `TooCostlyError` if costs are limited, and this much work is past the limit."""
-        if self.limit_cost and seconds > AFFORDABLE:
-            latents = self.train.codes.shape[1]
+        latents = self.train.codes.shape[1]
+        unusual = latents > USUAL_LATENTS or self.outputs > USUAL_OUTPUTS
+        if self.limit_cost and unusual and seconds > AFFORDABLE:
             classes = sum(len(classes or ()) for classes in self.train.labels.classes)
             size = f"{latents:,} latents" + f" and {classes:,} classes" * (classes > 0)
             raise TooCostlyError(f"too slow for {size} (--force computes them)")

@@ -62,7 +62,9 @@ def describe_rows(evaluation: "Evaluation") -> Record:
         elif math.isnan(r):
             record.skip("data/pearson_r", "the classes of one of the pair have no order")
     elif len(evaluation.names) > 1:
-        record.skip("pair/*, */pair, data/*", "no pair is named")
+        # Two factors get their leak and their probes whether they are named or not.
+        keys = "*/pair" if len(evaluation.names) > 2 else "entanglement*/pair, parity/pair"
+        record.skip(f"pair/*, {keys}, data/*", "no pair is named")
     return record
 
 

@@ -112,6 +112,14 @@ class DisentanglementScores(Metric):
 
     def compute(self) -> dict[str, Tensor]:
         """Score all rows since the last `reset`."""
+        evaluation = self._evaluation()
+        return {
+            key: torch.tensor(score, dtype=torch.float32, device=self.device)
+            for group in self.groups
+            for key, score in evaluation.findings(group).scores.items()
+        }
+
+    def _evaluation(self) -> Evaluation:
         latents, values = int(self.latents), dim_zero_cat(self.values)
         width = latents + len(self.names)
         if not latents or len(values) < 3 * width:
@@ -125,12 +133,7 @@ class DisentanglementScores(Metric):
         distinct, copy_of = np.unique(firsts, return_inverse=True)
         trains = copy_of < len(distinct) - len(distinct) // 3
         train, test = sample.take(trains), sample.take(~trains)
-        evaluation = Evaluation(train, test, self.pairs, self.trees, self.seed)
-        return {
-            key: torch.tensor(score, dtype=torch.float32, device=self.device)
-            for group in self.groups
-            for key, score in evaluation.findings(group).scores.items()
-        }
+        return Evaluation(train, test, self.pairs, self.trees, self.seed)
 
     def _labels(self, factors: FloatArray) -> Labels:
         values = factors.copy()
@@ -140,6 +143,31 @@ class DisentanglementScores(Metric):
             seen, values[known, column] = np.unique(factors[known, column], return_inverse=True)
             classes[column] = tuple(map(str, seen))
         return Labels(self.names, values, tuple(classes), (True,) * len(self.names))
+
+
+class ConditionalLeak(DisentanglementScores):
+    """The conditional leak and its verdicts, which need no trees.
+
+    `compute` returns `leak/pair` with its interval, and `leak/median_other`. The arguments are
+    those of `DisentanglementScores`.
+    """
+
+    def __init__(
+        self,
+        factors: Sequence[str],
+        *,
+        pairs: Sequence[tuple[str, str]] = (),
+        continuous: Collection[str] = (),
+        **kwargs: Any,
+    ) -> None:
+        if len(factors) < 2:
+            raise CorrdisError("A leak takes two factors. Give the names of two or more.")
+        super().__init__(factors, pairs=pairs, continuous=continuous, groups=["leak"], **kwargs)
+
+    def verdicts(self) -> list[dict[str, Any]]:
+        """Each pair's verdict, as in `scores.json`. Like `compute`, call it on every rank."""
+        with self.sync_context(self.dist_sync_fn, should_sync=self.sync_on_compute):
+            return self._evaluation().findings("leak").verdicts
 
 
 def _require_among(chosen: Collection[str], known: Sequence[str]) -> None:

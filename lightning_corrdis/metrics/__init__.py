@@ -19,6 +19,7 @@ from lightning_corrdis.metrics.interventions import (
     beta_vae_score,
     factor_vae_score,
 )
+from lightning_corrdis.metrics.leak import conditional_leak
 from lightning_corrdis.metrics.linear import explicitness, sap_matrix
 from lightning_corrdis.metrics.pairwise import (
     median_other,
@@ -45,6 +46,7 @@ __all__ = [
     "active_latents",
     "beta_vae_score",
     "completeness",
+    "conditional_leak",
     "demographic_parity",
     "discretize",
     "disentanglement",

@@ -38,6 +38,7 @@ def test_ideal_codes_score_as_ideal_and_a_table_says_what_it_cannot_give(ideal):
         "unfairness/*",
         "beta_vae, factor_vae",
     }
+    assert record.scores["parity/size/by/angle"] == record.matrices["parity"][0, 1]
     assert record.protocol["pair"] == ["size", "angle"]
 
 

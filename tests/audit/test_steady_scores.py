@@ -56,7 +56,8 @@ def plain():
 )
 def test_units_leave_a_score_alone_or_it_is_named(plain, scale, offset):
     record, text = audited(table(CODES * scale + offset))
-    moved = {k for k, v in plain.scores.items() if record.scores[k] != pytest.approx(v, abs=0.005)}
+    assert all(explained(record, key) for key in plain.scores.keys() - record.scores.keys())
+    moved = {k for k, v in record.scores.items() if abs(plain.scores[k] - v) > 0.005}
     assert {key.removeprefix("pair/") for key in moved} <= warned(record)
     assert "sap" in warned(record)
     assert not warned(record) & {"dci/disentanglement", "mig", "mcc", "probe/r2"}
@@ -194,7 +195,8 @@ def test_validation_rows_are_kept_apart():
 
 def test_a_costly_score_is_skipped_with_its_reason_unless_forced(plain, monkeypatch):
     monkeypatch.setattr("lightning_corrdis.evaluation.core.AFFORDABLE", 0)
-    groups = [group for group in GROUPS if group != "leak"]
+    monkeypatch.setattr("lightning_corrdis.evaluation.core.USUAL_LATENTS", 2)
+    groups = [group for group in GROUPS if group not in ("leak", "shortcuts")]
     record, text = audited(table(CODES), groups)
     assert "mig" in record.scores
     assert not record.scores.keys() & {"dci/completeness", "sap", "parity/mean", "probe/r2"}

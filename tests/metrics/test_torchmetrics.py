@@ -4,13 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.torchmetrics import DisentanglementScores
+from lightning_corrdis.evaluation.torchmetrics import ConditionalLeak, DisentanglementScores
 
 ARGUMENTS = {
     "factors": ["size", "shape", "angle"],
@@ -114,3 +115,15 @@ def test_bad_batches_are_refused():
     metric.update(torch.zeros(2, 3), torch.full((2, 1), torch.inf))
     with pytest.raises(CorrdisError, match="row 2, column 3"):
         metric.compute()
+
+
+@pytest.mark.parametrize(("leak", "verdict"), [(0.0, "separate"), (0.4, "entangled")])
+def test_the_leak_has_its_size_and_verdict_with_copies_and_missing_labels(rng, leak, verdict):
+    factors = rng.integers(5, size=(2000, 2)).astype(float)
+    codes = factors @ [[1, 0], [leak, 1]] + 0.1 * rng.normal(size=factors.shape)
+    factors[:100, 0] = np.nan
+    metric = ConditionalLeak(["a", "b"], pairs=[("a", "b")])
+    for _ in range(2):
+        metric.update(torch.tensor(codes), torch.tensor(factors))
+    assert metric.compute()["leak/pair"].item() == pytest.approx(leak, abs=0.03)
+    assert [found["verdict"] for found in metric.verdicts()] == [verdict]

@@ -8,9 +8,11 @@ import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.evaluation.groups.leak import pairs_in_question
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import listed
+from lightning_corrdis.evaluation.phrases import listed, short, some
 from lightning_corrdis.evaluation.sample import Sample, Unavailable
+from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.streams import Stream
 
@@ -42,6 +44,9 @@ class Bias(Metric):
             if pairs := evaluation.pairs:
                 entries = [matrix[cell] for pair in pairs for cell in (pair, pair[::-1])]
                 found.scores[f"{key}/pair"] = float(np.mean(entries))
+            for target, sensitive in _directions(evaluation):
+                names = f"{evaluation.names[target]}/by/{evaluation.names[sensitive]}"
+                found.scores[f"{key}/{names}"] = matrix[target, sensitive]
         if isinstance(world, Unavailable):
             found.skipped["unfairness/*"] = world.reason
         return found
@@ -50,6 +55,19 @@ class Bias(Metric):
         for key, heading in _HEADINGS.items():
             words = {f"{key}/pair": "{:.2f} for the pair", f"{key}/mean": "{:.2f} on average"}
             yield from listed(heading, record.scores, words)
+            names, matrix = evaluation.names, record.matrices.get(key)
+            ways = [
+                f"predicted {short(names[a])} by {short(names[b])} {matrix[a, b]:.2f}"
+                for a, b in _directions(evaluation)
+                if matrix is not None and np.isfinite(matrix[a, b])
+            ]
+            if ways:
+                yield f"  Each way: {some(ways, 4, '; ')}."
+
+
+def _directions(evaluation: "Evaluation") -> list[Pair]:
+    """Each pair in question as (target, sensitive), both ways round."""
+    return [way for a, b in pairs_in_question(evaluation) for way in ((a, b), (b, a))]
 
 
 def _parity(trees: metrics.Trees, test: Sample) -> FloatArray:

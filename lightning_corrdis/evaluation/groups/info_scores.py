@@ -68,6 +68,8 @@ class InfoMEC(Metric):
             matrix = on_factors(metrics.normalized_information)[active]
             found.scores[_MODULAR] = metrics.info_modularity(matrix)
             found.scores[_COMPACT] = metrics.info_modularity(matrix.T)
+            if len(matrix) < 2:
+                found.skipped[_COMPACT] = "no second latent has a twentieth of the widest range"
             if matrix.max(initial=0) < INFORMATIVE:
                 cause = "no active latent tells much of a factor, and InfoMEC takes ratios of noise"
                 found.warnings[cause] = [_MODULAR, _COMPACT]

@@ -39,7 +39,7 @@ class LabelFree(Metric):
     def measure(self, evaluation: "Evaluation") -> Findings:
         found, codes = Findings(), evaluation.train.codes
         rows, latents = codes.shape
-        with found.unless_costly(f"{_TOTAL}, {_DISTANCE}, {_NORMALISED}"):
+        with found.unless_costly(f"{_TOTAL}, {_SHUFFLED}, {_DISTANCE}, {_NORMALISED}"):
             evaluation.afford(latents**2 * (rows + 4 * latents) * 4e-10)
             found.scores[_DISTANCE] = metrics.wasserstein_correlation(codes)
             found.scores[_NORMALISED] = metrics.wasserstein_correlation(codes, normalize=True)
@@ -65,7 +65,7 @@ def _add_total_correlation(evaluation: "Evaluation", found: Findings) -> None:
     found.scores[_TOTAL] = metrics.total_correlation(evaluation.train.codes)
     if math.isinf(found.scores[_TOTAL]):
         why = f"for {size}" if rows <= latents else "where a latent is a linear function of others"
-        found.skipped[_TOTAL] = f"it is infinite {why}"
+        found.skipped[f"{_TOTAL}, {_SHUFFLED}"] = f"total correlation is infinite {why}"
         return
     shuffled = Stream.BASELINE.rng(evaluation.seed).permuted(distinct, axis=0)
     found.scores[_SHUFFLED] = chance = metrics.total_correlation(shuffled)

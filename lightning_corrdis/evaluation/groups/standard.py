@@ -45,7 +45,7 @@ class Standard(Metric):
             return evaluation.by_factor(on)
 
         with found.unless_costly("sap"):
-            evaluation.afford(latents * evaluation.outputs * (rows + 3_000) * 1.5e-6)
+            evaluation.afford(latents * evaluation.outputs * (rows + 3_000) * 1e-6)
             matrix = tested(metrics.sap_matrix, latents)
             found.scores |= evaluation.and_on_pair(lambda c: {"sap": _sap(matrix[:, c])})
         with found.unless_costly("explicitness"):

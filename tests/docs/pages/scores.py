@@ -1,0 +1,2 @@
+def prepare(terminal):
+    terminal.trained_run("runs/a")
