@@ -3,13 +3,14 @@
 from lightning_corrdis.callbacks.adapting import Adaptation
 from lightning_corrdis.callbacks.checkpoints import Checkpoints
 from lightning_corrdis.callbacks.completions import Completions
-from lightning_corrdis.callbacks.evaluator import Evaluator
+from lightning_corrdis.callbacks.curve_log import CurveLog
+from lightning_corrdis.callbacks.evaluator import Evaluator, ScoreCallback
 from lightning_corrdis.callbacks.figures import Figures, OutOfDistribution
 from lightning_corrdis.callbacks.progress import Progress
-from lightning_corrdis.callbacks.score_groups import Disentanglement, Entanglement, Fairness
-from lightning_corrdis.callbacks.scoring import ScoreCallback, Scoring
+from lightning_corrdis.callbacks.score_groups import Disentanglement, Entanglement, Fairness, Leak
+from lightning_corrdis.callbacks.scoring import Scoring
 
-STANDARD = (Disentanglement, Entanglement, Fairness, Figures, OutOfDistribution, Completions)
+STANDARD = (Leak, Disentanglement, Entanglement, Fairness, Figures, OutOfDistribution, Completions)
 """The score callbacks of `corrdis fit` and `corrdis test`."""
 
 __all__ = [
@@ -17,11 +18,13 @@ __all__ = [
     "Adaptation",
     "Checkpoints",
     "Completions",
+    "CurveLog",
     "Disentanglement",
     "Entanglement",
     "Evaluator",
     "Fairness",
     "Figures",
+    "Leak",
     "OutOfDistribution",
     "Progress",
     "ScoreCallback",

@@ -7,7 +7,8 @@ from typing import Any
 from lightning_corrdis.adaptation.drawing import fit_on_source
 from lightning_corrdis.adaptation.fits import GROUPS, add_scores
 from lightning_corrdis.adaptation.maps import Kind, require_budget, require_kind
-from lightning_corrdis.callbacks.scoring import ScoreCallback, Scoring
+from lightning_corrdis.callbacks.evaluator import ScoreCallback
+from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation
 from lightning_corrdis.evaluation.wording import holdings

@@ -1,5 +1,6 @@
 """Keep one whole checkpoint at all times, and save it when the run is told to stop."""
 
+import math
 import signal
 import threading
 from pathlib import Path
@@ -11,11 +12,12 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lightning_corrdis.callbacks.evaluator import Evaluator
+from lightning_corrdis.callbacks.monitoring import validates
 from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint, write_checkpoint
-from lightning_corrdis.nn.ranks import Crew
+from lightning_corrdis.io.run_folders import LAST
+from lightning_corrdis.nn.ranks import RankGroup
 
-LAST = Path("checkpoints/last.ckpt")
 STOP_SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, n)]
 _STEPS_BETWEEN_POLLS = 5
 """How often the ranks of a distributed run ask one another whether any was signalled."""
@@ -57,48 +59,55 @@ class Checkpoints(Callback):
             raise CorrdisError("the steps between checkpoints must be 1 or more")
         self.every_n_steps, self.keep_every_n_steps = every_n_steps, keep_every_n_steps
         self.extra: dict[str, Any] = {}
-        self._crew = Crew(0, 1)
+        self._ranks = RankGroup(0, 1)
         self._handlers: dict[int, Any] = {}
-        self._signal = 0
+        self._signal = self._first_step = 0
         self._saved_step: int | None = None
         self._idle = False
         """Whether the checkpoint is current, so that a signal can end the run at once."""
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()
-        self._crew = Crew(trainer.global_rank, trainer.world_size)
+        self._ranks = RankGroup(trainer.global_rank, trainer.world_size)
         self._signal, self._saved_step, self._idle = 0, None, False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if threading.current_thread() is threading.main_thread():
             self._handlers = {n: signal.signal(n, self._on_signal) for n in STOP_SIGNALS}
-            # Lightning's own check for SIGTERM would make the host wait for the GPU at each step.
-            trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
         if trainer.global_step == 0:
             self._save(trainer)
+        self._first_step = trainer.global_step
 
-    def on_train_batch_start(self, *_: Any) -> None:
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        # Only now is the step before wholly over: validated, and seen by callbacks and schedulers.
         self._idle = False
+        if trainer.global_step > self._first_step:
+            self._save_if_due(trainer)
+            if trainer.world_size == 1 or trainer.global_step % _STEPS_BETWEEN_POLLS == 0:
+                self._stop_if_signalled(trainer)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        step = trainer.global_step
-        scoring = [c.every_n_steps for c in trainer.callbacks if isinstance(c, Evaluator)]  # type: ignore[attr-defined]
-        before_scoring = any(every and step % every == 0 for every in scoring)
-        if before_scoring or step % self.every_n_steps == 0:
+        due = any(c.is_due(trainer) for c in trainer.callbacks if isinstance(c, Evaluator))  # type: ignore[attr-defined]
+        if due and not validates(trainer):
             self._save(trainer)
-        if self.keep_every_n_steps and step % self.keep_every_n_steps == 0:
-            self._save(trainer, LAST.with_stem(f"step-{step}"))
-        if before_scoring or trainer.world_size == 1 or step % _STEPS_BETWEEN_POLLS == 0:
             self._stop_if_signalled(trainer)
-        self._idle = before_scoring
+            self._idle = True
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._idle, self._saved_step = False, None  # Why training ended is news to the checkpoint.
         self._save(trainer)
+        self._save_if_due(trainer)
         self._stop_if_signalled(trainer)
         self._idle = True
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict) -> None:
         checkpoint.setdefault(KEY, {}).update(self.extra)
+        if (
+            "loops" in checkpoint
+            and trainer.global_step
+            and math.isinf(trainer.num_training_batches)
+        ):
+            _mark_batch_end(checkpoint["loops"]["fit_loop"], trainer.global_step)
 
     def teardown(self, *_: Any, **__: Any) -> None:
         for number, handler in self._handlers.items():
@@ -114,9 +123,16 @@ class Checkpoints(Callback):
             raise Stopped(number, self._saved_step or 0)
 
     def _stop_if_signalled(self, trainer: Trainer) -> None:
-        if number := self._crew.largest(self._signal):
+        if number := self._ranks.largest(self._signal):
             self._save(trainer)
             raise Stopped(number, trainer.global_step)
+
+    def _save_if_due(self, trainer: Trainer) -> None:
+        step = trainer.global_step
+        if step % self.every_n_steps == 0:
+            self._save(trainer)
+        if self.keep_every_n_steps and step % self.keep_every_n_steps == 0:
+            self._save(trainer, LAST.with_stem(f"step-{step}"))
 
     def _save(self, trainer: Trainer, name: Path = LAST) -> None:
         if name == LAST and self._saved_step == trainer.global_step:
@@ -131,3 +147,16 @@ class Checkpoints(Callback):
         trainer.save_checkpoint(Path(trainer.default_root_dir) / name, weights_only=False)
         if name == LAST:
             self._saved_step = trainer.global_step
+
+
+def _mark_batch_end(loop: dict[str, Any], step: int) -> None:
+    """Make the loop's counters those of a checkpoint saved at the end of the last batch.
+
+    From any other place Lightning resumes with its logging one step off, or steps a scheduler
+    on a validation score that it no longer has.
+    """
+    for span in ("total", "current"):
+        counts = loop["epoch_loop.batch_progress"][span]
+        if done := counts["processed"]:
+            counts.update(ready=done, started=done, completed=done - 1)
+    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step - 1

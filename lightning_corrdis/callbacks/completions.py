@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from lightning_corrdis.callbacks.scoring import ScoreCallback, Scoring
+from lightning_corrdis.callbacks.evaluator import ScoreCallback
+from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.figures import image_rows
 from lightning_corrdis.figures.predictions import prediction_figure
 from lightning_corrdis.models import CVAE

@@ -11,15 +11,38 @@ from torch import Tensor
 from torchmetrics import MeanMetric
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.callbacks.scoring import Extra, ScoreCallback, Scoring
+from lightning_corrdis.callbacks.curve_log import CurveLog
+from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring
+from lightning_corrdis.callbacks.scoring import Extra, Scoring
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
 from lightning_corrdis.evaluation.core import Backend
+from lightning_corrdis.evaluation.groups import find_metrics
 from lightning_corrdis.evaluation.plan import Plan, describe
 from lightning_corrdis.figures import save
 from lightning_corrdis.io.record import Scores
-from lightning_corrdis.models import VAE
-from lightning_corrdis.nn.ranks import Crew
+from lightning_corrdis.io.run_folders import SCORES
+from lightning_corrdis.models import Autoencoder, Model
+from lightning_corrdis.nn.ranks import RankGroup
+
+
+class ScoreCallback(Callback):
+    """Adds scores or figures whenever the trainer's `Evaluator` runs, on rank 0 alone.
+
+    A trainer that has no `Evaluator` gets one with the default settings.
+    """
+
+    model_class: type[Model] = Autoencoder
+    """It does nothing for other models."""
+
+    def score(self, scoring: Scoring) -> None:
+        """Add to `scoring.record` or `scoring.figures`."""
+        raise NotImplementedError
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        callbacks = trainer.callbacks  # type: ignore[attr-defined]
+        if not any(isinstance(callback, Evaluator) for callback in callbacks):
+            callbacks.append(Evaluator())
 
 
 class Evaluator(Callback):
@@ -38,6 +61,7 @@ class Evaluator(Callback):
             explicitness, IRS), intervention (BetaVAE and FactorVAE), ood (unseen combinations).
         figures: Whether to draw the figures.
         batch_size: The most images that are encoded at once.
+        metrics: More metrics, by name or by an import path such as my_file.MyMetric.
 
     Attributes:
         latest: The last round of scoring, on rank 0.
@@ -54,14 +78,16 @@ class Evaluator(Callback):
         extra: list[Extra] | None = None,
         figures: bool = True,
         batch_size: int = 256,
+        metrics: list[str] | None = None,
     ) -> None:
         if min(batch_size, 1 if every_n_steps is None else every_n_steps) < 1:
             raise CorrdisError("the evaluation's every_n_steps and batch_size must be 1 or more")
         self.every_n_steps, self.at_end, self.batch_size = every_n_steps, at_end, batch_size
         self.plan = Plan(train_rows, test_rows, trees, independent)
         self.extra, self.figures = tuple(extra or ()), figures
+        self.metrics = find_metrics(metrics or ())
         self.latest: Scoring | None = None
-        self._crew = Crew(0, 1)
+        self._ranks = RankGroup(0, 1)
         self._means: dict[str, MeanMetric] = defaultdict(_mean)
         self._pending = False
 
@@ -71,15 +97,26 @@ class Evaluator(Callback):
             raise CorrdisError("the score callbacks need a datamodule of lightning-corrdis")
         data.test_rows = self.plan.test_rows
         self.plan = Plan(**vars(self.plan) | {"seed": data.seed})
-        self._crew = Crew(trainer.global_rank, trainer.world_size)
+        self._ranks = RankGroup(trainer.global_rank, trainer.world_size)
         self._pending = self.at_end and stage == "fit"
         self._means.clear()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+    def is_due(self, trainer: Trainer) -> bool:
+        """Whether the step that has just ended is scored, apart from the scores at the end."""
         step = trainer.global_step
         last = self.at_end and step == trainer.max_steps
-        if self.every_n_steps and step % self.every_n_steps == 0 and not last:
+        return bool(self.every_n_steps and step % self.every_n_steps == 0 and not last)
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        if self.is_due(trainer):
             self._score_in_fit(trainer, pl_module, final=False)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # A callback that watches a score must not be shown that of earlier weights.
+        fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
+        watched = any(map(needs_scoring, monitored(trainer.callbacks)))  # type: ignore[attr-defined]
+        if self.every_n_steps and fitting and watched and not self.is_due(trainer):
+            self._score_in_fit(trainer, pl_module, final=False, keep=False)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._pending:
@@ -101,7 +138,7 @@ class Evaluator(Callback):
         step = {"step": float(pl_module.provenance.get("steps", 0))}  # type: ignore[union-attr, operator]
         pl_module.log_dict(scores | step, rank_zero_only=True)
 
-    def _score_in_fit(self, trainer: Trainer, model: Any, final: bool) -> None:
+    def _score_in_fit(self, trainer: Trainer, model: Any, final: bool, keep: bool = True) -> None:
         model.note_progress()
         modes = {module: module.training for module in model.modules()}
         model.eval()
@@ -109,40 +146,50 @@ class Evaluator(Callback):
             if trainer.is_global_zero:
                 for index, batch in enumerate(_data(trainer).test_dataloader()):
                     self._accumulate(model.test_step(batch, index))
-            scores = self._score(trainer, model, self.extra, final)
+            scores = self._score(trainer, model, self.extra, final, keep)
         for module, training in modes.items():
             module.training = training
         trainer.callback_metrics.update({key: torch.tensor(v) for key, v in scores.items()})
         for logger in trainer.loggers:
-            logger.log_metrics(scores, step=trainer.global_step)
+            if not isinstance(logger, CurveLog):
+                logger.log_metrics(scores, step=trainer.global_step)
+            elif not final:  # Its validation curves are the validation loop's alone.
+                logger.log_metrics({k: v for k, v in scores.items() if needs_scoring(k)})
 
     def _accumulate(self, measures: dict[str, Tensor]) -> None:
         for key, values in measures.items():
             self._means[key].update(values.cpu())
 
-    def _score(self, trainer: Trainer, model: Any, extra: tuple[Extra, ...], final: bool) -> Scores:
+    def _score(
+        self, trainer: Trainer, model: Any, extra: tuple[Extra, ...], final: bool, keep: bool = True
+    ) -> Scores:
         data = _data(trainer)
 
         def encode(rows: IntArray) -> FloatArray:
             return encode_rows(model.represent, data.source, rows, self.batch_size)
 
         def task(encode_everywhere: Callable[[IntArray], FloatArray]) -> Scores:
-            codes = CodeBook(encode_everywhere, len(data.source) if isinstance(model, VAE) else 0)
-            scoring = Scoring(model, data, codes, self.plan, extra, final, self.figures)
+            codes = CodeBook(
+                encode_everywhere, len(data.source) if isinstance(model, Autoencoder) else 0
+            )
+            scoring = Scoring(model, data, codes, self.plan, extra, final, self.figures and keep)
             self._fill(scoring, trainer)
-            self._keep(scoring, trainer)
+            if keep:
+                self._keep(scoring, trainer)
             return scoring.record.scores
 
         try:
-            return self._crew.lead(encode, task)
+            return self._ranks.lead(encode, task)
         finally:
             self._means.clear()
 
     def _fill(self, scoring: Scoring, trainer: Trainer) -> None:
         model, data = scoring.model, scoring.data
-        if isinstance(model, VAE):
+        if isinstance(model, Autoencoder):
             scoring.record = scoring.evaluation.record(groups=())
             describe(scoring.record, scoring.population)
+            for metric in self.metrics:
+                scoring.evaluation.add_to(scoring.record, metric)
         scoring.record.protocol |= {"seed": data.seed} | protocol(model, data)
         scoring.record.add({key: float(mean.compute()) for key, mean in self._means.items()})
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
@@ -152,7 +199,7 @@ class Evaluator(Callback):
     def _keep(self, scoring: Scoring, trainer: Trainer) -> None:
         folder, record = Path(trainer.default_root_dir), scoring.record
         paths = {name: save(f, folder / "figures", name) for name, f in scoring.figures.items()}
-        record.write(folder / "scores.json")  # Last, because it marks a run as finished.
+        record.write(folder / SCORES)  # Last, because it marks a run as finished.
         for logger in trainer.loggers:
             for name, path in paths.items() if hasattr(logger, "log_image") else ():
                 step = record.protocol.get("steps")

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from lightning_corrdis import figures
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.callbacks.scoring import ScoreCallback, Scoring
+from lightning_corrdis.callbacks.evaluator import ScoreCallback
+from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.evaluation.core import Sample
 from lightning_corrdis.evaluation.unseen import unseen_cells, unseen_rows, unseen_scores
 from lightning_corrdis.evaluation.wording import pair_latents
@@ -24,7 +25,7 @@ class Figures(ScoreCallback):
     def score(self, scoring: Scoring) -> None:
         if not scoring.draw:
             return
-        evaluation, view = scoring.evaluation, _View(scoring)
+        evaluation, view = scoring.evaluation, _Pictures(scoring)
         if evaluation.pairs:
             scoring.figures["joint"] = view.joint()
         scoring.figures |= {
@@ -40,7 +41,7 @@ class OutOfDistribution(ScoreCallback):
     def score(self, scoring: Scoring) -> None:
         if "ood" not in scoring.extra:
             return
-        population, evaluation, view = scoring.population, scoring.evaluation, _View(scoring)
+        population, evaluation, view = scoring.population, scoring.evaluation, _Pictures(scoring)
         try:
             rows = unseen_rows(population, scoring.plan.test_rows, scoring.plan.seed)
         except UnavailableError as reason:
@@ -59,7 +60,7 @@ class OutOfDistribution(ScoreCallback):
                 scoring.figures["ood_latents"] = view.scatter(unseen)
 
 
-class _View:
+class _Pictures:
     """A model and its data as the arrays that figures take."""
 
     def __init__(self, scoring: Scoring) -> None:

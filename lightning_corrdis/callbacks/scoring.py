@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from pytorch_lightning import Callback, LightningModule, Trainer
-
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.evaluation.core import Evaluation
 from lightning_corrdis.evaluation.plan import Plan
 from lightning_corrdis.io.record import Record
-from lightning_corrdis.models import VAE, Model
 from lightning_corrdis.sources.population import Population
 
 if TYPE_CHECKING:
@@ -55,24 +52,3 @@ class Scoring:
     def evaluation(self) -> Evaluation:
         """The codes, and the one set of trees that is fitted to them."""
         return self.plan.evaluate(self.codes, self.population)
-
-
-class ScoreCallback(Callback):
-    """Adds scores or figures whenever the trainer's `Evaluator` runs, on rank 0 alone.
-
-    A trainer that has no `Evaluator` gets one with the default settings.
-    """
-
-    model_class: type[Model] = VAE
-    """It does nothing for other models."""
-
-    def score(self, scoring: Scoring) -> None:
-        """Add to `scoring.record` or `scoring.figures`."""
-        raise NotImplementedError
-
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        from lightning_corrdis.callbacks.evaluator import Evaluator
-
-        callbacks = trainer.callbacks  # type: ignore[attr-defined]
-        if not any(isinstance(callback, Evaluator) for callback in callbacks):
-            callbacks.append(Evaluator())

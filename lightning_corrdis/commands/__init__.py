@@ -11,7 +11,9 @@ from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 
 COMMANDS = {
     "fit": "train a model and score it, or resume a run",
+    "validate": "print a checkpoint's loss on the validation rows",
     "test": "compute every metric for a checkpoint",
+    "predict": "write a checkpoint's codes to a file that audit reads",
     "audit": "score any model's codes from a file",
     "adapt": "disentangle a pair of factors with a few labels",
     "study": "run a grid of models, here or on Slurm",

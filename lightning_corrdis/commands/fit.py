@@ -1,7 +1,7 @@
 """`corrdis fit`: train a model and score it, or resume a run."""
 
-from lightning_corrdis.training.session import Session
+from lightning_corrdis.training.command_line import CorrdisCLI
 
 
 def main(argv: list[str]) -> None:
-    Session("fit", argv).run()
+    CorrdisCLI(["fit", *argv])

@@ -1,7 +1,7 @@
 """`corrdis test`: compute every metric for a checkpoint."""
 
-from lightning_corrdis.training.session import Session
+from lightning_corrdis.training.command_line import CorrdisCLI
 
 
 def main(argv: list[str]) -> None:
-    Session("test", argv).run()
+    CorrdisCLI(["test", *argv])

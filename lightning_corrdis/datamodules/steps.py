@@ -1,19 +1,22 @@
 """Datamodules whose training batch is a function of the seed and the step."""
 
+import copy
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.streams import Stream
 
 MOST_BATCH_SIZE = 65_536
+MOST_WORKERS = 256
 _TEST_BATCH = 256
 
 
@@ -23,13 +26,17 @@ class StepDataModule(LightningDataModule):
     Args:
         batch_size: The global batch; each rank takes an equal part of it.
         seed: Seeds the batches and the models' noise; by default, `seed_everything`'s seed.
+        num_workers: Processes that read training batches ahead, for data on a slow disk. The
+            batches are the same with any number.
     """
 
-    def __init__(self, batch_size: int = 64, seed: int | None = None) -> None:
+    def __init__(self, batch_size: int = 64, seed: int | None = None, num_workers: int = 0) -> None:
         super().__init__()
         if not 1 <= batch_size <= MOST_BATCH_SIZE:
             raise CorrdisError(f"batch_size is {batch_size}: choose from 1 to {MOST_BATCH_SIZE:,}")
-        self.batch_size = batch_size
+        if not 0 <= num_workers <= MOST_WORKERS:
+            raise CorrdisError(f"num_workers is {num_workers}: choose from 0 to {MOST_WORKERS}")
+        self.batch_size, self.num_workers = batch_size, num_workers
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         self.test_rows = 5_000
         """The most rows that `test_dataloader` gives."""
@@ -60,8 +67,34 @@ class StepDataModule(LightningDataModule):
                 f"set --data.batch_size to a multiple of {world}"
             )
 
-    def train_dataloader(self) -> "Steps":
-        return Steps(self)
+    def load(self, rows: IntArray) -> Any:
+        """The batch of any row numbers."""
+        raise NotImplementedError
+
+    def validation_numbers(self) -> IntArray:
+        """The rows that `validation_step` sees, on every rank. Without any, it is not run."""
+        return np.empty(0, np.int64)
+
+    def predict_numbers(self) -> IntArray:
+        """The rows that `Trainer.predict` encodes."""
+        raise NotImplementedError
+
+    def train_dataloader(self) -> Iterable[Any]:
+        return WorkerLoader(self) if self.num_workers else Steps(self)
+
+    def val_dataloader(self) -> Iterable[Any]:
+        rows = self.validation_numbers()
+        return RowBatches(self, rows) if len(rows) else []
+
+    def predict_dataloader(self) -> Iterable[Any]:
+        return RowBatches(self, self.predict_numbers())
+
+    def position(self) -> tuple[int, int, int]:
+        """The step that the trainer has reached, this process's rank, and the number of ranks."""
+        if not (trainer := self.trainer):
+            return 0, 0, 1
+        self.check_ranks(trainer.world_size)
+        return trainer.global_step, trainer.global_rank, trainer.world_size
 
 
 class Steps:
@@ -71,13 +104,60 @@ class Steps:
         self._data = datamodule
 
     def __iter__(self) -> Iterator[Any]:
-        trainer = self._data.trainer
-        start, rank, world = (
-            (trainer.global_step, trainer.global_rank, trainer.world_size) if trainer else (0, 0, 1)
-        )
-        self._data.check_ranks(world)
+        start, rank, world = self._data.position()
         for step in itertools.count(start):
             yield self._data.batch(step, rank, world)
+
+
+class WorkerLoader(DataLoader):
+    """The batches of `Steps`, which worker processes take turns to read ahead."""
+
+    def __init__(self, datamodule: StepDataModule) -> None:
+        self._data, self._turns = datamodule, _Turns(datamodule)
+        super().__init__(
+            self._turns,
+            batch_size=None,
+            num_workers=datamodule.num_workers,
+            pin_memory=datamodule.device.type == "cuda",
+            generator=torch.Generator(),
+        )
+
+    def __iter__(self) -> Any:
+        self._turns.position = self._data.position()
+        return super().__iter__()
+
+
+class _Turns(IterableDataset):
+    """One worker's share of the steps, from a copy of the datamodule that stays on the CPU."""
+
+    def __init__(self, datamodule: StepDataModule) -> None:
+        self.position = (0, 0, 1)
+        self._data = copy.copy(datamodule)
+        self._data.trainer = None
+        if datamodule.device.type != "cpu":
+            self._data = copy.deepcopy(self._data)
+            self._data.setup("fit")
+
+    def __iter__(self) -> Iterator[Any]:
+        worker, (start, rank, world) = get_worker_info(), self.position
+        assert worker is not None
+        if hasattr(os, "setpgrp"):
+            os.setpgrp()  # A signal to the run's group must not end a worker before the run saves.
+        for step in itertools.count(start + worker.id, worker.num_workers):
+            yield self._data.batch(step, rank, world)
+
+
+class RowBatches:
+    """Given rows of a datamodule, in batches, as often as they are asked for."""
+
+    def __init__(self, datamodule: StepDataModule, rows: IntArray) -> None:
+        self._data, self._pieces = datamodule, pieces(rows)
+
+    def __len__(self) -> int:
+        return len(self._pieces)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._data.load, self._pieces)
 
 
 def pieces(rows: IntArray) -> list[IntArray]:

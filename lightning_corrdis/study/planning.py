@@ -17,7 +17,7 @@ import yaml
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.study.grid import Study, as_arguments
-from lightning_corrdis.study.settings import Settings, canonical, flatten, is_number, scientific
+from lightning_corrdis.study.settings import Settings, canonical, deciding, flatten, is_number
 
 _ALWAYS_NAMED = ("model", "data", "seed_everything", "trainer.max_steps")
 _UNORDERED = ("evaluation.extra", "adaptation.labels")
@@ -56,7 +56,10 @@ def plan(study: Study) -> list[PlannedRun]:
             config = _resolve(flags)
             templates[shape] = canonical(flatten(config)), canonical(_defaults(config))
         template, defaults = templates[shape]
-        settings = template | {key: canonical(v) for key, v in flags.items() if is_number(v)}
+        numbers = {key: canonical(v) for key, v in flags.items() if is_number(v)}
+        if "optimizer.lr" in numbers:
+            numbers["model.learning_rate"] = numbers.pop("optimizer.lr")
+        settings = template | numbers
         name = run_name(settings, defaults)
         run = runs.setdefault(name, PlannedRun(name, (), flags, settings))
         if point.part not in run.parts:
@@ -73,7 +76,7 @@ def run_name(settings: Settings, defaults: Settings) -> str:
     """
     identity = {
         key: sorted(value) if key in _UNORDERED and value else value
-        for key, value in scientific(settings).items()
+        for key, value in deciding(settings).items()
         if key in _ALWAYS_NAMED or value != defaults.get(key)
     }
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
@@ -116,6 +119,9 @@ def check(runs: Sequence[PlannedRun]) -> None:
     for run in random.Random(0).sample(runs, len(runs)):
         if not run.settings["evaluation.at_end"]:
             raise CorrdisError("a study's run is finished once scored: set evaluation.at_end true")
+        ends = map(run.settings.get, ("trainer.max_time", "trainer.callbacks"))
+        if run.steps == -1 and not any(ends):
+            raise CorrdisError("with max_steps -1 a run never ends: set trainer.max_time too")
         sections: dict[str, Settings] = {}
         for key, value in run.flags.items():
             sections.setdefault(key.split(".")[0], {})[key] = value

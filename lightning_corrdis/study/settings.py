@@ -8,7 +8,15 @@ from typing import Any
 Settings = dict[str, Any]
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\.?inf(inity)?)", re.IGNORECASE)
-_SECTIONS = {"seed_everything", "model", "data", "evaluation", "adaptation"}
+_SECTIONS = {
+    "seed_everything",
+    "model",
+    "data",
+    "evaluation",
+    "adaptation",
+    "optimizer",
+    "lr_scheduler",
+}
 _TRAINER = {
     "trainer.accumulate_grad_batches",
     "trainer.callbacks",
@@ -19,11 +27,28 @@ _TRAINER = {
 }
 _INCIDENTAL = {
     "data.cache",
+    "data.num_workers",
     "evaluation.batch_size",
     "evaluation.every_n_steps",
     "evaluation.figures",
     "model.compile",
 }
+_ADDED = {
+    "data.framing": "stretch",
+    "data.split": "own",
+    "data.standardize": True,
+    "model.likelihood": "bernoulli",
+    "model.noise_std": 0.1,
+    "data.dataset": None,
+    "data.encoding": None,
+    "data.factors": None,
+    "evaluation.metrics": None,
+    "model.lr_scheduler": None,
+    "model.optimizer": None,
+    "lr_scheduler": None,
+    "optimizer": None,
+}
+"""The keys that the first release's configs lack, with their defaults."""
 
 
 def flatten(tree: Any, prefix: str = "") -> Settings:
@@ -67,10 +92,20 @@ def is_number(value: Any) -> bool:
     return bool(_NUMBER.fullmatch(str(value)))
 
 
-def scientific(settings: Settings) -> Settings:
+def deciding(settings: Settings) -> Settings:
     """Leave out what cannot change a score: folders, devices, logging and checkpoints."""
+    trainer = set(_TRAINER)
+    if settings.get("trainer.max_steps") == -1:
+        trainer.add("trainer.max_time")
+    if any(map(settings.get, ("trainer.callbacks", "lr_scheduler", "model.lr_scheduler"))):
+        trainer.add("trainer.val_check_interval")
     return {
         key: canonical(value)
         for key, value in settings.items()
-        if (key.split(".")[0] in _SECTIONS or key in _TRAINER) and key not in _INCIDENTAL
+        if (key.split(".")[0] in _SECTIONS or key in trainer) and key not in _INCIDENTAL
     }
+
+
+def scientific(settings: Settings) -> Settings:
+    """The deciding settings, spelled alike whichever release wrote the config."""
+    return {k: v for k, v in deciding(settings).items() if k not in _ADDED or v != _ADDED[k]}

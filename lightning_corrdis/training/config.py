@@ -1,26 +1,33 @@
-"""A run's config: from bundled names, files and flags to plain data."""
+"""A run's config: from bundled names, files and flags to plain data, and on to objects."""
 
+import copy
+import pkgutil
 import re
 import warnings
 from argparse import ArgumentError
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import yaml
-from jsonargparse import ArgumentParser, set_loader
-from pytorch_lightning import Trainer
+from jsonargparse import Namespace, set_loader
+from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_corrdis.callbacks import Adaptation, Checkpoints, Evaluator
 from lightning_corrdis.datamodules import StepDataModule
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.tables.weights import read_weights
 from lightning_corrdis.models import Model
 from lightning_corrdis.models.saving import find_class
+from lightning_corrdis.sources.official.catalog import NAMES
+from lightning_corrdis.training.hardware import native_precision
 from lightning_corrdis.training.tracking import Tracking
 
 FORMAT = 1
 Config = dict[str, Any]
+PARSER_OPTIONS: dict[str, Any] = {"parser_mode": "corrdis", "exit_on_error": False}
 
 _FROM_THE_DATA = {"shape", "context_size", "x_shape", "y_shape", "masked"}
 _CLASSES = (
@@ -28,7 +35,8 @@ _CLASSES = (
     "--data=lightning_corrdis.datamodules.CorrelatedDataModule",
 )
 """As the parser's defaults, these would pass their own defaults on to any other class."""
-_PATH_FLAGS = ("_dir", "_path", "config", "source", "labels", "table", "image_pairs", "cache")
+_PATH_ARGUMENTS = ("source", "labels", "image_pairs")
+_PATH_FLAGS = (*_PATH_ARGUMENTS, "--out", "_dir", "_path", "config", "table", "cache")
 _NOISE = re.compile(
     r'^(Parser key "\S+":$|Errors:|Given value type|Subtypes:|Does not validate|Problem with given)'
     r"|Expected a NoneType|NestedArg|Namespace\("
@@ -36,7 +44,7 @@ _NOISE = re.compile(
 _TRAINER_DEFAULTS = {"max_steps": 300_000, "devices": 1, "enable_model_summary": False}
 
 
-class _Loader(yaml.SafeLoader):
+class _NumberLoader(yaml.SafeLoader):
     """YAML in which `inf`, `3e5` and `1e-4` are the numbers that they look like."""
 
     def number(self, node: Any) -> float:
@@ -45,11 +53,11 @@ class _Loader(yaml.SafeLoader):
 
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)e[-+]?\d+|inf(inity)?)$", re.IGNORECASE)
-_Loader.yaml_implicit_resolvers = {
+_NumberLoader.yaml_implicit_resolvers = {
     start: [("!number", _NUMBER), *yaml.SafeLoader.yaml_implicit_resolvers.get(start, [])]
     for start in {*yaml.SafeLoader.yaml_implicit_resolvers, "i", "I"}
 }
-_Loader.add_constructor("!number", _Loader.number)
+_NumberLoader.add_constructor("!number", _NumberLoader.number)
 
 
 def load_yaml(text: str) -> Any:
@@ -58,7 +66,7 @@ def load_yaml(text: str) -> Any:
     >>> load_yaml("[inf, 3e5, 1e-4, info]")
     [inf, 300000, 0.0001, 'info']
     """
-    return yaml.load(text, _Loader)
+    return yaml.load(text, _NumberLoader)
 
 
 set_loader("corrdis", load_yaml, exceptions=(yaml.YAMLError,))
@@ -70,48 +78,122 @@ def bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-@cache
-def parser(command: str = "fit") -> ArgumentParser:
-    """The parser of `fit` and `test`. The typed constructors are its schema."""
-    built = ArgumentParser(
-        prog=f"corrdis {command}",
-        description="Later flags and configs override earlier ones.",
-        parser_mode="corrdis",
-        exit_on_error=False,
-    )
-    built.add_argument("--config", action="config", help=f"A file, or: {', '.join(bundled())}.")
-    built.add_argument("--ckpt_path", type=str | None, help="The checkpoint to resume or to test.")
-    built.add_argument("--seed_everything", type=int, default=0, help="Seeds the whole run.")
-    built.add_argument("--format", type=int, default=FORMAT, help="The config's format version.")
+def add_sections(parser: LightningArgumentParser) -> None:
+    """Add the sections of a run's config. The typed constructors are their schema."""
+    parser.add_argument("--format", type=int, default=FORMAT, help="The config's format version.")
     for key, base, skip in (("model", Model, _FROM_THE_DATA), ("data", StepDataModule, {"seed"})):
-        built.add_subclass_arguments(base, key, skip=skip, instantiate=False, fail_untyped=False)
-    built.add_class_arguments(Evaluator, "evaluation")
-    built.add_class_arguments(Adaptation, "adaptation")
-    built.add_class_arguments(Checkpoints, "checkpoint")
-    built.add_class_arguments(Tracking, "wandb")
-    built.add_class_arguments(Trainer, "trainer", instantiate=False, fail_untyped=False)
-    built.set_defaults({f"trainer.{key}": value for key, value in _TRAINER_DEFAULTS.items()})
+        parser.add_subclass_arguments(base, key, skip=skip, instantiate=False, fail_untyped=False)
+    parser.add_optimizer_args()
+    parser.add_lr_scheduler_args()
+    parser.add_class_arguments(Evaluator, "evaluation")
+    parser.add_class_arguments(Adaptation, "adaptation")
+    parser.add_class_arguments(Checkpoints, "checkpoint")
+    parser.add_class_arguments(Tracking, "wandb")
+    parser.add_lightning_class_args(Trainer, "trainer")
+    parser.set_defaults({f"trainer.{key}": value for key, value in _TRAINER_DEFAULTS.items()})
+
+
+@cache
+def parser() -> LightningArgumentParser:
+    """A parser like that of `corrdis fit`, for those who read configs and run nothing."""
+    built = LightningArgumentParser(prog="corrdis fit", **PARSER_OPTIONS)
+    built.add_argument("--config", action="config")
+    built.add_argument("--ckpt_path", type=str | None)
+    built.add_argument("--seed_everything", type=bool | int, default=0)
+    add_sections(built)
     return built
 
 
-def resolve(args: list[str], stored: Config | None = None, command: str = "fit") -> Config:
+def resolve(
+    args: list[str], stored: Config | None = None, schema: LightningArgumentParser | None = None
+) -> Config:
     """The whole config that flags give, on top of a checkpoint's or else of the defaults."""
-    schema = parser(command)
+    schema = schema or parser()
     # Another class keeps the arguments that it shares, as in every jsonargparse that we allow.
     warnings.filterwarnings("ignore", r"(?s).*(Changing class_path|JsonargparseDeprecationWarning)")
+    if stored:
+        find_class(stored["model"]["class_path"], Model)
+    words = [*([] if stored else _CLASSES), *_expand(args)]
+
+    def parse(defaults: bool) -> Namespace:
+        start = _migrated(stored, _parsed(schema, stored, defaults)) if stored else None
+        return schema.parse_args(words, start, defaults=defaults)
+
     try:
-        if stored:
-            find_class(stored["model"]["class_path"], Model)
-        start = schema.parse_object(stored) if stored else None
-        parsed = schema.parse_args([*([] if stored else _CLASSES), *_expand(args)], start)
-        config = load_yaml(schema.dump(parsed, format="yaml", skip_unset=False))
+        config = load_yaml(schema.dump(parse(True), format="yaml", skip_unset=False))
+        if optimizer := config.setdefault("optimizer", None):
+            # The rate has one home, so an optimizer's own default never overrules the model's.
+            optimizer.setdefault("init_args", {}).pop("lr", None)
+            if (rate := parse(False).get("optimizer.init_args.lr")) is not None:
+                config["model"].setdefault("init_args", {})["learning_rate"] = rate
     except ArgumentError as error:
-        raise CorrdisError(f"{_gist(str(error))}: see corrdis {command} --help") from error
+        raise CorrdisError(f"{_gist(str(error))}: see {schema.prog} --help") from error
     if config["format"] > FORMAT:
         raise CorrdisError(f"the config has format {config['format']}: upgrade lightning-corrdis")
     if not 0 <= config["seed_everything"] < 2**32:
         raise CorrdisError(f"the seed is {config['seed_everything']}: choose from 0 to 2**32 - 1")
     return config
+
+
+def _parsed(schema: LightningArgumentParser, config: Config, defaults: bool = True) -> Namespace:
+    # The parser would put its own objects into the config's lists, which a checkpoint cannot hold.
+    return schema.parse_object(copy.deepcopy(config), defaults=defaults)
+
+
+def _migrated(stored: Config, parsed: Namespace) -> Namespace:
+    """Where a checkpoint's config lacks a key, put what its release did in the default's place."""
+    data = stored["data"].get("init_args", {})
+    splits = "data.init_args.split" in parsed and data.get("source") not in NAMES
+    if splits and "split" not in data:
+        parsed["data.init_args.split"] = "by_position"
+    return parsed
+
+
+def make_portable(config: Config) -> None:
+    """Settle what the current folder or machine decides, so that a checkpoint needs neither."""
+    data, trainer = config["data"].get("init_args", {}), config["trainer"]
+    for name in _PATH_ARGUMENTS:
+        value = data.get(name)
+        if isinstance(value, str) and value not in NAMES and Path(value).expanduser().exists():
+            data[name] = str(Path(value).expanduser().resolve())
+    if isinstance(data.get("table"), str):
+        data["table"] = read_weights(Path(data["table"])).tolist()
+    if trainer["precision"] is None:
+        trainer["precision"] = native_precision(trainer["accelerator"])
+
+
+def instantiate(config: Config, schema: LightningArgumentParser | None = None) -> Namespace:
+    """Seed, then build the objects of each section. Nothing is downloaded or written.
+
+    `trainer` holds the trainer's arguments, since a trainer needs the run's folder.
+    """
+    seed = int(config["seed_everything"])
+    seed_everything(seed, verbose=False)
+    schema = schema or parser()
+    built = schema.instantiate(_parsed(schema, config))
+    data_class, data_arguments = _class_and_arguments(built.data)
+    built.data = data_class(**data_arguments, seed=seed)
+    model_class, arguments = _class_and_arguments(built.model)
+    for key in filter(config.get, ("optimizer", "lr_scheduler")):
+        if arguments.get(key):
+            raise CorrdisError(f"both --{key} and --model.{key} are given: keep one")
+        chosen, given = _class_and_arguments(built[key])
+        arguments[key] = partial(chosen, **{k: v for k, v in given.items() if k != "lr"})
+    built.model = model_class(**arguments | model_class.arguments_for(built.data))
+    built.model.check_data(built.data)
+    if (steps := built.trainer.max_steps) < 1 and steps != -1:
+        raise CorrdisError(f"max_steps is {steps}: train for 1 step or more, or -1 for no limit")
+    return built
+
+
+def check(config: Config) -> None:
+    """Build a config's objects, to find its mistakes before anything is downloaded or trained."""
+    instantiate(config)
+
+
+def _class_and_arguments(spec: Any) -> tuple[Any, dict[str, Any]]:
+    arguments = dict(vars(spec.init_args)) if "init_args" in spec else {}
+    return pkgutil.resolve_name(spec.class_path), arguments
 
 
 def split_flags(args: list[str]) -> list[tuple[str, str]]:
@@ -120,6 +202,7 @@ def split_flags(args: list[str]) -> list[tuple[str, str]]:
     >>> split_flags(["--config=weak", "--help"])
     [('', '--config'), ('--config', 'weak'), ('', '--help')]
     """
+    args = [re.sub(r"^-c(?=$|=)", "--config", arg) for arg in args]
     joined = re.compile(r"--(?!print_config)[\w.+]+=(?!-)")
     words = [w for arg in args for w in (arg.split("=", 1) if joined.match(arg) else [arg])]
     flags = ["", *(word if word.startswith("--") else "" for word in words)]
@@ -152,10 +235,3 @@ def _gist(message: str) -> str:
     gist = "; ".join(kept).replace("Expected a list", "Expected a list, as in [first,second]")
     gist = re.sub(r"a typing.Literal\[(.*?)\]", r"one of \1", gist)
     return f"{key}: {gist}".removeprefix(": ")[:400].rstrip(".")
-
-
-def check(config: Config) -> None:
-    """Build a config's parts, to find its mistakes before anything is downloaded or trained."""
-    from lightning_corrdis.training.parts import Parts
-
-    Parts.build(config)

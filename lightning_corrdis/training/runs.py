@@ -9,8 +9,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.plan import Plan
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.sources.population import Population
-from lightning_corrdis.training.config import Config, resolve
-from lightning_corrdis.training.parts import Parts
+from lightning_corrdis.training.config import Config, instantiate, resolve
 
 
 @dataclass
@@ -49,8 +48,8 @@ def load_run(path: str | Path) -> Run:
     """The run whose checkpoint lies at `path`, with its source prepared."""
     checkpoint = read_checkpoint(path)
     config = resolve([], stored_config(checkpoint, path))
-    parts = Parts.build(config)
-    parts.model.restore(checkpoint)
-    parts.data.setup("test")
-    plan = replace(parts.evaluator.plan, seed=parts.data.seed)
-    return Run(parts.model.eval(), parts.data, plan, config)
+    built = instantiate(config)
+    built.model.restore(checkpoint)
+    built.data.setup("test")
+    plan = replace(built.evaluation.plan, seed=built.data.seed)
+    return Run(built.model.eval(), built.data, plan, config)

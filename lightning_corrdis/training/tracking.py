@@ -4,6 +4,8 @@ import math
 import os
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -74,6 +76,22 @@ class Tracking:
             run = start_in("offline")
         run.define_metric("*", step_metric="trainer/global_step")
         return WandbLogger(experiment=run, save_dir=folder)
+
+    @contextmanager
+    def running(
+        self, folder: Path, run_id: str | None, config: dict[str, Any], model: Any, data: Any
+    ) -> Iterator[WandbLogger]:
+        """A run with the keys that group it, which is finished however the block ends."""
+        r = data.population.scores.get("data/pearson_r") if hasattr(data, "population") else None
+        flat = flat_keys(data.protocol | model.protocol | {"seed": data.seed}, r)
+        logger, code = self.start(folder, run_id, config | flat), 1
+        try:
+            yield logger
+            code = 0
+            if line := whereabouts(logger.experiment, folder):
+                print(line)
+        finally:
+            logger.experiment.finish(exit_code=code)
 
 
 def has_key() -> bool:

@@ -9,6 +9,8 @@ from lightning_corrdis.models import VAE
 
 
 class SparseVAE(VAE):
+    strength_argument = "weight"
+
     def __init__(self, weight: float = 1.0, **kwargs):
         super().__init__(**kwargs)
         self.weight = weight

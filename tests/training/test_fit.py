@@ -1,5 +1,6 @@
 """`corrdis fit` and `corrdis test`, as a user runs them."""
 
+import json
 import math
 import shutil
 import sys
@@ -26,6 +27,7 @@ ALWAYS = [
     "dci/informativeness",
     "mig",
     "accuracy/a",
+    "mcc",
     "entanglement/pair",
     "entanglement/median_other",
     "entanglement_mi/pair",
@@ -81,6 +83,7 @@ def test_fit_scores_and_draws_and_test_adds_every_metric_after_a_move(
     )
     stated = {"kernel": "band", "sigma": 0.2, "steps": 30, "precision": "32-true", "seed": 0}
     assert stated.items() <= fitted["protocol"].items()
+    assert ["a", "b"] in [verdict["factors"] for verdict in fitted["verdicts"]]
     drawn = {path.stem for path in (tmp_path / "a/figures").glob("*.png")}
     assert {"joint", "reconstructions", "traversals", "importance", "dendrogram"} <= drawn
 
@@ -120,9 +123,11 @@ def test_a_plain_trainer_takes_the_parts(small_grid, tmp_path):
     encoder = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 20))
     model = BetaVAE(2, shape=data.shape, encoder=encoder)
     options = {"default_root_dir": tmp_path, "logger": False, "enable_progress_bar": False}
-    trainer = Trainer(max_steps=2, accelerator="cpu", callbacks=callbacks.Entanglement(), **options)
+    chosen = [callbacks.Entanglement(), callbacks.Leak()]
+    trainer = Trainer(max_steps=2, accelerator="cpu", callbacks=chosen, **options)
     trainer.fit(model, datamodule=data)
     assert 0 <= trainer.callback_metrics["entanglement/pair"] <= 1
+    assert json.loads((tmp_path / "scores.json").read_text())["verdicts"]
     trainer.save_checkpoint(tmp_path / "own.ckpt")
     with pytest.raises(CorrdisError, match=r"load_model\(path, encoder=\.\.\.\)"):
         load_model(tmp_path / "own.ckpt")

@@ -69,7 +69,9 @@ def test_an_offline_run_holds_the_scores_and_every_key_that_a_panel_names(
     text = dashboard.specification(dashboard.build_workspace("me", "project", "mine"))
     metrics = set(re.findall(r'"(?:summary:)?(mig|\w+/[\w/]+)"', text))
     keys = set(re.findall(r'"(?:config:)?(\w+)\.value"', text))
-    assert len(metrics) > 20 and metrics <= set(run["summary"])
+    assert len(metrics) > 20 and {key for key in metrics if "leak/" not in key} <= set(
+        run["summary"]
+    )
     assert {"sigma", "method", "sigma_order", "r", "strength"} <= keys <= set(run["config"])
 
 

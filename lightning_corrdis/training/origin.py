@@ -1,0 +1,142 @@
+"""Where a command starts from: flags alone, or a checkpoint and the config stored in it."""
+
+import os
+import secrets
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning.cli import LightningArgumentParser
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
+from lightning_corrdis.io.run_folders import LAST, RUNS, folder_of, is_finished
+from lightning_corrdis.training.config import Config, make_portable, resolve, split_flags
+from lightning_corrdis.training.runs import stored_config
+
+_ENDINGS = ("max_steps", "min_steps", "max_time", "callbacks")
+
+
+@dataclass
+class Origin:
+    """What the flags ask for.
+
+    Attributes:
+        config: Every setting, in a form that holds on any machine and in any folder.
+        folder: The run's folder, unless a new one is to be made.
+        path: The checkpoint to start from, if any.
+        checkpoint: Its content.
+        stored: The config that it holds.
+        out: Where `predict` writes, if the flags say.
+    """
+
+    config: Config
+    folder: Path | None = None
+    path: Path | None = None
+    checkpoint: dict[str, Any] = field(default_factory=dict)
+    stored: Config | None = None
+    out: str | None = None
+
+    @classmethod
+    def parse(cls, command: str, args: list[str], schema: LightningArgumentParser) -> "Origin":
+        """Read the flags on top of their checkpoint's config, or else of the defaults."""
+        flags = dict(split_flags(args))
+        name, folder = flags.get("--ckpt_path"), flags.get("--trainer.default_root_dir")
+        if name is None:
+            config = resolve(args, None, schema)
+            name, folder = config["ckpt_path"], config["trainer"]["default_root_dir"]
+            if name is None:
+                return cls(config)._settled(command)
+        elif name in ("last", "best") and folder is None:
+            with suppress(CorrdisError):  # The flags may need the checkpoint's classes.
+                folder = resolve(args, None, schema)["trainer"]["default_root_dir"]
+        if (path := _find(name, folder, command)) is None:
+            return cls(resolve(args, None, schema))._settled(command)
+        checkpoint = read_checkpoint(path)
+        stored = stored_config(checkpoint, path)
+        config = resolve(args, stored, schema)
+        origin = cls(config, folder_of(path), path, checkpoint, stored)._settled(command)
+        if command == "fit":
+            guessed = name in ("last", "best") and folder is None
+            origin._refuse_changes(resolve([], stored, schema), guessed)
+        return origin
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the work goes on in the checkpoint's own folder."""
+        if not (self.path and self.folder):
+            return False
+        return self.folder.resolve() == folder_of(self.path).resolve()
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the checkpoint's training is over, and the flags ask for no more."""
+        if not self.stored:
+            return False
+        progress, trainer = self.checkpoint[KEY]["provenance"], self.config["trainer"]
+        progress = progress | {"steps": self.step, "max_steps": trainer["max_steps"]}
+        if any(trainer[key] != self.stored["trainer"].get(key) for key in _ENDINGS):
+            progress.pop("stopped_by_trainer", None)
+        return is_finished(progress)
+
+    @property
+    def step(self) -> int:
+        """The steps that were taken before."""
+        return self.checkpoint.get("global_step", 0)
+
+    def _settled(self, command: str) -> "Origin":
+        config = self.config
+        del config["ckpt_path"]
+        self.out = config.pop("out", None)
+        if command != "fit" and not self.path:
+            raise CorrdisError(f"there is nothing to {command}: add --ckpt_path RUN/{LAST}")
+        if folder := config["trainer"].pop("default_root_dir"):
+            self.folder = Path(folder).expanduser()
+        if isinstance(config["seed_everything"], bool):
+            config["seed_everything"] = self.stored["seed_everything"] if self.stored else _seed()
+        make_portable(config)
+        return self
+
+    def _refuse_changes(self, before: Config, guessed: bool) -> None:
+        """Refuse flags that the saved state would silently overrule, or that mean another run."""
+        for key in ("optimizer", "lr_scheduler"):
+            if self.config.get(key) != before.get(key) and (key == "optimizer" or before.get(key)):
+                raise CorrdisError(
+                    f"a resumed run keeps its {key}: leave --{key} out, or start a new run"
+                )
+        if guessed and any(
+            self.config[k] != before[k] for k in ("model", "data", "seed_everything")
+        ):
+            raise CorrdisError(
+                f"the latest checkpoint, {self.path}, has another model, data or seed than the "
+                "flags: name the run's folder with --trainer.default_root_dir"
+            )
+
+
+def _find(name: str, folder: str | None, command: str) -> Path | None:
+    """The checkpoint that `--ckpt_path` means. None where `fit` is to begin the run."""
+    if name not in ("last", "best") or Path(name).is_file():
+        return Path(name)
+    places = [Path(folder).expanduser()] if folder else [Path(), *RUNS.glob("*")]
+    found = [place / LAST for place in places if (place / LAST).is_file()]
+    if not found and (command, name) == ("fit", "last"):
+        print(f"There is no checkpoint in {folder or RUNS} yet: starting anew", file=sys.stderr)
+        return None
+    if not found:
+        raise CorrdisError(f"there is no checkpoint in {folder or RUNS}: give --ckpt_path a file")
+    last = max(found, key=lambda path: path.stat().st_mtime_ns)
+    if name == "last":
+        return last
+    for state in read_checkpoint(last).get("callbacks", {}).values():
+        if state.get("monitor") and (best := state.get("best_model_path")):
+            beside = last.with_name(Path(best).name)
+            return beside if beside.exists() else Path(best)
+    raise CorrdisError(f"no ModelCheckpoint monitored a score in {folder_of(last)}: give last")
+
+
+def _seed() -> int:
+    """A random seed. Ranks share it by Lightning's variable; those started apart take 0."""
+    apart = any(int(os.environ.get(name, 1)) > 1 for name in ("WORLD_SIZE", "SLURM_NTASKS"))
+    return int(os.environ.get("PL_GLOBAL_SEED", 0 if apart else secrets.randbits(31)))
