@@ -22,12 +22,14 @@ EXTRAS = ("none", "dead", "repeated", "heavy-tailed", "third factor")
 
 @dataclass(frozen=True)
 class Construction:
-    """Codes in which the second factor leaks into the first one by `truth`, or lies at that angle to it."""
+    """Codes, with the true leak of the second factor into the first, or their true angle."""
 
     codes: np.ndarray
     factors: np.ndarray
     continuous: list[bool]
     truth: float
+    effects: np.ndarray | None = None
+    """What each standardised factor adds to a rotated code (2, width)."""
 
 
 def construct(
@@ -111,8 +113,10 @@ def embed(
     codes[:, :count] += signal * (first + 3 * np.cos(angle) * second)
     codes[:, count : 2 * count] += signal * 3 * np.sin(angle) * second
     codes[:, -8:] *= 5
+    effects = signal * np.array([[1, 0], [3 * np.cos(angle), 3 * np.sin(angle)]])
+    rotation, factors = _rotation(width), np.column_stack([a, b])
     return Construction(
-        codes @ _rotation(width), np.column_stack([a, b]), [continuous] * 2, degrees
+        codes @ rotation, factors, [continuous] * 2, degrees, effects @ rotation[[0, count]]
     )
 
 

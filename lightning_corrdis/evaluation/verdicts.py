@@ -13,6 +13,7 @@ from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.metrics.leak import Direction, PairLeak, doubts
+from lightning_corrdis.metrics.leak.carriers import LARGE_SHARE
 from lightning_corrdis.metrics.leak.intervals import LARGEST
 from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE, SEPARATE_BELOW
 from lightning_corrdis.metrics.readout import Angle
@@ -107,6 +108,9 @@ class Explanation:
             )
         if all(found.held) and (shared := {*found.latents[0]} & {*found.latents[1]}):
             yield f"{self._latent(min(shared))} is the main latent of both."
+        for factor, held, share in zip(found.pair, found.held, found.shares, strict=True):
+            if held and share < LARGE_SHARE:
+                yield f"{self._names[factor]} is faint: it explains {share:.0%} of its latent."
         if found.mixed:
             mixed = some([self._latent(latent) for latent in found.mixed], 4)
             yield f"Both factors also move {mixed}, so a model of all latents may mix them."
@@ -176,7 +180,7 @@ class Explanation:
         )
         labels = f"labels of {self._names[found.target]}"
         if share is None:
-            return f"No share of randomly wrong {labels} would explain this leak by itself."
+            return f"No share of wrong {labels} up to {doubts.MOST_WRONG:.0%} would give this leak."
         return f"Were {share:.1%} of the {labels} wrong at random, that alone would give this leak."
 
     def _scarce(self, only_empty: bool = False) -> str:

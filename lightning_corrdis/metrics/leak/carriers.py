@@ -8,8 +8,10 @@ from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.metrics.leak.effects import Effects
 from lightning_corrdis.metrics.leak.intervals import ratio_interval
 
-CLEAR_SHARE = 0.1
+CLEAR_SHARE = 0.05
 """A latent holds a factor that would explain this share of it, were the factors independent."""
+LARGE_SHARE = 0.2
+"""Where no share is clear, a factor is not held once the rows rule this one out."""
 
 MOST_CARRIERS = 12
 _MOST_RIVALS = 2
@@ -80,9 +82,9 @@ def _implied(effects: Effects, factor: int, leader: int, others: IntArray) -> Fl
 
 def _held(effects: Effects, factor: int, latent: int) -> bool | None:
     if effects.design.confounded[factor]:
-        return None if effects.shares[:, latent].sum() >= CLEAR_SHARE else False
+        return None if effects.shares[:, latent].sum() >= LARGE_SHARE else False
     total, tries = float(np.sqrt(effects.totals[latent])), effects.shares.shape[1]
     root, low, high = ratio_interval(effects.length(factor, latent), total, tries=tries)
     if root**2 >= CLEAR_SHARE and low**2 > CLEAR_SHARE / 5:
         return True
-    return False if high**2 < 2 * CLEAR_SHARE else None
+    return False if high**2 < LARGE_SHARE else None

@@ -8,6 +8,9 @@ from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.metrics.leak.intervals import LARGEST
 from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE, SEPARATE_BELOW, PairLeak
 
+MOST_WRONG = 0.3
+"""Nearer one half, labels say so little that any leak could be put down to them."""
+
 _SCARCE = 0.25
 """A combination is scarce with under this share of the rows that independence would give it."""
 
@@ -56,7 +59,7 @@ def wrong_labels_to_explain(target: IntArray, source: IntArray, leak: float) -> 
     independent = np.outer(joint.sum(1), joint.sum(0))
     # Wrong labels alone put their share of each group on its rarer side, which bounds them.
     slack = 2 * np.sqrt(given * (1 - given) / counts.sum(0))
-    most = min(float(np.min(np.minimum(given, 1 - given) + slack)), 0.45)
+    most = min(float(np.min(np.minimum(given, 1 - given) + slack)), MOST_WRONG)
     for share in np.arange(0.001, most, 0.001):
         true = ((given - share) / (1 - 2 * share)).clip(0, 1)
         means = np.stack([true * share / (1 - given), true * (1 - share) / given]).clip(0, 1)

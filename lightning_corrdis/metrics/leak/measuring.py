@@ -131,7 +131,7 @@ class _Regression:
             for (target, source), each in zip((own, own[::-1]), carriers, strict=True)
             if each.held
         ]
-        both = (effects.shares[[*own]] - 2 * effects.errors[[*own]] > CLEAR_SHARE).all(0)
+        both = (effects.shares[[*own]] - 2 * effects.errors[[*own]] > 2 * CLEAR_SHARE).all(0)
         mixed = {*np.flatnonzero(both).tolist()} - {*found.latents[0], *found.latents[1]}
         return replace(found, directions=tuple(directions), mixed=tuple(sorted(mixed)))
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag, cho_factor, cho_solve
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE
+from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE, LARGE_SHARE
 from lightning_corrdis.metrics.leak.design import Design, Labelled
 from lightning_corrdis.metrics.leak.results import Verdict
 from lightning_corrdis.metrics.readout.frame import Frame
@@ -133,15 +133,18 @@ class _Geometry:
         # The largest of many directions is large by chance, in proportion to their root.
         more = np.sqrt((columns.stop - columns.start) / len(sizes))
         doubt = 1.1 * more * np.quantile(np.linalg.norm(errors, 2, axis=(1, 2)), 0.99)
-        clear = CLEAR_SHARE / (1 - CLEAR_SHARE)
+        clear, large = (share / (1 - share) for share in (CLEAR_SHARE, LARGE_SHARE))
         if sizes[-1] > max(clear, doubt):
             return True, directions[:, sizes >= max(_MINOR * sizes[-1], doubt)]
-        return (False if sizes[-1] + doubt < 3 * clear else None), directions
+        return (False if sizes[-1] + doubt < large else None), directions
 
     def _errors(self, places: IntArray, frame: FloatArray) -> FloatArray:
         """Draws (draws, k, k) of the error in the inner products: a wild bootstrap by blocks."""
         influence, along = self._design.influence[:, places] @ frame, self._along[:, places] @ frame
-        blocks = np.stack([influence[i::_DRAWS].T @ along[i::_DRAWS] for i in range(_DRAWS)])
+        # Each row errs in the effects, and in the covariance that whitens them.
+        pull = influence - along / (2 * len(along))
+        blocks = np.stack([pull[i::_DRAWS].T @ along[i::_DRAWS] for i in range(_DRAWS)])
+        blocks -= blocks.mean(0)
         errors = np.tensordot(Stream.LEAK.rng(0, 1).standard_normal((_DRAWS, _DRAWS)), blocks, 1)
         return errors + errors.swapaxes(1, 2)
 

@@ -9,8 +9,8 @@ from lightning_corrdis.arrays import FloatArray
 WIDE = 64
 """From this many dimensions a code is an embedding, of which no one dimension is a factor."""
 
-_FARTHEST = 10
-"""A row is drawn in to so many times the usual distance from the centre."""
+_FARTHEST = 2
+"""A row is drawn in to so many times the distance within which all but a few rows lie."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Frame:
         frame = cls._plain(codes)
         for _ in range(3):  # A wild row moves the centre, and hides behind the scale that it sets.
             distances = np.linalg.norm(frame(codes), axis=1)
-            reach = _FARTHEST * float(np.quantile(distances, 0.9))
+            reach = _FARTHEST * float(np.sort(distances)[::-1][: 3 + len(codes) // 500][-1])
             if not reach or (tame := distances <= reach).all():
                 break
             codes = codes[tame]
