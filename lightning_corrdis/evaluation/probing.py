@@ -19,6 +19,12 @@ from lightning_corrdis.metrics.leak import Direction, score_leak
 from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE
 from lightning_corrdis.metrics.readout import GroupAccuracy, group_accuracy
 
+KEYS = (
+    *("worst_group", "balanced_accuracy", "weighted_accuracy", "probe_accuracy", "parity_gap"),
+    *("probe_leak", "probe_leak_low", "probe_leak_high"),
+)
+"""What the keys of a probe's scores start with."""
+
 _MOST_CLASSES, _RANGES = 20, 4
 _MOST_LISTED, _WORST_LISTED = 20, 3
 
@@ -84,17 +90,10 @@ class ProbeReport:
     def scores(self) -> Scores:
         """By their keys, which end in the predicted factor's name."""
         accuracy, leak = self.accuracy, self.leak
-        found = {
-            "worst_group": accuracy.worst,
-            "balanced_accuracy": accuracy.balanced,
-            "weighted_accuracy": accuracy.weighted,
-            "probe_accuracy": accuracy.overall,
-            "parity_gap": self.parity_gap,
-            "probe_leak": leak.leak if leak else math.nan,
-            "probe_leak_low": leak.low if leak else math.nan,
-            "probe_leak_high": leak.high if leak else math.nan,
-        }
-        return {f"{key}/{self.names[0]}": value for key, value in found.items()}
+        means = accuracy.worst, accuracy.balanced, accuracy.weighted, accuracy.overall
+        ends = (leak.leak, leak.low, leak.high) if leak else (math.nan,) * 3
+        values = zip(KEYS, (*means, self.parity_gap, *ends), strict=True)
+        return {f"{key}/{self.names[0]}": value for key, value in values}
 
     @property
     def matrices(self) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class Leak(Metric):
             others = sorted(others, key=lambda p: -np.nan_to_num(evaluation.association[p]))
             others = others[:MOST_PAIRS]
             found.notes.append(f"Only the {MOST_PAIRS:,} most correlated pairs were judged.")
-        found.details = judged = judge(rows, [*named, *others], getattr(evaluation, "view", "auto"))
+        found.details = judged = judge(rows, [*named, *others], evaluation.view)
         found.protocol = {"view": "wide" if judged.wide else "latents", "view_because": judged.why}
         found.verdicts = [entry(each, rows.labels) for each in judged.found.values()]
         for verdict, pair in zip(found.verdicts, named, strict=False):

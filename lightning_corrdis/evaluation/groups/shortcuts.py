@@ -9,7 +9,7 @@ import numpy as np
 from lightning_corrdis.evaluation.groups.leak import Leak, pairs_in_question
 from lightning_corrdis.evaluation.metric import Findings, Metric
 from lightning_corrdis.evaluation.phrases import listed
-from lightning_corrdis.evaluation.probing import ProbeReport
+from lightning_corrdis.evaluation.probing import KEYS, ProbeReport
 from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
@@ -40,9 +40,7 @@ class Shortcuts(Metric):
             return found
         pair = _pair(evaluation)
         for own in pair, pair[::-1]:
-            keys = ", ".join(
-                f"{k}/{evaluation.names[own[0]]}" for k in ("worst_group", "probe_leak")
-            )
+            keys = ", ".join(f"{key}/{evaluation.names[own[0]]}" for key in KEYS)
             with found.unless_costly(keys):
                 if report := _probe(evaluation, own):
                     found.details.append(report)

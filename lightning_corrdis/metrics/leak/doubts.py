@@ -11,7 +11,7 @@ from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE, SEPARATE_BEL
 MOST_WRONG = 0.3
 """Nearer one half, labels say so little that any leak could be put down to them."""
 
-_SCARCE = 0.25
+_SCARCE = 0.5
 """A combination is scarce with under this share of the rows that independence would give it."""
 
 

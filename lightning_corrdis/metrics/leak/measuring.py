@@ -71,7 +71,8 @@ def score_leak(
     """Return the leak of `source` into scores (rows, scores) that are meant to tell `target`.
 
     No latent is chosen: the scores stand for the target however little of it they hold, and the
-    one that leaks most counts. `None` where the rows cannot tell the two factors apart.
+    one that leaks most counts. `None` where the rows cannot tell the two factors apart, or no
+    score follows the target at all.
     """
     pair = target, source
     table = Labelled(scores, factors, continuous, ordered, [pair])
@@ -79,9 +80,11 @@ def score_leak(
     if not design.covers(pair) or design.confounds(pair):
         return None
     effects, own = Effects(table.codes[design.rows], design), design.places(pair)
+    if not effects.shares[own[0]].any():
+        return None
     strongest = [np.argsort(-effects.shares[factor]).tolist() for factor in own]
     shapes = [Shapes.of(effects, *each) for each in zip(own, strongest, strict=True)]
-    groups = [(score,) for score in strongest[0][:MOST_CARRIERS]]
+    groups = [(score,) for score in strongest[0][:MOST_CARRIERS] if effects.shares[own[0], score]]
     return _largest(effects, Combinations(effects, own, shapes), *own[::-1], groups, len(groups))
 
 
