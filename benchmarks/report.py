@@ -24,22 +24,15 @@ from lightning_corrdis.io.record import Record
 from lightning_corrdis.study import grid
 from lightning_corrdis.study import planning as plan
 from lightning_corrdis.study.launch import tasks as folder
-from lightning_corrdis.study.report import claims as findings
+from lightning_corrdis.study.report import columns
 
 KEYS = [
-    *findings.GLOBAL_SCORES,
-    *(
-        f"{kind}/{of}"
-        for kind in ("entanglement", "entanglement_mi")
-        for of in ("pair", "median_other")
-    ),
-    *("unfairness/pair", "unfairness/mean", "pair/dci/disentanglement", "data/pearson_r"),
-    *(findings.SEEN, findings.UNSEEN, findings.BASELINE),
-    *(f"accuracy/{index}" for index in range(12)),
+    *(column.key for column in (*columns.OF_THE_PAIR, *columns.OF_THE_MODEL, *columns.FURTHER)),
+    *(f"accuracy/{index}" for index in range(6)),
 ]
 
 
-def protocol(run: plan.Run) -> dict:
+def protocol(run: plan.PlannedRun) -> dict:
     settings = run.settings
     data = ("source", "resolution", "pair", "kernel", "sigma", "batch_size")
     strengths = [v for k, v in run.flags.items() if k.startswith("model.") and k != "model.variant"]

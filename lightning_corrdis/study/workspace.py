@@ -3,11 +3,17 @@
 from typing import Any
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.report.claims import BASELINE, OTHERS, PAIR, SEEN, UNFAIRNESS, UNSEEN
+from lightning_corrdis.study.report import columns
+from lightning_corrdis.study.report.columns import (
+    LEAK,
+    MEAN_IMAGE,
+    PAPER,
+    SEEN,
+    UNSEEN,
+    ScoreColumn,
+)
 
-DCI = "dci/disentanglement"
-ADAPTED = [f"adapted_100{suffix}/{PAIR}" for suffix in ("", "_gp", "_mlp")]
-FIGURES = ["figures/importance", "figures/pair_latents", "figures/traversals"]
+FIGURES = ["figures/leak", "figures/importance", "figures/pair_latents", "figures/traversals"]
 
 
 def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
@@ -20,51 +26,57 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
             'the dashboard needs wandb-workspaces: run `pip install ".[dashboard]"` in the clone'
         ) from None
 
+    def by_sigma(column: ScoreColumn) -> Any:
+        return wr.LinePlot(
+            title=f"{column.title} by σ",
+            x="sigma_order",
+            y=[column.key],
+            title_x="σ / (1 + σ), which is 1 for independent factors",
+            groupby=wr.Config("label"),
+            groupby_aggfunc="mean",
+            groupby_rangefunc="stderr",
+            aggregate=True,
+            max_runs_to_show=100,
+        )
+
     def bars(title: str, *keys: str) -> Any:
         return wr.BarPlot(
             title=title,
             metrics=list(keys),
             groupby_aggfunc="mean",
-            groupby_rangefunc="stddev",
+            groupby_rangefunc="stderr",
             max_runs_to_show=100,
             max_bars_to_show=100,
         )
 
-    def scatter(title: str, x: str, y: str) -> Any:
-        return wr.ScatterPlot(
-            title=title, x=wr.Config(x), y=wr.SummaryMetric(y), z=wr.Config("sigma_order")
-        )
+    def scatter(title: str, x: Any) -> Any:
+        y, z = wr.SummaryMetric(LEAK.key), wr.Config("sigma_order")
+        return wr.ScatterPlot(title=title, x=x, y=y, z=z)
 
-    def against_none(title: str, key: str) -> Any:
-        panel = bars(title, key)
-        panel.groupby = wr.Config("pairing")
-        return panel
-
+    adapted = [f"adapted_100{suffix}" for suffix in ("", "_gp", "_mlp")]
     sections = {
-        "Entanglement": [
-            bars("The correlated pair against the median of the others", PAIR, OTHERS),
-            scatter("The pair, by its Pearson r", "r", PAIR),
-            scatter("The other pairs, by the pair's Pearson r", "r", OTHERS),
+        "Leak": [
+            by_sigma(LEAK),
+            bars("The pair's leak against the other pairs'", LEAK.key, columns.LEAK_OTHERS.key),
+            scatter(
+                "The leak against reconstruction", wr.SummaryMetric(columns.RECONSTRUCTION.key)
+            ),
+            scatter("The leak by strength", wr.Config("strength")),
+            scatter("The leak by the pair's Pearson r", wr.Config("r")),
         ],
-        "Method and strength": [
-            scatter("The pair's entanglement by strength", "strength", PAIR),
-            scatter("DCI by strength", "strength", DCI),
+        "The correlated pair": [
+            by_sigma(column) for column in (PAPER, columns.PAPER_OTHERS, columns.UNFAIRNESS)
         ],
-        "Global scores": [
-            bars("DCI and MIG", DCI, "mig"),
-            bars("The same on independent factors", f"independent/{DCI}", "independent/mig"),
+        "The whole model": [by_sigma(column) for column in columns.OF_THE_MODEL],
+        "Adaptation": [
+            bars(
+                f"{column.title} before, and after 100 labels by each map",
+                column.key,
+                *(f"{stage}/{column.key}" for stage in adapted),
+            )
+            for column in (LEAK, PAPER)
         ],
-        "Unfairness": [
-            bars("The correlated pair against all pairs", UNFAIRNESS, "unfairness/mean"),
-            scatter("The pair, by its Pearson r", "r", UNFAIRNESS),
-        ],
-        "Adaptation": [bars("The pair before, and after 100 labels by each map", PAIR, *ADAPTED)],
-        "Weak supervision against none": [
-            against_none("The pair's entanglement", PAIR),
-            against_none("DCI", DCI),
-            against_none("The pair's unfairness", UNFAIRNESS),
-        ],
-        "Unseen combinations": [bars("Reconstruction error", UNSEEN, SEEN, BASELINE)],
+        "Unseen combinations": [bars("Reconstruction error", UNSEEN.key, SEEN.key, MEAN_IMAGE.key)],
         "Figures": [wr.MediaBrowser(title=key, media_keys=[key]) for key in FIGURES],
         "Training": [
             wr.LinePlot(title=key, x="trainer/global_step", y=[key])
@@ -80,7 +92,7 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
             settings=ws.WorkspaceSettings(max_runs=100),
             runset_settings=ws.RunsetSettings(
                 filters=[ws.Metric("Group") == study] if study else "",
-                groupby=[ws.Config("sigma"), ws.Config("method")],
+                groupby=[ws.Config("sigma"), ws.Config("label")],
                 order=[ws.Ordering(ws.Config("sigma_order"), ascending=True)],
             ),
         )

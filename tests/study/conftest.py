@@ -1,14 +1,20 @@
-"""A stand-in for `corrdis fit`, and folders of made-up runs."""
+"""A stand-in for `corrdis fit`, and the records that real studies wrote."""
 
+import copy
 import itertools
 import json
+import shutil
 import sys
 import time
+import zipfile
+from pathlib import Path
 
 import pytest
 import yaml
 
 from lightning_corrdis.study.launch.tasks import Task
+
+RECORDS = Path(__file__).parent / "records"
 
 # It keeps fit's contract: a checkpoint on a signal, exit 128 + the signal, scores at the end.
 STAND_IN = """
@@ -88,48 +94,50 @@ def wait_for():
 
 
 @pytest.fixture
-def add_run(tmp_path):
-    """Write a finished run under `tmp_path`; keywords change its protocol."""
+def recorded(tmp_path):
+    """Unpack the `scores.json` and `config.yaml` of each run of a real study; see records/."""
+
+    def unpack(name):
+        shutil.unpack_archive(RECORDS / f"{name}.zip", tmp_path / name)
+        return tmp_path / name
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def real_run():
+    """The record and the config of a β-TCVAE from the laptop study."""
+    with zipfile.ZipFile(RECORDS / "laptop-0.1.0.zip") as archive:
+        first = min(name for name in archive.namelist() if "BetaTCVAE-sigma0.7-seed0" in name)
+        folder = first.rpartition("/")[0]
+        config = yaml.safe_load(archive.read(f"{folder}/config.yaml"))
+        return json.loads(archive.read(f"{folder}/scores.json")), config
+
+
+@pytest.fixture
+def add_run(tmp_path, real_run):
+    """Write a real run under `tmp_path` with other scores; keywords change its protocol."""
     numbers = itertools.count()
 
-    def add(scores, *, name=None, model=(), data=(), class_path=None, **changes):
-        protocol = {
-            "source": "shapes3d_rendered",
-            "resolution": 32,
-            "pair": ["object_size", "azimuth"],
-            "kernel": "band",
-            "sigma": 0.2,
-            "pairing": None,
-            "method": "BetaTCVAE",
-            "strength": 8.0,
-            "seed": 0,
-            "steps": 4000,
-            "max_steps": 4000,
-            "train_rows": 10000,
-            "trees": "xgboost",
-            "versions": {"torch": "2.13.0"},
-        } | changes
+    def add(scores, *, name=None, model=(), data=(), class_path=None, verdict=None, **changes):
+        record, config = copy.deepcopy(real_run)
+        protocol = record["protocol"] | {"sigma": 0.2, "skipped": {}} | changes
+        record |= {"protocol": protocol, "scores": scores, "verdicts": [], "matrices": {}}
+        if verdict:
+            record["verdicts"] = [{"factors": protocol["pair"], "verdict": verdict}]
         paired = {"mode": protocol["pairing"], "changed": 1} if protocol["pairing"] else {}
-        strength = "gamma" if protocol["method"] == "FactorVAE" else "beta"
-        config = {
-            "seed_everything": protocol["seed"],
-            "model": {
-                "class_path": class_path or f"lightning_corrdis.models.{protocol['method']}",
-                "init_args": {strength: protocol["strength"], "latents": 10, **dict(model)},
-            },
-            "data": {
-                "class_path": "PairedDataModule" if paired else "CorrelatedDataModule",
-                "init_args": {"sigma": float(protocol["sigma"]), "inverted": False}
-                | paired
-                | dict(data),
-            },
-            "trainer": {"max_steps": protocol["max_steps"], "default_root_dir": str(next(numbers))},
-        }
+        config["seed_everything"] = protocol["seed"]
+        config["trainer"]["max_steps"] = protocol["max_steps"]
+        config["model"]["class_path"] = (
+            class_path or f"lightning_corrdis.models.{protocol['method']}"
+        )
+        config["model"]["init_args"] |= {"beta": protocol["strength"], **dict(model)}
+        shared = {key: protocol[key] for key in config["data"]["init_args"].keys() & protocol}
+        config["data"]["init_args"] |= shared | paired | dict(data)
         folder = tmp_path / (name or f"run{next(numbers):04}")
         folder.mkdir(parents=True)
-        content = {"format": 1, "protocol": protocol, "factors": [], "scores": scores}
-        (folder / "scores.json").write_text(json.dumps(content))
-        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+        (folder / "scores.json").write_text(json.dumps(record))
+        (folder / "config.yaml").write_text(yaml.dump(config, Dumper=yaml.CSafeDumper))
         return folder
 
     return add

@@ -8,21 +8,33 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from scipy import stats
 
 from lightning_corrdis.commands.report import main
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.study.report import page as report
 from lightning_corrdis.study.report import published
+from lightning_corrdis.study.report.chapters import Question, chapters
+from lightning_corrdis.study.report.results import collect
 
-PAIR, OTHERS = "entanglement/pair", "entanglement/median_other"
+PAIR = "entanglement/pair"
+TABLE_4 = {
+    "A": ((0.38, 0.26, 0.13, 0.08), (0.09, 0.09, 0.09, 0.08)),
+    "B": ((0.17, 0.16, 0.14, 0.11), (0.13, 0.13, 0.13, 0.13)),
+    "C": ((0.20, 0.19, 0.17, 0.16), (0.16, 0.16, 0.15, 0.15)),
+    "D": ((0.29, 0.28), (0.07, 0.07)),
+    "E": ((0.25, 0.23), (0.10, 0.09)),
+}
 MARKUP = "<script>document.title='ran'</script><b id=bold>$\\x$"
 
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr(report, "MAX_PLOTTED_FAMILIES", 0)
+    monkeypatch.setattr(report, "MAX_PLOTTED_COHORTS", 0)
 
 
 def rows(folder):
@@ -37,54 +49,56 @@ def table(folder, name):
     return [[html.unescape(re.sub("<[^>]+>", "", cell)) for cell in line] for line in lines]
 
 
+def interval(values, digits=2):
+    margin = stats.ttest_1samp(values, 0).confidence_interval().high - np.mean(values)
+    return f"{np.mean(values):.{digits}f} ± {margin:.{digits}f}"
+
+
 def add_figure(folder, name="importance.png"):
     (folder / "figures").mkdir(exist_ok=True)
     Image.new("RGB", (4, 4), "red").save(folder / "figures" / name)
     return folder / "figures" / name
 
 
-def test_the_page_gives_means_spreads_counts_and_the_papers_figures(add_run, tmp_path, capsys):
-    for seed, pair in enumerate([0.28, 0.42, 0.66]):
-        scores = {
-            PAIR: pair,
-            OTHERS: 0.1,
-            f"adapted_100/{PAIR}": 0.2,
-            f"adapted_100_gp/{PAIR}": 0.1,
-        }
-        add_run(scores, seed=seed, adaptation={"maps": ["linear", "gp"], "labels": [100]})
-    add_run({PAIR: 0.04, OTHERS: 0.05}, sigma="inf")
-    main([str(tmp_path), "--plots", str(tmp_path / "plots")])
+def test_a_study_of_the_first_release_is_reported_without_the_leak(recorded, capsys, undrawn):
+    study = recorded("laptop-0.1.0")
+    main([str(study)])
+    results = pd.read_csv(study / "results.csv")
+    own = results[(results.method == "BetaTCVAE") & (results.sigma == 0.2)]
+    header, first, *_ = table(study, "pair")
+    assert header == ["σ", "Method", "Seeds", "Paper's score ↓", "Unfairness ↓"]
+    assert first[:4] == ["0.2", "BetaTCVAE (8)", str(len(own)), interval(own[PAIR])]
+    before, after = interval(own[PAIR]), interval(own[f"adapted_100_gp/{PAIR}"])
+    assert [*first[:2], "gp", "100", first[2], before, after] in table(study, "adaptation")
+    assert results.verdict.isna().all() and results.remarks.str.contains("without the leak").all()
+    assert "BetaTCVAE (8)" in capsys.readouterr().out
 
-    assert table(tmp_path, "entanglement")[:4] == [
-        ["σ", "0.2", "inf"],
-        ["BetaTCVAE (8)"],
-        ["correlated pair", "0.45 ± 0.19 n = 3", "0.040 n = 1"],
-        ["correlated pair, published", "0.41", "0.05"],
-    ]
-    adaptation = table(tmp_path, "adaptation")
-    assert ["linear", "0.45 ± 0.19 n = 3", "0.20 ± 0.00 n = 3"] in adaptation
-    assert ["linear, published", "0.38", "0.17"] in adaptation
-    assert ["gp", "0.45 ± 0.19 n = 3", "0.10 ± 0.00 n = 3"] in adaptation
-    differences = table(tmp_path, "differences")
+    beside = table(study, "published")
+    assert [*first[:2], "Paper's score", before, "0.41"] in beside
+    assert not any("AdaGVAE" in row[1] for row in beside)
+    differences = table(study, "protocols")
     assert ["source", "shapes3d_rendered", "shapes3d"] in differences
     assert ["steps", "4000", "300000"] in differences
-    assert "kernel" not in [row[0] for row in differences]
 
-    assert [
-        (row["sigma"], row[PAIR], row[f"adapted_100_linear/{PAIR}"]) for row in rows(tmp_path)
-    ] == [
-        ("0.2", "0.28", "0.2"),
-        ("0.2", "0.42", "0.2"),
-        ("0.2", "0.66", "0.2"),
-        ("inf", "0.04", ""),
+
+def test_a_huge_leak_is_capped_and_a_missing_one_is_counted(add_run, tmp_path, undrawn):
+    for seed, leak in enumerate([0.5, 1.0, 1e6]):
+        add_run({"leak/pair": leak}, seed=seed, verdict="entangled")
+    add_run({}, seed=3, verdict="not_held")
+    main([str(tmp_path)])
+    cells = ["3 entangled, 1 not held", "4", f"{interval([0.5, 1, 3])} (n = 3)"]
+    assert table(tmp_path, "pair")[1][2:] == cells
+    page = (tmp_path / "report.html").read_text()
+    assert "missing in 1 of 4 runs, in 1 because" in page and "counts as 3 (1 here)" in page
+    assert [(row["verdict"], row["leak/pair"]) for row in rows(tmp_path)][2:] == [
+        ("entangled", "1000000.0"),
+        ("not_held", ""),
     ]
-    assert "held: BetaTCVAE (8), gp map" in capsys.readouterr().out
-    assert Image.open(tmp_path / "plots" / "1-entanglement.png").width > 500
 
 
 def test_the_published_methods_average_to_the_published_totals():
     apart = []
-    for variant, totals in published.FROM_TREES.items():
+    for variant, totals in TABLE_4.items():
         for row, figures in enumerate(totals):
             for column, total in enumerate(figures):
                 own = [method[variant][row][column] for method in published.BY_METHOD.values()]
@@ -93,10 +107,23 @@ def test_the_published_methods_average_to_the_published_totals():
     assert apart == [("C", 1, 1)]  # The paper prints 0.16 for six figures whose mean is 0.148.
 
 
-def test_other_data_get_no_published_figures(add_run, tmp_path, undrawn):
-    add_run({PAIR: 0.3}, source="faces.npz")
-    main([str(tmp_path)])
-    assert not any("published" in row[0] for row in table(tmp_path, "entanglement"))
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"source": "faces.npz"},
+        {"kernel": "gaussian"},
+        {"prior": "flow"},
+        {"method": "SparseVAE"},
+        {"class_path": "mine.BetaTCVAE"},
+        {"data": {"invert": True}},
+    ],
+)
+def test_only_the_papers_methods_and_data_get_its_figures(add_run, tmp_path, change):
+    add_run({PAIR: 0.3}, **change)
+    (chapter,) = chapters(collect(tmp_path), Question())
+    drawn = any(line.published and line.marks for chart in chapter.charts for line in chart.lines)
+    assert drawn == any(own.name == "published" for own in chapter.further) == (not change)
 
 
 def test_an_unfinished_study_lists_what_is_missing(add_run, tmp_path, undrawn):
@@ -112,7 +139,7 @@ def test_an_unfinished_study_lists_what_is_missing(add_run, tmp_path, undrawn):
     assert all(
         why in page for why in ("step 10 of 4000", "not JSON", "no scores yet", "not started")
     )
-    assert table(tmp_path, "entanglement")[2] == ["correlated pair", "0.30 n = 1"]
+    assert table(tmp_path, "pair")[1] == ["0.2", "BetaTCVAE (8)", "1", "0.30"]
     assert [row["finished"] for row in rows(tmp_path)] == ["True", "False"]
 
 
@@ -151,7 +178,7 @@ def test_names_stay_text(awkward):
     assert (row["run"], row["source"], row["method"]) == ("'=1+1", "'@sum", MARKUP)
     assert row["'=cmd"] == "1.0"
     assert not re.search("<script|<[bi] id", (awkward / "report.html").read_text())
-    assert table(awkward, "entanglement")[1] == [f"{MARKUP} (8)"]
+    assert table(awkward, "pair")[1][1] == f"{MARKUP} (8)"
 
 
 @pytest.mark.slow

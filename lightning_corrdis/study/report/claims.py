@@ -1,32 +1,24 @@
-"""Judge the paper's six findings on a family of runs, by fixed rules."""
+"""Judge the paper's six findings by fixed rules, once by the leak and once by the paper's score."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
-from lightning_corrdis.study.report.cohorts import Family, Series, number
-from lightning_corrdis.study.report.results import Result, adaptations, adapted_key
+from lightning_corrdis.study.report import columns, published
+from lightning_corrdis.study.report.cohorts import Cohort, Series, number
+from lightning_corrdis.study.report.columns import MEAN_IMAGE, SEEN, UNFAIRNESS, UNSEEN
+from lightning_corrdis.study.report.results import RunRecord, adaptations, adapted_key
 from lightning_corrdis.study.report.spread import Spread
 
 MIN_SEEDS = 3
 STRONG, WEAK = 0.4, 0.7
 HELD, UNCLEAR, FAILED, TOO_FEW = "held", "unclear", "did not hold", "too few runs"
 
-PAIR, OTHERS, UNFAIRNESS = "entanglement/pair", "entanglement/median_other", "unfairness/pair"
-SEEN, UNSEEN, BASELINE = (f"ood/reconstruction_{rows}" for rows in ("seen", "unseen", "baseline"))
-GLOBAL_SCORES = {
-    "dci/disentanglement": "DCI",
-    "mig": "MIG",
-    "sap": "SAP",
-    "modularity": "modularity",
-    "irs": "IRS",
-    "beta_vae": "BetaVAE score",
-    "factor_vae": "FactorVAE score",
-}
-
 CLAIMS = {
     1: "The pair's entanglement rises as σ falls, while the other pairs' stays flat",
-    2: "Global scores show that less clearly than the pairwise score",
+    2: "Global scores show that less clearly than a pairwise score",
     3: "The pair's unfairness rises with the correlation",
     4: "100 labels remove most of the entanglement",
     5: "Weak supervision removes it with no labels, and lowers the unfairness",
@@ -41,161 +33,205 @@ RULES = {
     "towards a smaller σ clearly lowers it.",
     4: "For each map and each σ up to 0.4: the pair's score clearly falls, by more than half of "
     "its excess over the other pairs.",
-    5: "At the smallest σ that both have, against the largest unsupervised series: the pair's "
-    "score is clearly lower, by more than three quarters of that series' excess over the other "
-    "pairs, and the pair's unfairness is clearly lower.",
+    5: "At the smallest σ that both have, against the unsupervised method with the most runs: the "
+    "pair's score is clearly lower, by more than three quarters of that method's excess over the "
+    "other pairs, and the pair's unfairness is clearly lower.",
     6: "At the smallest σ with unseen combinations, their error is at most twice that on seen "
     "ones, and under half of the mean image's.",
 }
 
-Cells = dict[str, list[Result]]
+Cells = dict[str, list[RunRecord]]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A verdict, with the figures that it rests on."""
+
+    verdict: str
+    evidence: str
 
 
 @dataclass(frozen=True)
 class Finding:
-    """The verdict on one claim for one series, with the figures that it rests on."""
+    """One claim for one series.
+
+    Attributes:
+        rulings: By what was measured. The first gives the verdict, and is the leak's for a
+            claim about entanglement.
+    """
 
     number: int
     subject: str
-    verdict: str
-    evidence: str
+    rulings: dict[str, Ruling]
 
     @property
     def claim(self) -> str:
         """What the paper found."""
         return CLAIMS[self.number]
 
+    @property
+    def verdict(self) -> str:
+        """Whether the claim held."""
+        return next(iter(self.rulings.values())).verdict
 
-def judge(family: Family) -> list[Finding]:
-    """A verdict on each claim for every series that can bear on it, in the claims' order."""
-    plain = [series for series in family.leading if not series.paired]
-    found: list[Finding] = []
+    @property
+    def judged(self) -> set[str]:
+        """The verdicts of the measures that had enough runs. Two mean that they disagree."""
+        return {ruling.verdict for ruling in self.rulings.values()} - {TOO_FEW}
+
+
+def judge(cohort: Cohort) -> list[Finding]:
+    """Each claim for every series that the paper is about, in the claims' order.
+
+    Where some series has the runs for a claim, those that lack them are left out.
+    """
+    theirs = [series for series in cohort.series if published.variant_of(series)]
+    plain = [series for series in theirs if not series.runs[0].paired]
+    found = []
     for series in plain:
-        found += [_rises(series), _global_scores(series), _unfairness(series)]
-        found += [*_adaptation(series), _unseen(series)]
-    found += [_weak(series, plain[0]) for series in family.leading if series.paired and plain]
-    needs = {4: "runs with adaptation.labels [100]", 5: "runs with pairs, and runs without"}
+        found += [
+            _both_ways(1, series.label, partial(_rises, series)),
+            _both_ways(2, series.label, partial(_global_scores, series)),
+            Finding(3, series.label, {"unfairness": _unfairness(series)}),
+            *_adaptations(series),
+            Finding(6, series.label, {"reconstruction": _unseen(series)}),
+        ]
+    for series in theirs:
+        if plain and series not in plain:
+            alone = max(plain, key=lambda series: len(series.runs))
+            subject = f"{series.label} against {alone.label}"
+            found.append(_both_ways(5, subject, partial(_weak, series, alone)))
     findings = []
     for claim in CLAIMS:
         own = [finding for finding in found if finding.number == claim]
-        judged = [finding for finding in own if finding.verdict != TOO_FEW]
-        lacking = Finding(claim, "", TOO_FEW, f"needs {needs.get(claim, 'unsupervised runs')}")
         # Every adapted series was meant for its claim, so none is passed over in silence.
-        findings += (own if claim == 4 else judged or own[:1]) or [lacking]
+        findings += own if claim == 4 else [f for f in own if f.judged] or own[:1]
     return findings
 
 
-def _rises(series: Series) -> Finding:
-    cells = _range(series, PAIR, OTHERS)
-    if not cells:
-        return _no_range(1, series, PAIR)
-    pair, others = _spreads(cells, PAIR), _spreads(cells, OTHERS)
+def tally(findings: list[Finding]) -> str:
+    """The verdicts on one claim in a few words, and how often the paper's score gives another."""
+    counts = Counter(finding.verdict for finding in findings)
+    text = ", ".join(f"{verdict} for {n} of {len(findings)}" for verdict, n in counts.items())
+    text = findings[0].verdict if len(findings) == 1 else text
+    if len(findings[0].rulings) == 1:
+        return text
+    if disputed := sum(len(finding.judged) > 1 for finding in findings):
+        return f"by the leak, {text}; the paper's score disagrees on {disputed}"
+    return f"by the leak, {text}"
+
+
+def _both_ways(claim: int, subject: str, rule: Callable[[str, str], Ruling]) -> Finding:
+    rulings = {
+        "the leak": rule(columns.LEAK.key, columns.LEAK_OTHERS.key),
+        "the paper's score": rule(columns.PAPER.key, columns.PAPER_OTHERS.key),
+    }
+    return Finding(claim, subject, rulings)
+
+
+def _rises(series: Series, key: str, rest: str) -> Ruling:
+    if not (cells := _range(series, key, rest)):
+        return _no_range(series, key)
+    pair, others = _spreads(cells, key), _spreads(cells, rest)
     span = max(other.mean for other in others) - min(other.mean for other in others)
     holds = _ordered(pair) and span < (pair[0].mean - pair[-1].mean) / 2
-    evidence = f"pair {_list(pair)}; others {_list(others)}; {_where(cells)}"
-    return Finding(1, series.label, _verdict(holds, pair[0].clearly_above(pair[-1])), evidence)
+    evidence = f"pair {_list(*pair)}; others {_list(*others)}; {_where(cells)}"
+    evidence += _lacking(series.runs, key, rest)
+    return _ruling(holds, pair[0].clearly_above(pair[-1]), evidence)
 
 
-def _global_scores(series: Series) -> Finding:
-    cells = _range(series, PAIR, "dci/disentanglement")
-    if not cells:
-        return _no_range(2, series, f"{PAIR} and dci/disentanglement")
+def _global_scores(series: Series, key: str, _: str) -> Ruling:
+    if not (cells := _range(series, key, columns.DCI.key)):
+        return _no_range(series, key)
     ends = {sigma: cells[sigma] for sigma in (next(iter(cells)), next(reversed(cells)))}
-    strong, weak = _spreads(ends, PAIR)
+    strong, weak = _spreads(ends, key)
     rise = strong.effect_over(weak)
-    evidence, falls = [f"pair {_list([strong, weak])} (d = {rise:.1f})"], []
-    for key, name in GLOBAL_SCORES.items():
-        low, high = _spreads(ends, key)
-        if min(low.seeds, high.seeds) >= MIN_SEEDS:
+    evidence, falls = [f"pair {_list(strong, weak)}, d = {rise:.1f}"], []
+    for column in (columns.DCI, columns.MIG, *columns.STANDARD):
+        low, high = _spreads(ends, column.key)
+        if min(len(low), len(high)) >= MIN_SEEDS:
             falls.append(high.effect_over(low))
-            evidence.append(f"{name} {_list([low, high])} (d = {falls[-1]:.1f})")
-    verdict = _verdict(rise > max(0, *falls), strong.clearly_above(weak))
-    return Finding(2, series.label, verdict, "; ".join([*evidence, _where(ends)]))
+            evidence.append(f"{column.title} {_list(low, high)}, d = {falls[-1]:.1f}")
+    evidence.append(_where(ends) + _lacking(series.runs, key))
+    return _ruling(rise > max(0, *falls), strong.clearly_above(weak), "; ".join(evidence))
 
 
-def _unfairness(series: Series) -> Finding:
-    cells = _range(series, UNFAIRNESS)
-    if not cells:
-        return _no_range(3, series, UNFAIRNESS)
-    unfairness = _spreads(cells, UNFAIRNESS)
-    verdict = _verdict(_ordered(unfairness), unfairness[0].clearly_above(unfairness[-1]))
-    return Finding(3, series.label, verdict, f"unfairness {_list(unfairness)}; {_where(cells)}")
+def _unfairness(series: Series) -> Ruling:
+    if not (cells := _range(series, UNFAIRNESS.key)):
+        return _no_range(series, UNFAIRNESS.key)
+    spreads = _spreads(cells, UNFAIRNESS.key)
+    evidence = f"{_list(*spreads)}; {_where(cells)}"
+    return _ruling(_ordered(spreads), spreads[0].clearly_above(spreads[-1]), evidence)
 
 
-def _adaptation(series: Series) -> Iterator[Finding]:
-    for kind in [kind for kind, labels in adaptations(series.runs) if labels == 100]:
-        key, subject = adapted_key(PAIR, 100, kind), f"{series.label}, {kind} map"
-        cells = _enough(series, PAIR, OTHERS, key)
-        for sigma, every in _strong(series.by_sigma).items():
-            unadapted = _unadapted(every, key)
-            if not (runs := cells.get(sigma)):
-                if unadapted or Spread.of(every, key):
-                    needs = f"needs {MIN_SEEDS} adapted seeds at σ = {sigma}{unadapted}"
-                    yield Finding(4, subject, TOO_FEW, needs)
-                continue
-            before, others, after = (Spread.of(runs, k) for k in (PAIR, OTHERS, key))
-            # The same models are scored twice, so each run's own fall is what varies.
-            fall = Spread(tuple(run.scores[PAIR] - run.scores[key] for run in runs), after.seeds)
-            share, removed = _removed(before, after, others)
-            verdict = _verdict(share > 1 / 2, fall.clearly_above(Spread((0.0,), 1)))
-            evidence = f"pair {before} to {after}; others {others}; {removed}"
-            evidence += f"; {_where({sigma: runs})}{unadapted}"
-            yield Finding(4, subject, verdict, evidence)
+def _adaptations(series: Series) -> Iterator[Finding]:
+    for sigma, runs in _strong(series.by_sigma).items():
+        for kind in [kind for kind, labels in adaptations(runs) if labels == 100]:
+            subject = f"{series.label}, {kind} map, σ = {sigma}"
+            yield _both_ways(4, subject, partial(_adaptation, runs, kind))
 
 
-def _unadapted(runs: list[Result], key: str) -> str:
-    """Codes that lack a factor cannot be adapted, which flatters the mean of the rest."""
-    asked = [run for run in runs if 100 in (run.protocol.get("adaptation.labels") or ())]
-    count = sum(key not in run.scores for run in asked)
-    return f"; {count} could not be adapted" if count else ""
+def _adaptation(every: list[RunRecord], kind: str, key: str, rest: str) -> Ruling:
+    adapted = adapted_key(key, 100, kind)
+    # Codes that lack a factor cannot be adapted, which flatters the mean of the rest.
+    runs, lacking = _having(every, key, rest, adapted), _lacking(every, key, rest, adapted)
+    if len(runs) < MIN_SEEDS:
+        return Ruling(TOO_FEW, f"needs {key} before and after for {MIN_SEEDS} seeds{lacking}")
+    before, others, after = (Spread.of(runs, k) for k in (key, rest, adapted))
+    # The same models are scored twice, so each run's own fall is what varies.
+    fall = Spread(tuple(a - b for a, b in zip(before.values, after.values, strict=True)))
+    share, removed = _removed(before, after, others)
+    evidence = f"{removed}; {len(runs)} seeds{lacking}"
+    return _ruling(share > 1 / 2, fall.clearly_above(Spread((0.0,))), evidence)
 
 
-def _weak(series: Series, plain: Series) -> Finding:
-    subject = f"{series.label} against {plain.label}"
-    paired, alone = (_strong(_enough(s, PAIR, OTHERS, UNFAIRNESS)) for s in (series, plain))
+def _weak(series: Series, plain: Series, key: str, rest: str) -> Ruling:
+    paired, alone = (_strong(_enough(s, key, rest, UNFAIRNESS.key)) for s in (series, plain))
+    lacking = _lacking([*series.runs, *plain.runs], key, rest)
     sigma = next((sigma for sigma in paired if sigma in alone), None)
     if sigma is None:
-        needs = f"needs {MIN_SEEDS} seeds of each, with {UNFAIRNESS}, at one σ up to {STRONG}"
-        return Finding(5, subject, TOO_FEW, needs)
+        needs = f"needs {key} and unfairness from {MIN_SEEDS} seeds of each at one σ up to {STRONG}"
+        return Ruling(TOO_FEW, needs + lacking)
     cells = {"without": alone[sigma], "with": paired[sigma]}
-    (before, after), (unfair, fair) = _spreads(cells, PAIR), _spreads(cells, UNFAIRNESS)
-    others = Spread.of(alone[sigma], OTHERS)
-    share, removed = _removed(before, after, others)
-    verdict = _verdict(
+    (before, after), (unfair, fair) = _spreads(cells, key), _spreads(cells, UNFAIRNESS.key)
+    share, removed = _removed(before, after, Spread.of(alone[sigma], rest))
+    return _ruling(
         share > 3 / 4 and fair.mean < unfair.mean,
         before.clearly_above(after) and unfair.clearly_above(fair),
+        f"{removed}; unfairness {_list(unfair)} to {_list(fair)}; at σ = {sigma} with "
+        f"{len(before)} seeds without pairs and {len(after)} with{lacking}",
     )
-    evidence = (
-        f"pair {before} to {after}; others {others}; {removed}; unfairness {unfair} to {fair}; "
-        f"at σ = {sigma} with {len(before)} runs without pairs and {len(after)} with"
-    )
-    return Finding(5, subject, verdict, evidence)
 
 
-def _unseen(series: Series) -> Finding:
-    cells = _enough(series, SEEN, UNSEEN, BASELINE)
-    if not cells:
+def _unseen(series: Series) -> Ruling:
+    errors = SEEN, UNSEEN, MEAN_IMAGE
+    if not (cells := _enough(series, *(column.key for column in errors))):
         needs = f"needs {MIN_SEEDS} seeds with evaluation.extra [ood] and unseen combinations"
-        return Finding(6, series.label, TOO_FEW, needs)
+        return Ruling(TOO_FEW, needs)
     sigma, runs = next(iter(cells.items()))
-    seen, unseen, baseline = (Spread.of(runs, key) for key in (SEEN, UNSEEN, BASELINE))
-    holds = unseen.mean <= 2 * seen.mean and unseen.mean < baseline.mean / 2
-    evidence = f"error unseen {unseen}, seen {seen}, mean image {baseline}; {_where({sigma: runs})}"
-    return Finding(6, series.label, _verdict(holds, clear=True), evidence)
+    seen, unseen, mean_image = (Spread.of(runs, column.key) for column in errors)
+    holds = unseen.mean <= 2 * seen.mean and unseen.mean < mean_image.mean / 2
+    evidence = f"error unseen {_list(unseen)}, seen {_list(seen)}, mean image {_list(mean_image)}"
+    return _ruling(holds, True, f"{evidence}; {_where({sigma: runs})}")
 
 
-def _verdict(holds: bool, clear: bool) -> str:
-    return FAILED if not holds else HELD if clear else UNCLEAR
+def _ruling(holds: bool, clear: bool, evidence: str) -> Ruling:
+    return Ruling(FAILED if not holds else HELD if clear else UNCLEAR, evidence)
+
+
+def _having(runs: list[RunRecord], *keys: str) -> list[RunRecord]:
+    return [run for run in runs if all(key in run.scores for key in keys)]
+
+
+def _lacking(runs: list[RunRecord], *keys: str) -> str:
+    count = len(runs) - len(_having(runs, *keys))
+    return f"; this score is missing in {count} of {len(runs)} runs" if count else ""
 
 
 def _enough(series: Series, *keys: str) -> Cells:
     """The runs with all these scores, at each σ where they come from enough seeds."""
-    cells = {
-        sigma: [run for run in runs if all(key in run.scores for key in keys)]
-        for sigma, runs in series.by_sigma.items()
-        if number(sigma) > 0
-    }
-    return {s: runs for s, runs in cells.items() if Spread.of(runs, keys[0]).seeds >= MIN_SEEDS}
+    cells = {s: _having(runs, *keys) for s, runs in series.by_sigma.items() if number(s) > 0}
+    return {sigma: runs for sigma, runs in cells.items() if len(runs) >= MIN_SEEDS}
 
 
 def _strong(cells: Cells) -> Cells:
@@ -208,9 +244,9 @@ def _range(series: Series, *keys: str) -> Cells:
     return cells if _strong(cells) and max(map(number, cells)) >= WEAK else {}
 
 
-def _no_range(claim: int, series: Series, keys: str) -> Finding:
-    needs = f"needs {keys} from {MIN_SEEDS} seeds at a σ up to {STRONG} and at one from {WEAK}"
-    return Finding(claim, series.label, TOO_FEW, needs)
+def _no_range(series: Series, key: str) -> Ruling:
+    needs = f"needs {key} from {MIN_SEEDS} seeds at a σ up to {STRONG} and at one from {WEAK}"
+    return Ruling(TOO_FEW, needs + _lacking(series.runs, key))
 
 
 def _ordered(spreads: list[Spread]) -> bool:
@@ -220,22 +256,25 @@ def _ordered(spreads: list[Spread]) -> bool:
 
 def _removed(before: Spread, after: Spread, others: Spread) -> tuple[float, str]:
     """The share of the pair's excess over the others that a remedy removes, and that in words."""
+    figures = f"pair {_list(before)} to {_list(after)}; others {_list(others)}"
     if before.mean <= others.mean:
-        return 0.0, "no excess to remove"
+        return 0.0, f"{figures}; no excess to remove"
     share = (before.mean - after.mean) / (before.mean - others.mean)
-    return share, f"{share:.0%} of the excess removed"
+    return share, f"{figures}; {share:.0%} of the excess removed"
 
 
 def _spreads(cells: Cells, key: str) -> list[Spread]:
     return [Spread.of(runs, key) for runs in cells.values()]
 
 
-def _list(spreads: list[Spread]) -> str:
-    return ", ".join(map(str, spreads))
+def _list(*spreads: Spread) -> str:
+    largest = max(abs(spread.mean) for spread in spreads)
+    digits = 2 if largest >= 0.1 else 3 if largest >= 0.01 else 4
+    return ", ".join(f"{spread.mean:.{digits}f} (sd {spread.sd:.{digits}f})" for spread in spreads)
 
 
 def _where(cells: Cells) -> str:
     counts = [str(len(runs)) for runs in cells.values()]
     if len(counts) > 1 and len(set(counts)) == 1:
-        return f"at σ = {', '.join(cells)} with {counts[0]} runs each"
-    return f"at σ = {', '.join(cells)} with {', '.join(counts)} runs"
+        return f"at σ = {', '.join(cells)} with {counts[0]} seeds each"
+    return f"at σ = {', '.join(cells)} with {', '.join(counts)} seeds"

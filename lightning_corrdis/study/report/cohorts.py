@@ -1,8 +1,7 @@
 """Sort runs into those that may be compared, and those that may be averaged.
 
-A `Family` shares its data and its way of scoring, so its runs may stand side by side. A `Series`
-also shares its training, so its runs may be averaged at each σ. Any key of the protocol or the
-config that this module does not know keeps runs apart.
+A `Cohort` shares its data and its way of scoring, so its runs may stand side by side. A `Series`
+shares everything but σ and the seed. Only seeds are ever averaged.
 """
 
 import math
@@ -11,65 +10,75 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from lightning_corrdis.study.report.results import Result
+from lightning_corrdis.study.report.results import RunRecord, spelled
 from lightning_corrdis.study.settings import Settings, is_number
 
 T = TypeVar("T")
 
-# What a series is drawn against, and what only decides which scores exist.
-_FREE = {"sigma", "seed", "seed_everything", "method", "strength", "model", "adaptation"}
-_FREE |= {"adaptation.labels", "adaptation.maps", "evaluation.extra", "evaluation.independent"}
-_TRAINING = {"steps", "max_steps", "batch_size", "learning_rate", "network", "precision", "prior"}
-_TRAINING |= {"pairing", "data", "model", "trainer", "versions", "adapted"}
-_TRAINING |= {"latents", "observed", "changed"}
+# A protocol also says what happened in a run, so only these parts of it tell runs apart.
+_DATA = {"source", "fingerprint", "resolution", "pair", "kernel", "inverted", "continuous", "task"}
+_DATA |= {"command", "scored_on", "train_rows", "test_rows", "trees", "trained_on", "view"}
+_TRAINING = {"steps", "batch_size", "learning_rate", "precision", "network", "latent_count"}
+_TRAINING |= {"prior", "pairing", "changed", "observed", "versions", "optimizer", "lr_scheduler"}
+# Every key of a config does, but for axes, repeats, and what only decides which scores exist.
+_FREE = {"seed_everything", "model", "model.latents", "trainer.max_steps", "data.mode"}
+_FREE |= {"evaluation.extra", "evaluation.independent", "evaluation.metrics"}
+_DATA_FOR_TRAINING = ("data.batch_size", "data.labelled", "data.observed")
 _WITH_PAIRS = {"data", "batch_size", "changed"}
-# These record what happened in a run, such as the latents that a map chose.
-_OUTCOMES = ("skipped.", "adaptation.")
-_STRENGTHS = ("model.gamma", "model.beta", "model.c_max", "model.weight")
+_NAMED = ("source", "pair", "kernel")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Series:
-    """Runs of one protocol, in which every method and strength appears at the same σ values."""
+    """Runs that differ only in σ and the seed.
 
-    label: str
-    runs: list[Result]
-    method: str | None
+    Attributes:
+        setting: The method's strength, and any other of its arguments that the runs vary.
+        training: What else sets it apart in its cohort, such as its prior or its steps.
+    """
+
+    method: str
+    setting: str
+    training: str
+    runs: list[RunRecord]
 
     @property
-    def paired(self) -> bool:
-        """Whether its runs had weak supervision."""
-        return self.runs[0].paired
+    def label(self) -> str:
+        """Such as `BetaVAE (4), steps=1000`."""
+        return _joined(self.method + (f" ({self.setting})" if self.setting else ""), self.training)
 
     @property
-    def by_sigma(self) -> dict[str, list[Result]]:
+    def recipe(self) -> str:
+        """The label without the setting, which the series of one sweep share."""
+        return _joined(self.method, self.training)
+
+    @property
+    def by_sigma(self) -> dict[str, list[RunRecord]]:
         """Its runs at each σ, from the strongest correlation to none."""
-        return along(self.runs, lambda run: run.sigma)
+        groups = grouped(self.runs, lambda run: run.sigma)
+        return {sigma: groups[sigma] for sigma in sorted(groups, key=order)}
 
 
-@dataclass(frozen=True)
-class Family:
+@dataclass(frozen=True, eq=False)
+class Cohort:
     """Runs on the same data, scored in the same way.
 
     Attributes:
-        methods: A series for each method and way of training; every run is in one.
-        leading: The same, with the methods averaged wherever several cover every σ.
         repeats: The number of runs that repeat another, seed and all, and so count once.
     """
 
     label: str
-    methods: list[Series]
-    leading: list[Series]
+    series: list[Series]
     repeats: int
 
     @property
-    def runs(self) -> list[Result]:
+    def runs(self) -> list[RunRecord]:
         """All its distinct runs."""
-        return [run for series in self.methods for run in series.runs]
+        return [run for series in self.series for run in series.runs]
 
 
 def number(value: Any) -> float:
-    """A σ or strength as a number; NaN where it is none."""
+    """A σ, a strength or a seed as a number; NaN where it is none."""
     try:
         return float(value)
     except (TypeError, ValueError):
@@ -86,108 +95,95 @@ def order(value: Any) -> tuple[bool, float, str]:
     return undefined, 0 if undefined else number(value), str(value)
 
 
-def along(runs: Iterable[Result], axis: Callable[[Result], Any]) -> dict[str, list[Result]]:
-    """Runs by their value on an axis, in its order."""
-    groups = _group(runs, lambda run: _text(axis(run)))
-    return {value: groups[value] for value in sorted(groups, key=order)}
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
+    """The items by their key, in the order in which they come."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
 
 
-def families(results: Sequence[Result]) -> list[Family]:
-    """Sort the finished runs, the largest family first."""
+def at_each_sigma(compared: Iterable[Series]) -> dict[str, dict[Series, list[RunRecord]]]:
+    """For each σ in order, the series that have runs there, with those runs."""
+    found: dict[str, dict[Series, list[RunRecord]]] = defaultdict(dict)
+    for series in compared:
+        for sigma, runs in series.by_sigma.items():
+            found[sigma][series] = runs
+    return {sigma: found[sigma] for sigma in sorted(found, key=order)}
+
+
+def cohorts(results: Sequence[RunRecord]) -> list[Cohort]:
+    """Sort the finished runs, the largest cohort first."""
     runs = [run for run in results if run.finished]
-    strengths = {m: _strength_key(same) for m, same in _group(runs, lambda r: r.method).items()}
-    repeated = _repeated(runs)
-    traits = {run.name: _traits(run, strengths[run.method], repeated) for run in runs}
+    traits: dict[str, Settings] = {}
+    for same in grouped(runs, lambda run: run.method).values():
+        strengths = _strength_keys(same)
+        traits |= {run.name: _traits(run, strengths) for run in same}
+    # That a run without pairs lacks a setting of pairs makes its data no different.
     unpaired = {key for run in runs if not run.paired for key in traits[run.name]}
-    about_data = {
+    keys = [
         key
-        for key in set().union(*traits.values())
-        if key in unpaired or not key.startswith("data.")
-        if _TRAINING.isdisjoint([key, key.removeprefix("data.").split(".")[0]])
-    }
-    keys = [key for key in _varying(runs, traits) if key in about_data]
-    groups = _group(runs, lambda run: _describe(traits[run.name], keys))
-    found = [_family(same, traits, keys) for same in groups.values()]
-    return sorted(found, key=lambda family: (-len(family.runs), family.label))
+        for key in _varying(runs, traits)
+        if key.partition(".")[0] in {*_DATA, "evaluation"}
+        or (key.startswith("data.") and key in unpaired and not key.startswith(_DATA_FOR_TRAINING))
+    ]
+    groups = grouped(runs, lambda run: _describe(traits[run.name], keys))
+    found = [_cohort(same, traits, keys) for same in groups.values()]
+    return sorted(found, key=lambda cohort: (-len(cohort.runs), cohort.label))
 
 
-def _family(runs: list[Result], traits: dict[str, Settings], apart: list[str]) -> Family:
+def _cohort(runs: list[RunRecord], traits: dict[str, Settings], apart: list[str]) -> Cohort:
     keys = _varying(runs, traits)
-    methods, leading = [], []
     # A label names what sets a series apart from its own kind, and with pairs, from the rest too.
-    kinds = _group(runs, lambda run: run.paired)
+    kinds = grouped(runs, lambda run: run.paired)
     shown = {paired: set(_varying(kind, traits)) for paired, kind in kinds.items()}
     shown[True] = shown.get(True, set()) | (set(keys) - _WITH_PAIRS)
-    for same in _group(runs, lambda run: _describe(traits[run.name], keys)).values():
-        training = _describe(traits[same[0].name], sorted(shown[same[0].paired]))
-        arms = _group(_distinct(same), lambda run: (run.method, _text(run.strength)))
-        alike = _group(arms.values(), lambda arm: (arm[0].method, _sigmas(arm)))
-        own = [_series([run for arm in part for run in arm], training) for part in alike.values()]
-        whole = [series for series in own if _sigmas(series.runs) == _sigmas(same)]
-        methods += own
-        if len(whole) > 1:
-            pooled = [run for series in whole for run in series.runs]
-            label = ", ".join(filter(None, [f"{len(whole)} methods", training]))
-            own = [Series(label, pooled, None), *(s for s in own if s not in whole)]
-        leading += own
-    for found in (methods, leading):
-        found.sort(key=lambda series: (series.paired, -len(series.runs), series.label))
-    protocol = runs[0].protocol
-    named = [_text(protocol[key]) for key in ("source", "pair", "kernel") if protocol.get(key)]
-    rest = _describe(traits[runs[0].name], sorted(set(apart) - {"source", "pair", "kernel"}))
-    label = ", ".join(filter(None, [*named, rest])) or "Runs"
-    return Family(label, methods, leading, len(runs) - sum(len(s.runs) for s in methods))
+
+    def names(run: RunRecord) -> tuple[str, str, str]:
+        own, differing = traits[run.name], sorted(shown[run.paired])
+        arguments = _describe(own, [key for key in differing if key.startswith("model.")])
+        training = _describe(own, [key for key in differing if not key.startswith("model.")])
+        strength = "" if run.strength is None else str(run.strength)
+        # Nothing says how the codes of a file were made, so no two audits are averaged.
+        setting = _joined(strength, arguments) if "method" in run.protocol else run.name
+        return run.method, setting, training
+
+    series = [Series(*key, _distinct(same)) for key, same in grouped(runs, names).items()]
+    series.sort(key=lambda s: (s.runs[0].paired, s.recipe, _place(s.setting)))
+    first = traits[runs[0].name]
+    named = [spelled(first[key]) for key in _NAMED if first.get(key)]
+    label = _joined(*named, _describe(first, [key for key in apart if key not in _NAMED]))
+    return Cohort(label or "Runs", series, len(runs) - sum(len(s.runs) for s in series))
 
 
-def _series(runs: list[Result], training: str) -> Series:
-    method, strengths = runs[0].method, list(along(runs, lambda run: run.strength))
-    weights = "" if strengths == ["none"] else f" ({', '.join(strengths)})"
-    return Series(", ".join(filter(None, [method + weights, training])), runs, method)
-
-
-def _traits(run: Result, strength_key: str | None, repeated: set[str]) -> Settings:
-    """All that is known of how a run was made, but for the axes of a series."""
-    free = _FREE | {strength_key} | ({"model.variant"} if "DIPVAE-" in run.method else set())
-    traits = {key: value for key, value in run.protocol.items() if not key.startswith(_OUTCOMES)}
-    traits |= {key: value for key, value in run.settings.items() if key not in repeated}
-    if is_number(traits.get("data.sigma")):
-        del traits["data.sigma"]
+def _traits(run: RunRecord, strengths: set[str]) -> Settings:
+    """All that is known of how a run was made, but for its method, strength, σ and seed."""
+    known = _DATA | _TRAINING
+    traits = {key: value for key, value in run.protocol.items() if key.partition(".")[0] in known}
+    if "stopped_early" in run.protocol or "stopped_by_trainer" in run.protocol:
+        most = run.protocol.get("max_steps")
+        traits["steps"] = None if most == -1 else most
+    if "method" not in run.protocol:
+        traits.pop("source", None)
+    free = _FREE | strengths | ({"model.variant"} if "DIPVAE-" in run.method else set())
+    for key, value in run.settings.items():
+        repeats = traits.get(key.partition(".")[2], NotImplemented) == value
+        is_axis = key.startswith("adaptation.") or (key == "data.sigma" and is_number(value))
+        if not (repeats or is_axis or key in free):
+            traits[key] = value
     if module := str(run.settings.get("model")).rpartition(".")[0]:
         traits["model.module"] = module  # Two files may each hold a class of one name.
-    if traits.pop("stopped_early", False):
-        traits["steps"] = "until it stopped early"
-    traits.pop("max_steps", None)
-    if run.protocol.get("command") == "adapt":  # Its plain keys hold the adapted scores.
-        traits["adapted"] = [run.protocol.get(f"adaptation.{key}") for key in ("maps", "labels")]
-    return {key: value for key, value in traits.items() if key not in free}
+    return traits
 
 
-def _repeated(runs: list[Result]) -> set[str]:
-    """The config keys that in every run only repeat its protocol, as `data.kernel` does."""
-    agreed: set[str] = set()
-    disputed: set[str] = set()
-    for run in runs:
-        said = {"mode": run.protocol.get("pairing"), **run.protocol}
-        for key, value in run.settings.items():
-            same = said.get(key.partition(".")[2], NotImplemented) == value
-            (agreed if same else disputed).add(key)
-    return agreed - disputed
-
-
-def _strength_key(runs: list[Result]) -> str | None:
-    """The model's argument that the protocol reports as its strength."""
+def _strength_keys(runs: list[RunRecord]) -> set[str]:
+    """The arguments of one method that only repeat its strength."""
     configured = [run for run in runs if run.settings and run.strength is not None]
-    if not configured:
-        return None
-    own = [key for key in configured[0].settings if key.startswith("model.")]
-    varied = own if len({_text(run.strength) for run in configured}) > 1 else []
-    for key in (*_STRENGTHS, *varied):
-        if all(run.settings.get(key) == run.strength for run in configured):
-            return key
-    return None
+    own = {key for run in configured[:1] for key in run.settings if key.startswith("model.")}
+    return {key for key in own if all(run.settings.get(key) == run.strength for run in configured)}
 
 
-def _varying(runs: list[Result], traits: dict[str, Settings]) -> list[str]:
+def _varying(runs: list[RunRecord], traits: dict[str, Settings]) -> list[str]:
     """The keys on which some two runs disagree.
 
     That one method lacks another's argument is no disagreement.
@@ -206,35 +202,24 @@ def _varying(runs: list[Result], traits: dict[str, Settings]) -> list[str]:
     return varying
 
 
-def _distinct(runs: list[Result]) -> list[Result]:
-    """Count a seed once; a repeat adds only the scores that the first lacks."""
-    merged: dict[str, Result] = {}
-    for run in runs:
-        seed = run.protocol.get("seed")
-        known = seed is not None and "method" in run.protocol
-        key = repr((run.method, run.strength, run.sigma, seed) if known else run.name)
-        first = merged.setdefault(key, run)
+def _distinct(runs: list[RunRecord]) -> list[RunRecord]:
+    """Count a seed once at each σ; a repeat adds only the scores that the first lacks."""
+    merged: dict[tuple[str, Any], RunRecord] = {}
+    for run in sorted(runs, key=lambda run: order(run.seed)):
+        first = merged.setdefault((run.sigma, run.seed), run)
         if first is not run:
-            merged[key] = replace(first, scores=run.scores | first.scores)
+            merged[run.sigma, run.seed] = replace(first, scores=run.scores | first.scores)
     return list(merged.values())
 
 
+def _place(setting: str) -> list[tuple[bool, float, str]]:
+    return [order(word) for word in setting.replace("=", ", ").split(", ")]
+
+
 def _describe(traits: Settings, keys: list[str]) -> str:
-    return ", ".join(f"{k}={_text(traits[k])}" for k in keys if traits.get(k) is not None)
+    held = [key for key in keys if traits.get(key) is not None]
+    return _joined(*(f"{key.removeprefix('model.')}={spelled(traits[key])}" for key in held))
 
 
-def _sigmas(runs: list[Result]) -> frozenset[str]:
-    return frozenset(_text(run.sigma) for run in runs)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_text, value))}]"
-    return "none" if value is None else str(value)
-
-
-def _group(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
+def _joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))

@@ -1,60 +1,74 @@
-"""Write `results.csv` and one self-contained page for a folder of runs."""
+"""Write a folder's report: one self-contained page, `results.csv`, and the files for a paper."""
 
 import base64
-import io
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from lightning_corrdis import __version__
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import atomic, write_text
-from lightning_corrdis.study.report import claims as findings
-from lightning_corrdis.study.report import plots, published
-from lightning_corrdis.study.report.cohorts import Family, families, order
-from lightning_corrdis.study.report.results import Collection, Result, collect, write_csv
-from lightning_corrdis.study.report.views import View, views
+from lightning_corrdis.study.report import claims, methods, one_run, plots
+from lightning_corrdis.study.report.chapters import Chapter, Question, chapters
+from lightning_corrdis.study.report.cohorts import order
+from lightning_corrdis.study.report.markup import latex, markdown
+from lightning_corrdis.study.report.results import Collection, RunRecord, collect, write_csv
+from lightning_corrdis.study.report.views import Chart
 
-MAX_PLOTTED_FAMILIES = 12
+MAX_PLOTTED_COHORTS = 12
 MAX_EMBEDDED_BYTES = 30_000_000
+_WRITTEN = ".written.json"
+_FIRST_FIGURES = ("leak", "probe", "adaptation", "pair_latents", "loss", "traversals")
 
-
-@dataclass(frozen=True)
-class Chapter:
-    """All that the page says of one family: each view comes with its PNG, if it is drawn."""
-
-    family: Family
-    findings: list[findings.Finding]
-    variant: str | None
-    differences: list[tuple[str, str, str]]
-    views: list[tuple[View, bytes | None]]
+Figures = list[tuple[str, bytes | None]]
 
 
 @dataclass(frozen=True)
 class Report:
-    """What was read, what was found, and where it is written."""
+    """What was read, what was found, and where it is written.
+
+    Attributes:
+        run: The folder's own record, where it is the folder of one run, audit or adaptation.
+        export: The folder of tables, figures and methods paragraphs; one run has none.
+    """
 
     collection: Collection
     chapters: list[Chapter]
     page: Path
     table: Path
+    run: RunRecord | None = None
+    export: Path | None = None
 
 
-def write_report(root: Path) -> Report:
-    """Compare the runs under `root`, and write the two files there."""
-    collection = collect(root)
+def write_report(root: Path, question: Question | None = None) -> Report:
+    """Report on the run in `root`, or compare the runs under it, and write the files there."""
+    collection, question = collect(root), question or Question()
     if not collection.results and not collection.missing:
         raise CorrdisError(f"{root} holds no runs: give a study's --out, or a folder of runs")
-    chapters = [
-        _chapter(family, drawn=index < MAX_PLOTTED_FAMILIES)
-        for index, family in enumerate(families(collection.results))
-    ]
-    report = Report(collection, chapters, root / "report.html", root / "results.csv")
-    page = _render(report)
+    places = root / "report.html", root / "results.csv"
+    run = next((run for run in collection.results if run.name == "."), None)
+    files: dict[str, bytes] = {}
+    if run and question == Question():
+        report = Report(collection, [], *places, run)
+        ((_, figures),) = _gallery(root, [run])
+        page = _render("run", report, run=run, figures=figures)
+    else:
+        found = chapters(collection, question)
+        report = Report(collection, found, *places, export=root / "export" if found else None)
+        drawn = {name: plots.render(chart, "svg", "pdf") for name, chart in _charts(report)}
+        files = {f"{name}.pdf": own["pdf"] for name, own in drawn.items()} | dict(_texts(found))
+        gallery = _gallery(root, collection.results)
+        page = _render("study", report, drawn=drawn, gallery=gallery, claims=claims)
     try:
         write_csv(report.table, collection.results)
         write_text(report.page, page)
+        if report.export:
+            _replace_files(report.export, files)
     except OSError as error:
         raise CorrdisError(
             f"cannot write in {root} ({error.strerror}): link its runs into a folder of your own"
@@ -63,45 +77,62 @@ def write_report(root: Path) -> Report:
 
 
 def save_plots(report: Report, folder: Path) -> None:
-    """Write the page's plots as `N-VIEW.png`, where N counts the page's sections from 1."""
+    """Write the page's plots as `N-NAME.png`, where N counts the page's sections from 1."""
     try:
-        for index, chapter in enumerate(report.chapters, 1):
-            for view, image in chapter.views:
-                if image:
-                    with atomic(folder / f"{index}-{view.name}.png") as partial:
-                        partial.write_bytes(image)
+        for name, chart in _charts(report):
+            with atomic(folder / f"{name}.png") as partial:
+                partial.write_bytes(plots.render(chart, "png")["png"])
     except OSError as error:
         raise CorrdisError(f"cannot write in {folder} ({error.strerror}): change --plots") from None
 
 
-def _chapter(family: Family, drawn: bool) -> Chapter:
-    return Chapter(
-        family,
-        findings.judge(family),
-        published.variant_of(family),
-        published.differences(family),
-        [(view, _png(view) if drawn and view.panels else None) for view in views(family)],
-    )
+def _charts(report: Report) -> Iterator[tuple[str, Chart]]:
+    for index, chapter in enumerate(report.chapters[:MAX_PLOTTED_COHORTS], 1):
+        yield from ((f"{index}-{chart.name}", chart) for chart in chapter.charts)
 
 
-def _png(view: View) -> bytes:
-    buffer = io.BytesIO()
-    plots.plot(view).savefig(buffer, format="png", dpi=150)
-    return buffer.getvalue()
+def _texts(found: list[Chapter]) -> Iterator[tuple[str, bytes]]:
+    for index, chapter in enumerate(found, 1):
+        texts = {}
+        for table in chapter.tables + chapter.further:
+            texts[f"{table.name}.md"] = table.as_markdown()
+            texts[f"{table.name}.tex"] = table.as_latex()
+        paragraphs = [chapter.methods, *methods.references(chapter.methods)]
+        for suffix, escape in ("md", markdown), ("tex", latex):
+            texts[f"methods.{suffix}"] = "\n\n".join(map(escape, paragraphs)) + "\n"
+        yield from ((f"{index}-{name}", text.encode()) for name, text in texts.items())
 
 
-def _gallery(collection: Collection) -> list[tuple[Result, list[tuple[str, bytes | None]]]]:
-    """Each run's figures: their bytes while the page has room, first seeds first."""
+def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write these files, and remove only those that an earlier report wrote and this one lacks."""
+    earlier: set[str] = set()
+    with suppress(FileNotFoundError, ValueError):
+        earlier = set(json.loads((folder / _WRITTEN).read_bytes()))
+    for name, content in files.items():
+        with atomic(folder / name) as partial:
+            partial.write_bytes(content)
+    for path in folder.glob("*"):
+        if path.name in earlier - files.keys():
+            path.unlink()
+    write_text(folder / _WRITTEN, json.dumps(sorted(files)))
+
+
+def _gallery(root: Path, runs: list[RunRecord]) -> list[tuple[RunRecord, Figures]]:
+    """Each run's figures, the evidence first: their bytes while the page has room."""
+
+    def place(path: Path) -> tuple[int, str]:
+        leads = (i for i, word in enumerate(_FIRST_FIGURES) if path.stem.startswith(word))
+        return next(leads, len(_FIRST_FIGURES)), path.name
+
     room, gallery = MAX_EMBEDDED_BYTES, []
-    for run in sorted(collection.results, key=lambda run: order(run.protocol.get("seed"))):
-        folder = collection.root / run.name / "figures"
-        paths = [path for path in sorted(folder.glob("[!.]*.png")) if path.is_file()]
+    for run in sorted(runs, key=lambda run: order(run.seed)):
+        paths = sorted(filter(Path.is_file, (root / run.name).glob("figures/[!.]*.png")), key=place)
         room -= sum(path.stat().st_size for path in paths)
         gallery.append((run, [(p.name, p.read_bytes() if room >= 0 else None) for p in paths]))
     return gallery
 
 
-def _render(report: Report) -> str:
+def _render(template: str, report: Report, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lightning_corrdis.study.report", "."),
         autoescape=True,
@@ -109,15 +140,9 @@ def _render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["png"] = lambda data: (
-        "data:image/png;base64," + base64.b64encode(data).decode()
-    )
-    return environment.get_template("report.html.jinja").render(
-        collection=report.collection,
-        chapters=report.chapters,
-        gallery=_gallery(report.collection),
-        rules=findings.RULES,
-        min_seeds=findings.MIN_SEEDS,
-        max_panels=plots.MAX_PANELS,
-        version=__version__,
+    environment.globals["one_run"] = one_run
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.filters["references"] = methods.references
+    return environment.get_template(f"{template}.html.jinja").render(
+        collection=report.collection, chapters=report.chapters, version=__version__, **values
     )

@@ -1,87 +1,95 @@
-"""Draw a view: means with their deviations, single runs where they are few, and the paper's."""
+"""Draw a chart at the width of a paper's column.
 
-import math
+Lines differ in marker and dashes as well as in colour, so that they read in grey.
+"""
+
+import io
 import textwrap
 from typing import Any
 
-import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from lightning_corrdis.study.report.views import Line, View, ticks
+from lightning_corrdis.study.report.cohorts import order
+from lightning_corrdis.study.report.spread import Spread
+from lightning_corrdis.study.report.views import Chart, Line
 
-MAX_PANELS = 24
-MAX_DOTS = 12
-_COLUMNS = 3
-_COLORS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_MARKERS = "os^v<>"
+WIDTH = 3.25
+MOST_DOTS = 12
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9")
+_MARKERS = "os^DvPX*<>h"
+_DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
+_HEIGHT, _LEGEND_LINE = 2.1, 0.135
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names are users' text.
-    "font.size": 9,
-    "axes.titlesize": 9,
+    "font.size": 8,
+    "legend.fontsize": 7,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3 fonts.
+    "svg.hashsalt": "report",
 }
 
 
-def plot(view: View) -> Figure:
-    """The first `MAX_PANELS` panels of a view, over one legend."""
-    panels = view.panels[:MAX_PANELS]
-    drawn = [[line for line in panel.lines if line.plotted] for panel in panels]
-    labels = list(dict.fromkeys(line.label for lines in drawn for line in lines))
-    columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
-    rows = math.ceil(len(panels) / columns)
-    wide = max(map(len, labels)) > 24
+def render(chart: Chart, *formats: str) -> dict[str, bytes]:
+    """A chart's file in each of svg, pdf and png."""
+    files = {}
     with rc_context(_STYLE):
-        height = 2.6 * rows + 0.3 + 0.3 * min(len(labels), 12) * wide
-        figure = Figure(figsize=(max(3.3 * columns, 5), height), layout="constrained")
-        for index, (panel, lines) in enumerate(zip(panels, drawn, strict=True)):
-            axes = figure.add_subplot(rows, columns, index + 1)
-            _draw(axes, lines, labels)
-            axes.set_title(textwrap.fill(panel.title, 42, max_lines=4))
-            axes.set(xlabel=view.axis, ylabel=view.quantity if index % columns == 0 else "")
-        if view.quantity != "score":
-            top = max(axes.get_ylim()[1] for axes in figure.axes)
-            for axes in figure.axes:
-                axes.set_ylim(top=top)
-        handles = [Line2D([], [], **_look(index)) for index in range(min(len(labels), 12))]
-        names = [textwrap.fill(label, 50 * columns + 20, max_lines=2) for label in labels[:12]]
-        if any(line.published for lines in drawn for line in lines):
-            handles.append(Line2D([], [], color="grey", ls=":", marker="D", mfc="none"))
-            names.append("published")
-        place: Any = "outside lower center"
-        figure.legend(handles, names, loc=place, ncols=1 if wide else 5, frameon=False)
+        figure = _figure(chart)
+        for suffix in formats:
+            undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(suffix)
+            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=300, metadata=undated)
+            figure.set_layout_engine("none")
+            files[suffix] = buffer.getvalue()
+    return files
+
+
+def _figure(chart: Chart) -> Figure:
+    lines = [line for line in chart.lines if line.marks]
+    names = [textwrap.fill(line.label, 50, max_lines=3) for line in lines]
+    height = _HEIGHT + _LEGEND_LINE * sum(name.count("\n") + 1 for name in names)
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    axes = figure.add_subplot(xlabel=chart.x, ylabel=textwrap.fill(chart.y, 28))
+    marks = [mark for line in lines for mark in line.marks]
+    ticks = sorted({mark.x for mark in marks if isinstance(mark.x, str)}, key=order)
+    for index, line in enumerate(lines):
+        shift = (index - (len(lines) - 1) / 2) * min(0.09, 0.5 / len(lines))
+        _draw(axes, line, {tick: place + shift for place, tick in enumerate(ticks)})
+    if ticks:
+        axes.set_xticks(range(len(ticks)), ["∞" if tick == "inf" else tick for tick in ticks])
+        axes.set_xlim(-0.5, len(ticks) - 0.5)
+    if axes.get_ylim()[0] < 0 <= min(min(mark.y.values) for mark in marks):
+        axes.set_ylim(bottom=0)
+    handles = [Line2D([], [], **_look(line)) for line in lines]
+    place: Any = "outside lower left"
+    figure.legend(handles, names, loc=place, frameon=False, handlelength=3, labelspacing=0.25)
     return figure
 
 
-def _draw(axes: Axes, lines: list[Line], labels: list[str]) -> None:
-    places = {tick: index for index, tick in enumerate(ticks(lines))}
-    for index, line in enumerate(lines):
-        look = _look(labels.index(line.label))
-        shift = (index - (len(lines) - 1) / 2) * min(0.08, 0.5 / len(lines))
-        x = np.array([places[tick] for tick in line.cells]) + shift
-        cells = list(line.cells.values())
-        axes.errorbar(x, [c.mean for c in cells], [c.sd for c in cells], capsize=2, lw=1.2, **look)
-        dots = [
-            (a, v)
-            for a, c in zip(x, cells, strict=True)
-            if 1 < len(c) <= MAX_DOTS
-            for v in c.values
-        ]
-        if dots:
-            axes.plot(*zip(*dots, strict=True), ".", color=look["color"], alpha=0.35, ms=5)
-        theirs = [(places[t] + shift, v) for t, v in line.published.items() if t in places]
-        if theirs:
-            axes.plot(*zip(*theirs, strict=True), ":D", color=look["color"], mfc="none", ms=5, lw=1)
-    axes.set_xticks(list(places.values()), ["∞" if tick == "inf" else tick for tick in places])
-    axes.set_xlim(-0.5, len(places) - 0.5)
-    axes.set_ylim(
-        bottom=min(0, *(value for line in lines for c in line.cells.values() for value in c.values))
-    )
+def _draw(axes: Axes, line: Line, places: dict[str, float]) -> None:
+    look = _look(line)
+    across = [Spread((places[m.x],)) if isinstance(m.x, str) else m.x for m in line.marks]
+    x, y = [spread.mean for spread in across], [mark.y.mean for mark in line.marks]
+    margins = [mark.y.margin for mark in line.marks], [spread.margin for spread in across]
+    axes.errorbar(x, y, *margins, fmt="none", ecolor=look["color"], elinewidth=0.7, alpha=0.7)
+    axes.plot(x, y, **look)
+    for left, mark in zip(x, line.marks, strict=True):
+        if places and 1 < len(mark.y) <= MOST_DOTS:
+            axes.plot([left] * len(mark.y), mark.y.values, ".", c=look["color"], alpha=0.35, ms=3)
+        if mark.tag:
+            where = {"xytext": (3, 3), "textcoords": "offset points"}
+            axes.annotate(mark.tag[:24], (left, mark.y.mean), fontsize=6, **where)
 
 
-def _look(index: int) -> dict[str, Any]:
-    turn, color = divmod(index, len(_COLORS))
-    return {"color": _COLORS[color], "marker": _MARKERS[turn % len(_MARKERS)], "markersize": 4}
+def _look(line: Line) -> dict[str, Any]:
+    return {
+        "color": _COLOURS[line.style % len(_COLOURS)],
+        "marker": _MARKERS[line.style % len(_MARKERS)],
+        "linestyle": ":" if line.published else _DASHES[line.style % len(_DASHES)],
+        "markerfacecolor": "white" if line.published else None,
+        "markersize": 4,
+        "linewidth": 1,
+    }

@@ -1,6 +1,7 @@
-"""The figures of Träuble et al. (ICML 2021), and how a family's protocol differs from theirs."""
+"""The figures of Träuble et al. (ICML 2021), and the runs to which they apply."""
 
-from lightning_corrdis.study.report.cohorts import Family, along
+from lightning_corrdis.study.report.cohorts import Series
+from lightning_corrdis.study.report.results import RunRecord
 
 SIGMAS = ("0.2", "0.4", "0.7", "inf")
 VARIANTS = {
@@ -12,12 +13,10 @@ VARIANTS = {
 }
 PROTOCOL = {
     "resolution": 64,
-    "kernel": "band",
     "steps": 300_000,
     "batch_size": 64,
     "learning_rate": 1e-4,
     "network": "paper",
-    "prior": "standard",
     "precision": 32,
     "train_rows": 10_000,
     "test_rows": 5_000,
@@ -25,17 +24,10 @@ PROTOCOL = {
 }
 
 # By variant: the correlated pair's mean at each of SIGMAS, then the median of the other pairs.
-Table = dict[str, tuple[tuple[float, ...], tuple[float, ...]]]
+Figures = dict[str, tuple[tuple[float, ...], tuple[float, ...]]]
 
-# Table 4, over 180 models a cell.
-FROM_TREES: Table = {
-    "A": ((0.38, 0.26, 0.13, 0.08), (0.09, 0.09, 0.09, 0.08)),
-    "B": ((0.17, 0.16, 0.14, 0.11), (0.13, 0.13, 0.13, 0.13)),
-    "C": ((0.20, 0.19, 0.17, 0.16), (0.16, 0.16, 0.15, 0.15)),
-    "D": ((0.29, 0.28), (0.07, 0.07)),
-    "E": ((0.25, 0.23), (0.10, 0.09)),
-}
-FROM_INFORMATION: Table = {
+# Table 4, from mutual information, over 180 models a cell.
+FROM_INFORMATION: Figures = {
     "A": ((0.28, 0.25, 0.20, 0.17), (0.20, 0.20, 0.19, 0.18)),
     "B": ((0.34, 0.31, 0.24, 0.14), (0.16, 0.18, 0.19, 0.15)),
     "C": ((0.54, 0.52, 0.50, 0.49), (0.25, 0.25, 0.26, 0.25)),
@@ -44,7 +36,7 @@ FROM_INFORMATION: Table = {
 }
 
 # Table 5, from the trees, over 30 models a cell.
-BY_METHOD: dict[str, Table] = {
+BY_METHOD: dict[str, Figures] = {
     "BetaVAE": {
         "A": ((0.38, 0.25, 0.14, 0.08), (0.08, 0.09, 0.09, 0.07)),
         "B": ((0.18, 0.16, 0.14, 0.12), (0.14, 0.14, 0.14, 0.12)),
@@ -99,39 +91,54 @@ ADAPTED = {
 }
 
 
-def variant_of(family: Family) -> str | None:
-    """The paper's variant with this pair, on this dataset or its rendered look-alike."""
-    protocol = family.runs[0].protocol
-    source = str(protocol.get("source")).removesuffix("_rendered")
-    pair = protocol.get("pair")
-    names = set(map(str, pair)) if isinstance(pair, list) else None
-    return next((name for name, data in VARIANTS.items() if data == (source, names)), None)
+def variant_of(series: Series) -> str | None:
+    """The paper's variant that a series repeats, on its dataset or the rendered look-alike.
+
+    A user's class is none of the paper's methods, whatever it is called.
+    """
+    run = series.runs[0]
+    methods = {"AdaGVAE"} if run.paired else BY_METHOD.keys()
+    if run.method not in methods or "." in str(run.settings.get("model")):
+        return None
+    if run.protocol.get("prior", "standard") != "standard" or _departs(run):
+        return None
+    source = str(run.protocol.get("source")).removesuffix("_rendered")
+    pairs = [set(pair) for pair in run.pairs]
+    return next(
+        (v for v, (data, pair) in VARIANTS.items() if (data, [pair]) == (source, pairs)), None
+    )
 
 
-def by_sigma(table: Table, variant: str | None) -> tuple[dict[str, float], dict[str, float]]:
-    """A table's figures for the pair and for the others, by σ; none where it has no such row."""
-    pair, others = table.get(variant or "", ((), ()))
-    return dict(zip(SIGMAS, pair, strict=False)), dict(zip(SIGMAS, others, strict=False))
+def comparable(series: Series) -> str | None:
+    """The variant whose figures may stand beside a series. Its σ must mean what theirs does."""
+    run = series.runs[0]
+    return variant_of(series) if not run.paired and run.protocol.get("kernel") == "band" else None
 
 
-def differences(family: Family) -> list[tuple[str, str, str]]:
-    """Each way in which the unsupervised runs depart from the paper: what, here, and there."""
-    variant = variant_of(family)
-    runs = [run for run in family.runs if not run.paired]
-    if variant is None or not runs:
-        return []
+def pair_scores(series: Series) -> dict[str, float]:
+    """The published score of the pair at each σ, for this method over its six strengths."""
+    variant = comparable(series)
+    return by_sigma(BY_METHOD[series.method][variant][0]) if variant else {}
+
+
+def by_sigma(row: tuple[float, ...]) -> dict[str, float]:
+    """A row of figures by σ. Variants D and E have only the first two."""
+    return dict(zip(SIGMAS, row, strict=False))
+
+
+def differences(compared: list[Series]) -> list[list[str]]:
+    """Each way in which comparable series depart from the paper: what, here, and there."""
+    runs = [run for series in compared for run in series.runs]
+    source = VARIANTS[str(comparable(compared[0]))][0]
     rows = []
-    for key, theirs in ({"source": VARIANTS[variant][0]} | PROTOCOL).items():
+    for key, theirs in ({"source": source} | PROTOCOL).items():
         ours = {str(run.protocol.get(key, "not recorded")).removesuffix("-true") for run in runs}
         if ours != {str(theirs)}:
-            rows.append((key, ", ".join(sorted(ours)), str(theirs)))
-    methods = along(runs, lambda run: run.method)
-    if methods.keys() != BY_METHOD.keys():
-        rows.append(("methods", ", ".join(methods), ", ".join(BY_METHOD)))
-    counts = sorted({len(same) for same in along(runs, lambda run: run.sigma).values()})
-    if counts != [180]:
-        ours_in_words = " to ".join(map(str, sorted({counts[0], counts[-1]})))
-        rows.append(
-            ("runs at each σ", ours_in_words, "180: six methods, six strengths, five seeds")
-        )
+            rows.append([key, ", ".join(sorted(ours)), str(theirs)])
     return rows
+
+
+def _departs(run: RunRecord) -> bool:
+    """Whether it had labels, other weights to start from, or another kind of correlation."""
+    keys = ("data.invert", "data.confounder", "data.table", "data.labelled", "init_from")
+    return any(map(run.settings.get, keys)) or run.protocol.get("pairing") == "listed"

@@ -14,31 +14,63 @@ import yaml
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.io.record import read_scores
+from lightning_corrdis.io.run_folders import is_finished
 from lightning_corrdis.io.tables import as_text
 from lightning_corrdis.study.launch.tasks import read_manifest
 from lightning_corrdis.study.settings import Settings, canonical, flatten, scientific
 
 CSV_FORMAT = 1
 MAX_RUNS = 100_000
+VERDICTS = ("entangled", "undecided", "not_held", "separate")
+"""Where several pairs are correlated, a run takes the first of these that any pair has."""
 _RUN_SUBFOLDERS = {"checkpoints", "figures", "wandb"}
-_ADAPTED = re.compile(r"adapted_(\d+)(?:_([a-z]+))?/(.+)")
+_ADAPTED = re.compile(r"adapted_(\d+)(?:_([a-z_]+))?/(.+)")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(frozen=True)
-class Result:
-    """One run's record: its flat protocol, the scientific part of its config, and its scores."""
+class RunRecord:
+    """What one run, audit or adaptation wrote.
+
+    Attributes:
+        name: Its folder, from the report's.
+        protocol: With flat, dotted keys.
+        settings: The scientific part of its config, if it has one.
+        scores: By key. Plain keys are always from before any adaptation.
+        verdicts: As in `scores.json`; none where it was scored without the leak.
+        remarks: What a reader should know of it. They go on the page and into `results.csv`.
+    """
 
     name: str
     protocol: Settings
     settings: Settings
     scores: dict[str, float]
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
     @property
     def finished(self) -> bool:
         """Whether these are the scores of the last step."""
-        steps, last = self.protocol.get("steps"), self.protocol.get("max_steps")
-        return steps is None or last is None or steps >= last or "stopped_early" in self.protocol
+        return is_finished(self.protocol)
+
+    @property
+    def pairs(self) -> list[list[str]]:
+        """The pairs of factors that were correlated, or named."""
+        pair = self.protocol.get("pair") or []
+        return [pair] if pair and not isinstance(pair[0], list) else pair
+
+    @property
+    def verdict(self) -> str | None:
+        """The leak's verdict on its pair."""
+        only = [entry["factors"] for entry in self.verdicts if len(self.verdicts) == 1]
+        pairs = [set(canonical(pair)) for pair in self.pairs or only]
+        found = {v["verdict"] for v in self.verdicts if set(canonical(v["factors"])) in pairs}
+        return next((verdict for verdict in VERDICTS if verdict in found), None)
+
+    @property
+    def seed(self) -> Any:
+        """The seed of its training."""
+        return self.protocol.get("seed")
 
     @property
     def method(self) -> str:
@@ -51,9 +83,9 @@ class Result:
         return self.protocol.get("strength")
 
     @property
-    def sigma(self) -> Any:
-        """A number, "inf", or None."""
-        return self.protocol.get("sigma")
+    def sigma(self) -> str:
+        """Such as "0.2", "inf" or "none"."""
+        return spelled(self.protocol.get("sigma"))
 
     @property
     def paired(self) -> bool:
@@ -67,8 +99,19 @@ class Collection:
 
     root: Path
     title: str
-    results: list[Result] = field(default_factory=list)
+    results: list[RunRecord] = field(default_factory=list)
     missing: dict[str, str] = field(default_factory=dict)
+
+
+def spelled(value: Any) -> str:
+    """A setting as a reader would write it.
+
+    >>> spelled([["size", "shape"], None])
+    '[[size, shape], none]'
+    """
+    if isinstance(value, list):
+        return f"[{', '.join(map(spelled, value))}]"
+    return "none" if value is None else str(value)
 
 
 def adapted_key(key: str, labels: int | str, kind: str) -> str:
@@ -76,7 +119,7 @@ def adapted_key(key: str, labels: int | str, kind: str) -> str:
     return f"adapted_{labels}_{kind}/{key}"
 
 
-def adaptations(results: list[Result]) -> list[tuple[str, int]]:
+def adaptations(results: list[RunRecord]) -> list[tuple[str, int]]:
     """The maps and label counts that any of these runs was adapted with."""
     keys = {key for result in results for key in result.scores}
     found = {(match[2], int(match[1])) for key in keys if (match := _ADAPTED.fullmatch(key))}
@@ -104,19 +147,21 @@ def collect(root: Path) -> Collection:
         if result.finished:
             del collection.missing[name]
         else:
-            collection.missing[name] = "at step {steps} of {max_steps}".format(**result.protocol)
+            progress = "at step {steps} of {max_steps}".format(**result.protocol)
+            collection.missing[name] = progress.removesuffix(" of -1")
     return collection
 
 
-def write_csv(path: Path, results: list[Result]) -> None:
+def write_csv(path: Path, results: list[RunRecord]) -> None:
     """Write a row for each run: its name, protocol and settings, then its scores."""
     rows = [
         {"run": result.name, "finished": result.finished, "format": CSV_FORMAT}
-        | {key: value for key, value in result.protocol.items() if not key.startswith("skipped.")}
+        | {"verdict": result.verdict, "remarks": " ".join(result.remarks)}
+        | {k: v for k, v in result.protocol.items() if not k.startswith(("skipped.", "warnings."))}
         | {f"config.{key}": value for key, value in result.settings.items()}
         for result in results
     ]
-    first = ["run", "finished", "method", "strength", "sigma", "seed"]
+    first = ["run", "finished", "method", "strength", "sigma", "seed", "verdict"]
     described = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
     scores = sorted({key for result in results for key in result.scores})
     with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
@@ -151,7 +196,7 @@ def _run_folders(root: Path) -> list[Path]:
     return found
 
 
-def _read(folder: Path, name: str) -> Result:
+def _read(folder: Path, name: str) -> RunRecord:
     content = read_scores(folder / "scores.json")
     if not all(isinstance(content.get(part), dict) for part in ("protocol", "scores")):
         raise CorrdisError("its scores.json lacks a protocol or scores: score the run again")
@@ -166,7 +211,20 @@ def _read(folder: Path, name: str) -> Result:
             match = _ADAPTED.fullmatch(key)
             named = adapted_key(match[3], match[1], match[2] or first_map) if match else key
             scores[named] = float(value)
-    return Result(name, protocol, _settings(folder / "config.yaml"), scores)
+    verdicts = content.get("verdicts") or []
+    if not all(isinstance(v, dict) and {"factors", "verdict"} <= v.keys() for v in verdicts):
+        raise CorrdisError("its scores.json has verdicts that cannot be read: score the run again")
+    settings = _settings(folder / "config.yaml")
+    return RunRecord(name, protocol, settings, scores, verdicts, _remarks(content))
+
+
+def _remarks(content: dict[str, Any]) -> list[str]:
+    remarks = []
+    if "verdicts" not in content and content.get("factors"):
+        remarks.append("An earlier release scored it, without the leak.")
+    for cause, keys in (content["protocol"].get("warnings") or {}).items():
+        remarks.append(f"{cause.rstrip('.')} (this moves {', '.join(keys)}).")
+    return remarks
 
 
 def _settings(path: Path) -> Settings:

@@ -1,221 +1,117 @@
-"""The paper's views of a family of runs, as numbers that a plot and a table both show."""
+"""What the report's figures show, as numbers."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from lightning_corrdis.study.report import published
-from lightning_corrdis.study.report.claims import (
-    BASELINE,
-    GLOBAL_SCORES,
-    OTHERS,
-    PAIR,
-    SEEN,
-    UNFAIRNESS,
-    UNSEEN,
-)
-from lightning_corrdis.study.report.cohorts import Family, Series, along, order
-from lightning_corrdis.study.report.results import Result, adaptations, adapted_key
+from lightning_corrdis.study.report.cohorts import Series, at_each_sigma, grouped
+from lightning_corrdis.study.report.columns import LEAK, PAPER, RECONSTRUCTION, ScoreColumn
+from lightning_corrdis.study.report.results import adaptations, adapted_key
 from lightning_corrdis.study.report.spread import Spread
+
+MOST_LINES = 7
+MOST_CHARTS = 12
+"""Of one kind. The tables hold every number."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A score at a named tick or at another score, and the word beside it."""
+
+    x: str | Spread
+    y: Spread
+    tag: str = ""
 
 
 @dataclass(frozen=True)
 class Line:
-    """One score along an axis, with the paper's figures where it has any."""
+    """Marks that are joined. `style` numbers its look, which a series keeps in every chart."""
 
     label: str
-    cells: dict[str, Spread]
-    published: Mapping[str, float] = field(default_factory=dict)
-    plotted: bool = True
+    style: int
+    marks: list[Mark]
+    published: bool = False
 
 
 @dataclass(frozen=True)
-class Panel:
-    """Lines that share a scale."""
-
-    title: str
-    lines: list[Line]
-
-
-@dataclass(frozen=True)
-class View:
-    """Panels that share an axis."""
+class Chart:
+    """One figure, a column wide. `name` names its files."""
 
     name: str
     title: str
-    caption: str
-    axis: str
-    quantity: str
-    panels: list[Panel]
-
-    @property
-    def ticks(self) -> list[str]:
-        """The axis' values."""
-        return ticks(line for panel in self.panels for line in panel.lines)
+    x: str
+    y: str
+    lines: list[Line]
 
 
-def ticks(lines: Iterable[Line]) -> list[str]:
-    """The values at which any of these lines has runs, in order."""
-    return sorted({tick for line in lines for tick in line.cells}, key=order)
+def charts(compared: Sequence[Series], columns: Sequence[ScoreColumn]) -> list[Chart]:
+    """Each score by σ, then the methods across their settings, then adaptation."""
+    runs = [run for series in compared for run in series.runs]
+    main = LEAK if any(LEAK.key in run.scores for run in runs) else PAPER
+    if len(compared) <= MOST_LINES:
+        kinds = [[_by_sigma(compared, column)] for column in columns]
+    else:
+        sweeps = grouped(compared, lambda series: series.recipe).values()
+        kinds = [
+            [_by_sigma(sweep, column, index) for index, sweep in enumerate(sweeps, 1)]
+            for column in columns
+            if column in (LEAK, PAPER)
+        ]
+    kinds += [list(_trade_offs(compared, main)), list(_adaptation(compared, main))]
+    return [c for kind in kinds for c in kind[:MOST_CHARTS] if any(line.marks for line in c.lines)]
 
 
-def views(family: Family) -> list[View]:
-    """Every view; one for which no run has scores has no panels."""
-    variant = published.variant_of(family)
-    plain = [series for series in family.leading if not series.paired]
-    shown = plain or family.leading
-    weak = family.leading if len(plain) < len(family.leading) else []
-    independent = {f"independent/{k}": f"{n}, independent factors" for k, n in _MAIN.items()}
-    found = [
-        View(
-            "entanglement",
-            "The pair's entanglement against the other pairs'",
-            "From the trees' importances. A factor that a model never learned also scores as "
-            "entangled, so the table adds each factor's accuracy on independent data.",
-            "σ",
-            "pairwise entanglement",
-            [_entanglement(series, variant) for series in shown],
-        ),
-        View(
-            "information",
-            "The same, from mutual information",
-            "In nats. The published figures are means over all six methods.",
-            "σ",
-            "pairwise entanglement (nats)",
-            [_information(series, variant) for series in shown],
-        ),
-        View(
-            "methods",
-            "Entanglement by method",
-            "Each method over its strengths and seeds.",
-            "σ",
-            "pairwise entanglement",
-            [_entanglement(s, variant) for s in family.methods if s not in family.leading],
-        ),
-        View(
-            "strength",
-            "The pair's entanglement by method and strength",
-            "Each point is one config, so its spread is over seeds alone.",
-            "strength",
-            "pairwise entanglement",
-            [_strength(series) for series in family.methods],
-        ),
-        View(
-            "global",
-            "Global scores",
-            "They average over all factors; higher is better. The paper found no clear trend.",
-            "σ",
-            "score",
-            _scores(shown, GLOBAL_SCORES | independent | {"pair/dci/disentanglement": "DCI, pair"}),
-        ),
-        View(
-            "unfairness",
-            "Unfairness",
-            "How far setting one factor moves the predictions of another. Parity, for data that "
-            "allow no intervention, is a different quantity and is high even for ideal codes.",
-            "σ",
-            "total variation",
-            _scores(shown, _FAIRNESS),
-        ),
-        View(
-            "adaptation",
-            "Fast adaptation",
-            "The pair's score after a map fitted on a few labels; 0 is the same models before it.",
-            "labels",
-            "pairwise entanglement",
-            [panel for series in family.leading for panel in _adaptation(series, variant)],
-        ),
-        View(
-            "weak",
-            "Weak supervision against none",
-            "A line's name gives whatever else differs in its training.",
-            "σ",
-            "score",
-            _scores(weak, {PAIR: "the pair's entanglement", **_MAIN, UNFAIRNESS: "unfairness"}),
-        ),
-        View(
-            "unseen",
-            "Combinations never seen in training",
-            "Reconstruction error, beside that of answering with the mean training image.",
-            "σ",
-            "squared error a pixel",
-            [_unseen(series) for series in family.leading],
-        ),
-    ]
-    for view in found:
-        for panel in view.panels:
-            panel.lines[:] = [line for line in panel.lines if line.cells]
-        view.panels[:] = [p for p in view.panels if any(line.plotted for line in p.lines)]
-    return [view for view in found if view.panels or view.name != "methods"]
+def _by_sigma(compared: Sequence[Series], column: ScoreColumn, index: int = 0) -> Chart:
+    lines, theirs = [], {}
+    for style, series in enumerate(compared):
+        spreads = {sigma: Spread.of(runs, column.key) for sigma, runs in series.by_sigma.items()}
+        lines.append(
+            Line(series.label, style, [Mark(*item) for item in spreads.items() if item[1]])
+        )
+        figures = published.pair_scores(series) if column == PAPER else {}
+        marks = [
+            Mark(sigma, Spread((value,))) for sigma, value in figures.items() if sigma in spreads
+        ]
+        theirs.setdefault(series.method, Line(f"{series.method}, published", style, marks, True))
+    name = re.sub(r"\W+", "-", column.key.removesuffix("/pair").removeprefix("validation/"))
+    return Chart(
+        f"{name}-{index}" if index else name,
+        f"{column.title} by σ" + (f": {compared[0].recipe}" if index else ""),
+        "σ (smaller is more correlated)",
+        column.heading,
+        lines + list(theirs.values()),
+    )
 
 
-_MAIN = {"dci/disentanglement": "DCI", "mig": "MIG"}
-_FAIRNESS = {UNFAIRNESS: "the pair", "unfairness/mean": "all pairs", "parity/pair": "parity, pair"}
+def _trade_offs(compared: Sequence[Series], column: ScoreColumn) -> Iterator[Chart]:
+    """A stronger regularizer can lower the leak by learning less, which this shows."""
+    recipes = list(grouped(compared, lambda series: series.recipe))
+    for sigma, runs in at_each_sigma(compared).items():
+        lines = []
+        for recipe, sweep in grouped(runs, lambda series: series.recipe).items():
+            marks = []
+            for series in sweep:
+                both = [run for run in runs[series] if column.key in run.scores]
+                if error := Spread.of(both, RECONSTRUCTION.key):
+                    marks.append(Mark(error, Spread.of(both, column.key), series.setting))
+            lines.append(Line(recipe, recipes.index(recipe), marks))
+        if len(runs) > 1:
+            title = f"{column.title} against reconstruction at σ = {sigma}, with each setting"
+            x = "Reconstruction error (nats an image) ↓"
+            yield Chart(f"strength-sigma{sigma}", title, x, column.heading, lines)
 
 
-def _cells(groups: Mapping[str, list[Result]], key: str) -> dict[str, Spread]:
-    return {tick: spread for tick, runs in groups.items() if (spread := Spread.of(runs, key))}
-
-
-def _pair_and_others(series: Series, prefix: str, table: published.Table, v: str | None) -> Panel:
-    pair, others = published.by_sigma({} if series.paired else table, v)
-    lines = [
-        Line("correlated pair", _cells(series.by_sigma, f"{prefix}/pair"), pair),
-        Line("median of the others", _cells(series.by_sigma, f"{prefix}/median_other"), others),
-    ]
-    return Panel(series.label, lines)
-
-
-def _entanglement(series: Series, variant: str | None) -> Panel:
-    table = published.BY_METHOD.get(series.method or "", published.FROM_TREES)
-    panel = _pair_and_others(series, "entanglement", table, variant)
-    pair = series.runs[0].protocol.get("pair") or []
-    names = [name for item in pair for name in (item if isinstance(item, list) else [item])]
-    beside = {f"independent/accuracy/{name}": f"accuracy of {name}" for name in names}
-    for key, label in (beside | {"data/pearson_r": "the pair's Pearson r"}).items():
-        panel.lines.append(Line(label, _cells(series.by_sigma, key), plotted=False))
-    return panel
-
-
-def _information(series: Series, variant: str | None) -> Panel:
-    return _pair_and_others(series, "entanglement_mi", published.FROM_INFORMATION, variant)
-
-
-def _strength(series: Series) -> Panel:
-    lines = [
-        Line(f"σ = {sigma}", _cells(along(runs, lambda run: run.strength), PAIR))
-        for sigma, runs in series.by_sigma.items()
-    ]
-    return Panel(series.label, lines)
-
-
-def _scores(compared: list[Series], titles: Mapping[str, str]) -> list[Panel]:
-    return [
-        Panel(title, [Line(series.label, _cells(series.by_sigma, key)) for series in compared])
-        for key, title in titles.items()
-    ]
-
-
-def _adaptation(series: Series, variant: str | None) -> Iterable[Panel]:
-    for sigma, runs in series.by_sigma.items():
-        done, lines = adaptations(runs), []
-        for kind in dict.fromkeys(kind for kind, _ in done):
-            counts = [labels for own, labels in done if own == kind]
-            keys = [adapted_key(PAIR, labels, kind) for labels in counts]
-            adapted = [run for run in runs if not run.scores.keys().isdisjoint(keys)]
-            theirs = (
-                {} if series.paired else published.ADAPTED.get((variant or "", kind, sigma), {})
-            )
-            lines.append(Line(kind, _by_labels(adapted, PAIR, kind, counts), theirs))
-            others = _by_labels(adapted, OTHERS, kind, counts)
-            lines.append(Line(f"{kind}, median of the others", others, plotted=False))
-        yield Panel(f"{series.label}, σ = {sigma}", lines)
-
-
-def _by_labels(runs: list[Result], key: str, kind: str, counts: list[int]) -> dict[str, Spread]:
-    keys = {"0": key} | {str(labels): adapted_key(key, labels, kind) for labels in counts}
-    return {tick: spread for tick, own in keys.items() if (spread := Spread.of(runs, own))}
-
-
-def _unseen(series: Series) -> Panel:
-    labels = {UNSEEN: "unseen", SEEN: "seen", BASELINE: "mean image"}
-    return Panel(series.label, [Line(n, _cells(series.by_sigma, k)) for k, n in labels.items()])
+def _adaptation(compared: Sequence[Series], column: ScoreColumn) -> Iterator[Chart]:
+    cells = [(s, sigma, runs) for s in compared for sigma, runs in s.by_sigma.items()]
+    for index, (series, sigma, runs) in enumerate([c for c in cells if adaptations(c[2])], 1):
+        lines = []
+        for style, (kind, done) in enumerate(grouped(adaptations(runs), lambda a: a[0]).items()):
+            keys = {str(labels): adapted_key(column.key, labels, kind) for _, labels in done}
+            adapted = [run for run in runs if not run.scores.keys().isdisjoint(keys.values())]
+            marks = [
+                Mark(n, Spread.of(adapted, key)) for n, key in ({"0": column.key} | keys).items()
+            ]
+            lines.append(Line(f"{kind} map", style, [mark for mark in marks if mark.y]))
+        title = f"Adaptation of {series.label} at σ = {sigma}"
+        yield Chart(f"adaptation-{index}", title, "Labels", column.heading, lines)
