@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-slow lint install
+.PHONY: demo test test-slow lint docs install
 
 demo: $(INSTALLED)  ## Train a small model on correlated data, and score it.
 	$(BIN)/corrdis fit --config quickstart
@@ -19,9 +19,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(INSTALLED)  ## Build the manual into site/.
+	$(BIN)/mkdocs build --strict
+
 install: $(INSTALLED)
 
 $(INSTALLED): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[band,slurm,dashboard,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[band,slurm,dashboard,docs,dev]'
 	touch $@
