@@ -115,7 +115,9 @@ class Evaluation:
             # Past the usual number of rows, the wait is one that the user chose.
             each = (latents + 10 + self.outputs / 20) * (min(rows, 10_000) + 3_000) * 4e-7
             self.afford(self.outputs * each)
-        models, classes, importance = {}, {}, np.empty((latents, len(self.names)))
+        models: dict[int, Any] = {}
+        classes: dict[int, Any] = {}
+        importance = np.empty((latents, len(self.names)))
         for factors, train in self._labelled:
             trees = metrics.fit_trees(
                 train.codes,

@@ -142,6 +142,6 @@ def _correlation(evaluation: "Evaluation") -> FloatArray:
         return labels.pearson()
     matrix = np.full((known.shape[1],) * 2, np.nan)
     for pair in itertools.combinations_with_replacement(range(len(matrix)), 2):
-        if (rows := known[:, pair].all(axis=1)).any():
+        if len(rows := np.flatnonzero(known[:, pair].all(axis=1))):
             matrix[pair] = matrix[pair[::-1]] = labels[rows].pearson()[pair]
     return matrix

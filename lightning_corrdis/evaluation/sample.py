@@ -34,15 +34,15 @@ class Sample:
 
     def labelled(self, factors: Sequence[int]) -> "Sample":
         """The rows that have all of these labels, with these factors alone."""
-        labels = self.labels
-        names, classes, ordered = (
-            tuple(field[factor] for factor in factors)
-            for field in (labels.names, labels.classes, labels.ordered)
+        labels = Labels(
+            tuple(self.labels.names[factor] for factor in factors),
+            self.labels.values[:, list(factors)],
+            tuple(self.labels.classes[factor] for factor in factors),
+            tuple(self.labels.ordered[factor] for factor in factors),
         )
-        values = labels.values[:, list(factors)]
-        sample = replace(self, labels=Labels(names, values, classes, ordered))
-        known = np.isfinite(values).all(axis=1)
-        return sample if known.all() else sample.take(known)
+        sample = replace(self, labels=labels)
+        known = np.flatnonzero(np.isfinite(labels.values).all(axis=1))
+        return sample if len(known) == len(labels) else sample.take(known)
 
     def joined(self, other: "Sample") -> "Sample":
         """These rows, and then another sample's of the same source or file."""

@@ -56,11 +56,12 @@ def probe_r2(
         train_codes, train_factors, test_codes, test_factors, None, limit_classes=False
     )
     train, test = standardized(train, train), standardized(test, train)
+    values = [target[:2] for target in targets]
     flags = [True] * len(targets) if ordered is None else ordered
     known, unseen = (
         [
-            target[part][:, None] if flag else target[part][:, None] == np.unique(target[0])
-            for target, flag in zip(targets, flags, strict=True)
+            parts[part][:, None] if flag else parts[part][:, None] == np.unique(parts[0])
+            for parts, flag in zip(values, flags, strict=True)
         ]
         for part in (0, 1)
     )

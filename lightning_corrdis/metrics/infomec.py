@@ -115,7 +115,7 @@ def _from_neighbours(values: FloatArray, labels: IntArray) -> float:
     first, here = labels.searchsorted(labels), np.arange(len(points))
     neighbours = np.minimum(NEIGHBOURS, sizes - 1)
     # A point and its nearest neighbours are a run of its class: take the run that reaches least.
-    radius = np.full(len(points), np.inf)
+    radius: FloatArray = np.full(len(points), np.inf)
     for before in range(NEIGHBOURS + 1):
         start = (here - np.minimum(before, neighbours)).clip(first, first + sizes - 1 - neighbours)
         reach = np.maximum(points - points[start], points[start + neighbours] - points)
