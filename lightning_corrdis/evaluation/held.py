@@ -1,12 +1,13 @@
 """Whether the code holds a factor: the trees' accuracy, against guesses made without the code."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.factors.dependence import pearson_matrix
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.record import Record
 
@@ -29,6 +30,7 @@ class FactorAccuracy:
         baseline: From the true value of `partner`, or `chance` if no factor does better.
         partner: The other factor that predicts it best, if any beats chance.
         rows: How many distinct test rows have its label.
+        near: Whether the predictions of ordered classes rise with the truth, even where they miss.
     """
 
     codes: float
@@ -36,15 +38,18 @@ class FactorAccuracy:
     baseline: float
     partner: int | None
     rows: int
+    near: bool = False
 
     @property
     def absent(self) -> bool:
         """Whether the codes do no better than chance."""
-        return not _beats(self.codes, self.chance, self.rows)
+        return not (self.near or _beats(self.codes, self.chance, self.rows))
 
     @property
     def doubtful(self) -> bool:
         """Whether all that the codes say of the factor may come from its partner."""
+        if self.partner is None:
+            return self.absent
         return not _beats(self.codes, self.baseline, self.rows)
 
 
@@ -69,7 +74,19 @@ def holdings(evaluation: "Evaluation", record: Record) -> dict[int, FactorAccura
             partner = best if _beats(guesses[best], chance, count) else None
             baseline = chance if partner is None else guesses[best]
             found[factor] = FactorAccuracy(accuracy, float(chance), float(baseline), partner, count)
+            if found[factor].absent and _comes_near(rows, factor):
+                found[factor] = replace(found[factor], near=True)
     return found
+
+
+def _comes_near(evaluation: "Evaluation", factor: int) -> bool:
+    """Of many ordered classes, such as ages, even a good code seldom names the very one."""
+    test = evaluation.fresh_test.distinct.labelled([factor])
+    if not test.labels.ordered[0] or len(test.labels.classes[0] or ()) < 3:
+        return False
+    values = np.c_[evaluation.trees.predict(test.codes, factor), test.labels.values]
+    r = pearson_matrix(values)[0, 1]
+    return bool(r > max(math.sqrt(LEARNED), 2 * STANDARD_ERRORS / math.sqrt(len(values))))
 
 
 def baselines(train: Labels, test: Labels) -> FloatArray:

@@ -203,3 +203,11 @@ def test_a_costly_score_is_skipped_with_its_reason_unless_forced(plain, monkeypa
     assert "too slow for 3 latents and 9 classes (--force computes them)" in text
     forced = audited(table(CODES), ["disentanglement"], force=True)[0]
     assert forced.scores["dci/completeness"] == plain.scores["dci/completeness"]
+
+
+def test_many_ordered_classes_are_held_although_the_very_one_is_seldom_named():
+    ages = np.random.default_rng(4).integers(30, size=(ROWS, 1))
+    file = table(ages + 11 * NOISE[:, :1], np.c_[ages, FACTORS[:, 1]])
+    record, text = audited(file, ["disentanglement"])
+    assert record.scores["accuracy/a"] < 0.08
+    assert "The code does not hold b:" in text
