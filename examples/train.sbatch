@@ -12,14 +12,9 @@
 #SBATCH --open-mode=append
 
 folder=${1:?give the folder of the run}
-last=$folder/checkpoints/last.ckpt
 
-if [[ -f $last ]]; then
-    srun corrdis fit --ckpt_path "$last"
-else
-    srun corrdis fit --config paper_a --config multi_gpu --trainer.devices 4 \
-        --trainer.default_root_dir "$folder"
-fi
+srun corrdis fit --config paper_a --config multi_gpu --trainer.devices 4 \
+    --trainer.default_root_dir "$folder" --ckpt_path last
 status=$?
 
 # 128 + SIGUSR2: the run was stopped by the warning above, and has saved.
