@@ -1,5 +1,6 @@
 """Run the score callbacks over one shared evaluation, and keep what they find."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from torchmetrics import MeanMetric
 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.callbacks.curve_log import CurveLog
-from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring
+from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring, show_scores, skipped
 from lightning_corrdis.callbacks.scoring import Extra, Scoring
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
@@ -149,7 +150,8 @@ class Evaluator(Callback):
             scores = self._score(trainer, model, self.extra, final, keep)
         for module, training in modes.items():
             module.training = training
-        trainer.callback_metrics.update({key: torch.tensor(v) for key, v in scores.items()})
+        show_scores(trainer, scores)
+        scores = {key: value for key, value in scores.items() if not math.isnan(value)}
         for logger in trainer.loggers:
             if not isinstance(logger, CurveLog):
                 logger.log_metrics(scores, step=trainer.global_step)
@@ -176,7 +178,8 @@ class Evaluator(Callback):
             self._fill(scoring, trainer)
             if keep:
                 self._keep(scoring, trainer)
-            return scoring.record.scores
+            watched = [] if final else monitored(trainer.callbacks)  # type: ignore[attr-defined]
+            return dict.fromkeys(skipped(watched, scoring.record), math.nan) | scoring.record.scores
 
         try:
             return self._ranks.lead(encode, task)

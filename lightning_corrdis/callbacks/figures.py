@@ -26,13 +26,14 @@ class Figures(ScoreCallback):
         if not scoring.draw:
             return
         evaluation, view = scoring.evaluation, _Pictures(scoring)
-        if evaluation.pairs:
-            scoring.figures["joint"] = view.joint()
-        scoring.figures |= {
-            "reconstructions": view.reconstructions(evaluation.test, "Reconstructions"),
-            "traversals": view.traversals(evaluation.test, "Latent traversals"),
-            **figures.score_figures(evaluation, scoring.record),
-        }
+        if view.can_be_drawn:
+            if evaluation.pairs:
+                scoring.figures["joint"] = view.joint()
+            scoring.figures |= {
+                "reconstructions": view.reconstructions(evaluation.test, "Reconstructions"),
+                "traversals": view.traversals(evaluation.test, "Latent traversals"),
+            }
+        scoring.figures |= figures.score_figures(evaluation, scoring.record)
 
 
 class OutOfDistribution(ScoreCallback):
@@ -51,7 +52,7 @@ class OutOfDistribution(ScoreCallback):
         share = np.mean([unseen_cells(population, pair).mean() for pair in evaluation.pairs])
         scoring.record.add(unseen_scores(evaluation, unseen, view.images, view.decode))
         scoring.record.add({"ood/unseen_share": float(share)})
-        if scoring.draw:
+        if scoring.draw and view.can_be_drawn:
             scoring.figures |= {
                 "ood_reconstructions": view.reconstructions(unseen, "Unseen combinations"),
                 "ood_traversals": view.traversals(unseen, "Traversals from an unseen combination"),
@@ -66,6 +67,7 @@ class _Pictures:
     def __init__(self, scoring: Scoring) -> None:
         self._scoring, self._evaluation = scoring, scoring.evaluation
         self._source = scoring.population.source
+        self.can_be_drawn = len(self._source.shape) == 3
         self._pair = list(self._evaluation.pairs[0]) if self._evaluation.pairs else []
         self._names = [self._evaluation.names[factor] for factor in self._pair]
 
@@ -128,4 +130,4 @@ class _Pictures:
 
 
 def _pixels(images: Tensor) -> FloatArray:
-    return images.permute(0, 2, 3, 1).cpu().numpy()
+    return images.movedim(1, -1).cpu().numpy()

@@ -45,8 +45,9 @@ class Scoring:
 
     @property
     def population(self) -> Population:
-        """The rows that train and the rows that are scored."""
-        return self.data.population
+        """The rows that train and the rows that are scored: until the end, the validation rows."""
+        population = self.data.population
+        return population if self.final else getattr(population, "validating", population)
 
     @cached_property
     def evaluation(self) -> Evaluation:

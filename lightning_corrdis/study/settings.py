@@ -36,10 +36,8 @@ _INCIDENTAL = {
 _ADDED = {
     "data.framing": "stretch",
     "data.split": "own",
-    "data.standardize": True,
     "model.likelihood": "bernoulli",
     "model.noise_std": 0.1,
-    "data.dataset": None,
     "data.encoding": None,
     "data.factors": None,
     "evaluation.metrics": None,

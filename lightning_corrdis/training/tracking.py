@@ -108,7 +108,11 @@ def flat_keys(protocol: dict[str, Any], r: float | None) -> dict[str, Any]:
     """
     sigma = protocol.get("sigma")
     order = None if sigma is None else 1.0 if math.isinf(sigma) else sigma / (1 + sigma)
+    strength, prior = protocol.get("strength"), protocol.get("prior")
+    method = f"{protocol.get('method')}{'' if strength is None else f' ({strength:g})'}"
+    unusual = filter(None, [prior != "standard" and prior, protocol.get("pairing")])
     return {key: protocol.get(key) for key in _FLAT} | {
+        "label": ", ".join([method, *map(str, unusual)]),
         "sigma": sigma,
         "sigma_order": order,
         "r": r,

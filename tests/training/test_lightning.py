@@ -178,6 +178,13 @@ def test_a_checkpoint_follows_a_score_of_the_evaluation(corrdis, quick, tmp_path
     assert len(set(watched)) == 2
 
 
+def test_an_undefined_score_counts_as_no_gain(corrdis, quick, tmp_path):
+    chosen = stock(EarlyStopping={"monitor": "leak/pair", "patience": 1})
+    settings = {"data.pair": "null", "evaluation.every_n_steps": 1, "evaluation.at_end": "false"}
+    corrdis.fit(tmp_path, settings=quick | settings | {"trainer.callbacks": chosen})
+    assert corrdis.saved(tmp_path)["global_step"] == 2
+
+
 @pytest.mark.parametrize("name", ["EarlyStopping", "ModelCheckpoint"])
 def test_a_misspelt_monitor_is_named(corrdis, quick, tmp_path, capsys, name):
     settings = quick | {"trainer.callbacks": stock(**{name: {"monitor": "validation/elbow"}})}
