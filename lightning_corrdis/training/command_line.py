@@ -21,6 +21,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from lightning_corrdis.callbacks.checkpoints import Stopped
 from lightning_corrdis.callbacks.curve_log import CurveLog
+from lightning_corrdis.callbacks.monitoring import monitored
 from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.io import run_folders
 from lightning_corrdis.io.atomic import write_text
@@ -130,9 +131,7 @@ class CorrdisCLI(LightningCLI):
         """Print the loss and its terms on the validation rows. Nothing is written."""
         with self._running():
             found = self.trainer.validate(**arguments, verbose=False)
-        if not found:
-            raise CorrdisError("these data have no validation rows: use corrdis test")
-        if self.leads:
+        if self.leads and found:
             print(outputs.table(found[0]))
 
     def test(self, **arguments: Any) -> None:
@@ -166,6 +165,11 @@ class CorrdisCLI(LightningCLI):
         data, writes = self.datamodule, self.leads and self.command in ("fit", "test")
         data.prepare_data()
         data.batch(0)
+        watched = self.command == "fit" and monitored(trainers.listed(self.built.trainer.callbacks))
+        if (watched or self.command == "validate") and not len(data.validation_numbers()):
+            raise CorrdisError(
+                f"{type(data).__name__} has no validation rows: give it some, or monitor nothing"
+            )
         folder = self._claim_folder() if writes else self.origin.folder or Path()
         with ExitStack() as stack:
             if writes and self.command == "fit":

@@ -73,6 +73,8 @@ def trainer_arguments(built: Namespace, command: str) -> dict[str, Any]:
     }
     if command == "fit" and given.val_check_interval is None and not given.limit_train_batches:
         arguments["limit_val_batches"] = 0
+    if given.val_check_interval is not None and given.check_val_every_n_epoch == 1:
+        arguments["check_val_every_n_epoch"] = None  # Or callbacks take an interval of 1 for 1.0.
     if given.max_steps == -1 and given.max_epochs is None:
         arguments["max_epochs"] = -1
     return arguments
