@@ -1,150 +1,265 @@
-"""Read the members of an npz file without unpickling, and cut arrays into named columns."""
+"""The one reader of named arrays: in npz, npy and HDF5 files, or in memory. It never unpickles."""
 
 import math
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.tables.cells import TEXT, Column, listing, quoted
-from lightning_corrdis.io.tables.delimited import MAX_COLUMNS, MAX_ROWS
+from lightning_corrdis.io.quoting import listing
 
 MAX_ARRAY_BYTES = 2 * 10**9
+MAX_ROWS = 5_000_000
+BAND_BYTES = 2**29
+"""The most that is held of an array that cannot be read row by row. Shapes3D takes 184 MB."""
 
+_BLOCK_VALUES = 2**20
+_MAIN_WORD = re.compile(
+    r"(?i)(?<![a-z])(codes?|latents?|embeddings?|features?|images|vectors|[xz])(?![a-z])"
+)
 # zipfile raises RuntimeError for an encrypted member or an unknown compression.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, TokenError)
 
 
-@dataclass(frozen=True)
-class Member:
-    """An array in an npz file, with `stream` at its first value."""
+class Header(NamedTuple):
+    """What is known of an array before it is read."""
 
     shape: tuple[int, ...]
-    fortran_order: bool
     dtype: np.dtype[Any]
-    stream: IO[bytes]
-
-    def take(self, count: int) -> Array:
-        """The next `count` values."""
-        return np.frombuffer(self.stream.read(count * self.dtype.itemsize), self.dtype, count)
 
 
-class Npz:
-    """An npz file. The names of its arrays are matched regardless of letter case."""
+class Archive(ABC):
+    """Arrays by name, in any letter case. A large one is read a block of rows at a time.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with self._archive() as archive:
-            self._members = {n.removesuffix(".npy").casefold(): n for n in archive.namelist()}
+    Attributes:
+        name: What messages call it: its path, if it has one.
+        files: The files that hold the arrays.
+        keys: The arrays' names, in lower case.
+    """
+
+    name: str
+    files: list[Path]
+    keys: list[str]
 
     def __contains__(self, key: str) -> bool:
-        return key in self._members
+        return key in self.keys
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._members)
+    @abstractmethod
+    def _header(self, key: str) -> Header: ...
 
-    @contextmanager
-    def open(self, key: str) -> Iterator[Member]:
-        """Stream an array."""
+    @abstractmethod
+    def _read(self, key: str) -> Array: ...
+
+    def _blocks(self, key: str, step: int) -> Iterator[Array]:
+        whole = self._read(key)
+        return (whole[start : start + step] for start in range(0, len(whole), step))
+
+    def header(self, key: str) -> Header:
+        """An array's shape and type."""
         if key not in self:
             raise CorrdisError(
-                f"{self.path} has no array {key!r}, but {listing(list(self._members)) or 'none'}: "
-                f"save it with np.savez(path, {key}=...)"
+                f"{self.name} has no array {key!r}, but {listing(self.keys) or 'none'}: "
+                "save one under that name"
             )
-        with self._archive() as archive, archive.open(self._members[key]) as stream:
-            if np.lib.format.read_magic(stream) == (1, 0):
-                member = Member(*np.lib.format.read_array_header_1_0(stream), stream)
-            else:
-                member = Member(*np.lib.format.read_array_header_2_0(stream), stream)
-            if member.dtype.hasobject:
-                raise CorrdisError(
-                    f"{self.path}: array {key!r} holds pickled Python objects, which are never "
-                    "loaded: convert it with .astype(float) or .astype(str), and save it again"
-                )
-            yield member
+        return self._header(key)
+
+    def shape(self, key: str) -> tuple[int, ...]:
+        """An array's shape, or () if there is none."""
+        return self._header(key).shape if key in self else ()
 
     def read(self, key: str) -> Array:
-        """Load a whole array."""
-        with self.open(key) as member:
-            require_small(self.path, key, member.shape, member.dtype)
-            values = member.take(math.prod(member.shape))
-            return values.reshape(member.shape, order="F" if member.fortran_order else "C")
+        """A whole array."""
+        shape, dtype = self.header(key)
+        size = math.prod(shape) * max(dtype.itemsize, 8)
+        if size > MAX_ARRAY_BYTES or max(shape, default=0) > MAX_ROWS:
+            raise CorrdisError(
+                f"{self.name}: array {key!r} has shape {shape}, past the limits of {MAX_ROWS:,} "
+                f"rows and {MAX_ARRAY_BYTES // 10**9} GB as float64: keep a sample of the rows"
+            )
+        return self._read(key)
+
+    def blocks(self, key: str) -> Iterator[Array]:
+        """An array's rows, a few at a time."""
+        return self._blocks(key, max(1, _BLOCK_VALUES // math.prod(self.header(key).shape[1:])))
+
+    def require_rows(self, key: str, other: str) -> None:
+        """Refuse an array that has not one row for each row of the array `other`."""
+        shape, rows = self.header(key).shape, self.header(other).shape[0]
+        if shape[:1] != (rows,):
+            remedy = "transpose it" if rows in shape else "give both the same rows"
+            raise CorrdisError(
+                f"{self.name}: array {key!r} has shape {shape} but {other!r} has {rows:,} rows: "
+                f"{remedy}"
+            )
+
+
+class MemoryArchive(Archive):
+    """Arrays, tensors, lists or DataFrames that are in memory."""
+
+    def __init__(self, arrays: Mapping[str, Any], name: str = "the data in memory") -> None:
+        self.name, self.files = name, []
+        self._arrays = {k.casefold(): as_array(v) for k, v in arrays.items() if v is not None}
+        self.keys = list(self._arrays)
+
+    def _header(self, key: str) -> Header:
+        return Header(self._arrays[key].shape, self._arrays[key].dtype)
+
+    def _read(self, key: str) -> Array:
+        return self._arrays[key]
+
+
+class _NumpyArchive(Archive):
+    """Arrays in NumPy's format."""
+
+    @abstractmethod
+    def _stream(self, key: str) -> Any:
+        """A context manager that gives an array's bytes."""
+
+    def _header(self, key: str) -> Header:
+        with self._member(key) as (header, _, _):
+            return header
+
+    def _read(self, key: str) -> Array:
+        with self._member(key) as ((shape, dtype), fortran, stream):
+            return _take(stream, dtype, math.prod(shape)).reshape(
+                shape, order="F" if fortran else "C"
+            )
+
+    def _blocks(self, key: str, step: int) -> Iterator[Array]:
+        with self._member(key) as (((count, *row), dtype), fortran, stream):
+            if not fortran:
+                for start in range(0, count, step):
+                    rows = min(step, count - start)
+                    yield _take(stream, dtype, rows * math.prod(row)).reshape(rows, *row)
+            elif count * math.prod(row) * dtype.itemsize <= BAND_BYTES:
+                yield from super()._blocks(key, step)
+            else:
+                raise CorrdisError(
+                    f"{self.name}: array {key!r} is in Fortran order, which cannot be read a row "
+                    "at a time: pass it through np.ascontiguousarray, and save it again"
+                )
 
     @contextmanager
-    def _archive(self) -> Iterator[zipfile.ZipFile]:
+    def _member(self, key: str) -> Iterator[tuple[Header, bool, IO[bytes]]]:
+        """An array's header, whether it is in Fortran order, and a stream at its first value."""
+        with self._guard(), self._stream(key) as stream:
+            if np.lib.format.read_magic(stream) == (1, 0):
+                shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+            else:
+                shape, fortran, dtype = np.lib.format.read_array_header_2_0(stream)
+            if dtype.hasobject:
+                raise CorrdisError(
+                    f"{self.name}: array {key!r} holds pickled Python objects, which are never "
+                    "loaded: convert it with .astype(float) or .astype(str), and save it again"
+                )
+            yield Header(shape, dtype), fortran, stream
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
         try:
-            with zipfile.ZipFile(self.path) as archive:
-                yield archive
+            yield
         except CorrdisError:
             raise
         except OSError as error:
             raise CorrdisError(
-                f"cannot read {self.path} ({error.strerror or error}): check the path"
+                f"cannot read {self.name} ({error.strerror or error}): check the path"
             ) from error
         except _DAMAGE as error:
             raise CorrdisError(
-                f"{self.path} is damaged, or no npz file: save it again with np.savez"
+                f"{self.name} is damaged, or not in NumPy's format: copy or save it again"
             ) from error
 
 
-def require_small(path: Path, key: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    """Refuse an array that is too large to load whole."""
-    size = math.prod(shape) * max(dtype.itemsize, 8)
-    if size > MAX_ARRAY_BYTES or max(shape, default=0) > MAX_ROWS:
-        raise CorrdisError(
-            f"{path}: array {key!r} has shape {shape}, past the limits of {MAX_ROWS:,} rows and "
-            f"{MAX_ARRAY_BYTES // 10**9} GB as float64: keep a sample of the rows"
-        )
+class NpzArchive(_NumpyArchive):
+    """An npz file."""
+
+    def __init__(self, path: Path) -> None:
+        self.name, self.files = str(path), [path]
+        with self._guard(), zipfile.ZipFile(path) as archive:
+            self._members = {n.removesuffix(".npy").casefold(): n for n in archive.namelist()}
+        self.keys = list(self._members)
+
+    @contextmanager
+    def _stream(self, key: str) -> Iterator[IO[bytes]]:
+        with zipfile.ZipFile(self.files[0]) as archive, archive.open(self._members[key]) as stream:
+            yield stream
 
 
-def cells_of(path: Path, key: str, array: Array) -> Array:
-    """An array as numbers, or as text."""
-    if array.dtype.kind == "S":
-        array = np.strings.decode(array, "utf-8", "replace")
-    if array.dtype.kind in "UT":
-        return np.strings.strip(array.astype(TEXT))
-    if array.dtype.kind not in "biuf":
-        raise CorrdisError(f"{path}: array {key!r} holds {array.dtype}: save numbers or text")
-    return array
+class NpyArchive(_NumpyArchive):
+    """An npy file as the array `main`, with the npy files that are named after it.
+
+    Beside `run1_codes.npy`, `run1_factors.npy` is the array `factors`, and so is `factors.npy`.
+    """
+
+    _BESIDE = ("factors", "labels", "y", "factor_names", "code_names", "split", "is_test", "ids")
+
+    def __init__(self, path: Path, main: str) -> None:
+        self.name, self._paths = str(path), {main: path}
+        for key in self._BESIDE:
+            stems = (_MAIN_WORD.sub(key, path.stem, count=1), f"{path.stem}_{key}", key)
+            for beside in map(path.with_stem, stems):
+                if beside != path and beside.is_file():
+                    self._paths.setdefault("factors" if key in ("labels", "y") else key, beside)
+        self.keys, self.files = list(self._paths), list(self._paths.values())
+
+    def _stream(self, key: str) -> IO[bytes]:
+        return self._paths[key].open("rb")
 
 
-def columns_of(path: Path, key: str, array: Array, names: Array | None, stem: str) -> list[Column]:
-    """The columns of an array (rows, columns). Without `names` they are numbered after `stem`."""
-    if array.dtype.names and array.ndim == 1:
-        return [Column(n, cells_of(path, key, array[n]), str(path)) for n in array.dtype.names]
-    if array.ndim == 1:
-        array = array[:, None]
-    if array.ndim != 2 or array.shape[1] > MAX_COLUMNS:
-        raise CorrdisError(
-            f"{path}: array {key!r} has shape {array.shape}: "
-            f"save it as (rows, columns), with {MAX_COLUMNS:,} columns or fewer"
-        )
-    headers = [f"{stem}{i}" for i in range(array.shape[1])]
-    if names is not None:
-        headers = [str(name) for name in cells_of(path, f"names of {key}", names.ravel())]
-    if len(headers) != array.shape[1] or "" in headers:
-        raise CorrdisError(
-            f"{path}: array {quoted(key)} has shape {array.shape} but its names are "
-            f"{listing(headers) or 'none'}: save it as (rows, columns), with a name for each column"
-        )
-    return [
-        Column(name, cells_of(path, key, cells), str(path))
-        for name, cells in zip(headers, array.T, strict=True)
-    ]
+def open_archive(path: Path, main: str = "images") -> Archive | None:
+    """A file's arrays, or `None` if neither its content nor its name says npz, npy or HDF5.
+
+    Args:
+        path: The file.
+        main: The name that the array of an npy file gets.
+    """
+    suffix = path.suffix.lower()
+    if suffix not in (".zip", ".xlsx", ".ods", ".pt", ".ckpt") and _starts_as_zip(path):
+        return NpzArchive(path)
+    if suffix == ".npy":
+        return NpyArchive(path, main)
+    if suffix in (".csv", ".tsv", ".txt", ".parquet", ".jsonl"):
+        return None
+    from lightning_corrdis.io.hdf5 import Hdf5Archive, is_hdf5
+
+    if suffix in (".h5", ".hdf5") or is_hdf5(path):
+        return Hdf5Archive(path)
+    return NpzArchive(path) if suffix == ".npz" else None
 
 
-def require_rows(path: Path, key: str, shape: tuple[int, ...], other: str, rows: int) -> None:
-    """Refuse an array that has not one row for each row of the array `other`."""
-    if shape[:1] != (rows,):
-        remedy = "transpose it" if rows in shape else "give both the same rows, as (rows, columns)"
-        raise CorrdisError(
-            f"{path}: array {key!r} has shape {shape} but {other!r} has {rows:,} rows: {remedy}"
-        )
+def as_array(values: Any) -> Array:
+    """An array of numbers or text. Named columns, as of a DataFrame, become a structured one."""
+    if hasattr(values, "columns") or isinstance(values, Mapping):
+        names = list(values.keys())
+        return np.rec.fromarrays([as_array(values[n]) for n in names], names=list(map(str, names)))
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if "bfloat" in str(values.dtype) else values
+    if hasattr(values, "toarray"):
+        values = values.toarray()
+    array = np.asarray(values)
+    if array.dtype != object:
+        return array
+    cells = ["" if c is None else c.decode() if isinstance(c, bytes) else c for c in array.flat]
+    return np.array(list(map(str, cells)), str).reshape(array.shape)
+
+
+def _starts_as_zip(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(4) == b"PK\x03\x04"
+    except OSError:
+        return False
+
+
+def _take(stream: IO[bytes], dtype: np.dtype[Any], count: int) -> Array:
+    return np.frombuffer(stream.read(count * dtype.itemsize), dtype, count)

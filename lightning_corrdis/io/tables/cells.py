@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from lightning_corrdis.arrays import Array, BoolArray, FloatArray
+from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.quoting import listing as listing
+from lightning_corrdis.io.quoting import quoted
 
 TEXT = np.dtypes.StringDType()
 MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null"})
@@ -41,22 +43,6 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def listing(names: Sequence[str], most: int = 8) -> str:
-    """The first few names, for a message.
-
-    >>> listing(["a", "b", "c"], most=2)
-    "'a', 'b' and 1 more"
-    """
-    shown = ", ".join(quoted(name) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def quoted(text: object) -> str:
-    """A user's text on one line of a message."""
-    text = str(text)
-    return repr(text if len(text) <= 120 else f"{text[:117]}...")
-
-
 def array_row(row: int) -> str:
     """A row of an array, for a message."""
     return f"row {row} (counted from 0)"
@@ -82,6 +68,9 @@ class Column:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def __getitem__(self, rows: IntArray) -> "Column":
+        return replace(self, cells=self.cells[rows], place=lambda row: self.place(int(rows[row])))
 
     def error(self, problem: str, row: int | None = None) -> CorrdisError:
         """An error that names the file, this column and perhaps a row."""

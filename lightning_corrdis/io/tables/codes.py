@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +13,25 @@ from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.splits import TEST, TRAINING, names_split, rows_to_test
-from lightning_corrdis.io.archives import Npz, cells_of, columns_of, require_rows
+from lightning_corrdis.io.archives import Archive, MemoryArchive, open_archive
+from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables import roles
-from lightning_corrdis.io.tables.cells import Column, is_number, listing
-from lightning_corrdis.io.tables.delimited import Table, read_table
-from lightning_corrdis.io.tables.labelling import Labeller, natural_key
+from lightning_corrdis.io.tables.cells import Column, is_number
+from lightning_corrdis.io.tables.columns import (
+    SUFFIXES,
+    array_columns,
+    frame_columns,
+    read_table,
+    single_column,
+)
+from lightning_corrdis.io.tables.delimited import Table
+from lightning_corrdis.io.tables.labelling import MAX_FACTORS, Labeller, natural_key
 
 FORMAT = 1
 MIN_ROWS = 20
 
 _CODE = re.compile(r"z[ _.]?\d+", re.IGNORECASE)
+_OTHER_CODE = re.compile(r"(code|embedding|latent)s?[ _.]?\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -64,144 +74,211 @@ class CodesFile:
 
 @dataclass
 class _Columns:
-    """A file's columns by their role, and what the file itself says of its factors."""
+    """A file's codes, the columns beside them, and what the file itself says of those.
 
+    Attributes:
+        first: The first column of the table that `others` are from.
+        is_continuous: For each factor of a file that `write_codes` made, its kind.
+    """
+
+    name: str
     codes: list[Column]
-    factors: list[Column]
+    others: list[Column]
+    first: Column | None = None
     splits: list[Column] = field(default_factory=list)
-    ids: Column | None = None
+    ids: list[Column] = field(default_factory=list)
     is_continuous: dict[str, bool] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
 def read_codes(
-    path: str | Path,
+    path: str | Path | Any,
     *,
     codes: Sequence[str] | None = None,
     factors: Sequence[str] | None = None,
     continuous: Sequence[str] = (),
     discrete: Sequence[str] = (),
     partial: bool = False,
+    encoding: str | None = None,
 ) -> CodesFile:
-    """Read an npz file or a text table of codes and factors.
+    """Read codes and factors. A label that is empty becomes NaN.
 
     Args:
-        path: An npz file with `codes` and `factors`, or a table such as a CSV file.
+        path: An npz or HDF5 file with `codes` and `factors`, an npy file of codes, or a table as
+            CSV, Parquet or JSON Lines. Or the same in memory: a dict of arrays, or a DataFrame.
         codes: Names or patterns of the code columns. By default `z0`, `z1` and so on.
-        factors: Names or patterns of the factors. By default all other columns but ids.
+        factors: Names or patterns of the factors. By default all other columns but ids and the
+            split. The first may be the path of a table or npy file with a row for each code.
         continuous: Factors to take as continuous, whatever their values.
         discrete: Factors to take as classes, whatever their values.
-        partial: Let labels be empty, which makes them NaN, and let the rows be few.
+        partial: Let the rows be few, and all of one part of the split.
+        encoding: Of a text file that is not UTF-8.
     """
-    path = Path(path)
-    read = _from_npz if path.suffix.lower() in (".npz", ".npy") else _from_table
-    found = read(path, codes or None, factors)
+    factors = [factors] if isinstance(factors, str) else factors
+    found = _find(path, codes or None, factors, encoding)
     rows = len(found.codes[0])
+    if factors and _is_table(factors[0]):
+        found.others = read_table(Path(factors[0]), encoding=encoding).columns
+        found.first, found.is_continuous = found.others[0], {}
+        if len(found.first) != rows:
+            raise CorrdisError(
+                f"{factors[0]} has {len(found.first):,} rows but {found.name} has {rows:,}: "
+                "give it one row for each code, in their order"
+            )
+        factors = factors[1:] or None
     if rows < (1 if partial else MIN_ROWS):
         raise CorrdisError(
-            f"{path} has too few rows ({rows}): give at least {MIN_ROWS}, and thousands if you can"
+            f"{found.name} has too few rows ({rows}): "
+            f"give at least {MIN_ROWS}, and thousands if you can"
         )
-    continuous, discrete = (
-        [column.name for column in roles.choose(found.factors, names or (), flag)]
-        for names, flag in ((continuous, "--continuous"), (discrete, "--discrete"))
-    )
-    for column in found.factors:
-        if column.name in found.is_continuous and column.name not in (*continuous, *discrete):
-            (continuous if found.is_continuous[column.name] else discrete).append(column.name)
     values = _finite(found.codes)
+    labels = _labels(found, factors, continuous, discrete)
     split = _split(found, partial)
-    labels = Labeller(continuous, discrete, partial, notes=found.notes).read(found.factors, rows)
-    return CodesFile(
-        values,
-        tuple(column.name for column in found.codes),
-        labels,
-        None,
-        tuple(found.ids.text()) if found.ids else None,
-        tuple(found.notes),
-        split,
+    ids = min(
+        found.ids, key=lambda c: (not roles.holds_file_names(c), roles.is_index(c)), default=None
     )
+    names = tuple(column.name for column in found.codes)
+    texts = None if ids is None else tuple(ids.text())
+    return CodesFile(values, names, labels, None, texts, tuple(found.notes), split)
 
 
-def _from_npz(path: Path, codes: Sequence[str] | None, factors: Sequence[str] | None) -> _Columns:
-    npz = Npz(path)
-    if "format" in npz and npz.read("format").tolist() != FORMAT:
-        raise CorrdisError(f"{path} is not in format {FORMAT}: upgrade lightning-corrdis")
+def as_codes(
+    codes: Any,
+    factors: Any = None,
+    *,
+    factor_names: Sequence[str] | None = None,
+    split: Any = None,
+    ids: Any = None,
+    **options: Any,
+) -> CodesFile:
+    """Codes and factors that are in memory, understood as those of a file are.
 
-    def columns(key: str, names: str, stem: str) -> list[Column]:
-        array = npz.read(key)
-        if key != "codes":
-            require_rows(path, key, array.shape, "codes", len(found.codes[0]))
-        return columns_of(path, key, array, npz.read(names) if names in npz else None, stem)
+    Args:
+        codes: An array, tensor or DataFrame (rows, latents).
+        factors: An array or tensor (rows, factors), a DataFrame, or a dict of columns.
+        factor_names: The names of an array's columns.
+        split: (rows,) each row's part, as a name or as 0, 1 or 2.
+        ids: (rows,) a name for each row.
+        options: `continuous`, `discrete` and `partial`, as in `read_codes`.
 
-    def single(key: str) -> Column:
-        cells = cells_of(path, key, npz.read(key).ravel())
-        require_rows(path, key, cells.shape, "codes", len(found.codes[0]))
-        return Column(key, cells, str(path))
+    >>> as_codes(np.eye(30), {"kind": ["ant", "bee"] * 15}).labels.classes
+    (('ant', 'bee'),)
+    """
+    if factor_names is None and getattr(factors, "name", None):
+        factor_names = [factors.name]
+    arrays = {"factors": factors, "factor_names": factor_names, "split": split, "ids": ids}
+    return read_codes({"codes": codes, **arrays}, **options)
 
-    found = _Columns(columns("codes", "code_names", "z"), [])
+
+def _find(
+    source: Any, codes: Sequence[str] | None, factors: Sequence[str] | None, encoding: str | None
+) -> _Columns:
+    if isinstance(source, Mapping):
+        return _in_archive(MemoryArchive(source), codes)
+    if hasattr(source, "columns"):
+        table = Table(frame_columns(source, "the DataFrame"), None)
+        return _in_table("the DataFrame", table, codes, factors)
+    path = Path(source)
+    if archive := open_archive(path, "codes"):
+        return _in_archive(archive, codes)
+    return _in_table(str(path), read_table(path, encoding=encoding), codes, factors)
+
+
+def _is_table(name: str) -> bool:
+    return str(name).lower().endswith((*SUFFIXES, ".npy"))
+
+
+def _in_archive(archive: Archive, codes: Sequence[str] | None) -> _Columns:
+    name = archive.name
+    if "format" in archive and archive.read("format").tolist() != FORMAT:
+        raise CorrdisError(f"{name} is not in format {FORMAT}: upgrade lightning-corrdis")
+    _require_upright(archive)
+    found = _Columns(name, array_columns(archive, "codes", "code_names", "z"), [])
     if not found.codes:
-        raise CorrdisError(f"{path}: array 'codes' has no columns: save it as (rows, latents)")
-    if "factors" in npz or factors or "labels" in npz:
-        found.factors = columns("factors", "factor_names", "factor_")
-    else:
-        found.notes.append("The file has no array 'factors', so the rows have no labels.")
-    if "is_continuous" in npz:
-        kinds = npz.read("is_continuous").ravel()
-        require_rows(path, "is_continuous", kinds.shape, "factor_names", len(found.factors))
-        found.is_continuous = {c.name: bool(k) for c, k in zip(found.factors, kinds, strict=True)}
-    found.splits = [single(key) for key in npz if names_split(key)]
-    if "format" not in npz:
-        named = roles.choose(found.factors, factors or (), "--factors")
-        found.splits += filter(roles.is_split, _without(found.factors, named))
-        found.factors = _without(found.factors, found.splits)
-    found.ids = single("ids") if "ids" in npz else None
+        raise CorrdisError(f"{name}: array 'codes' has no columns: save it as (rows, latents)")
     if codes:
         found.codes = roles.choose(found.codes, codes, "--codes")
-    if factors is not None:
-        found.factors = roles.choose(found.factors, factors, "--factors")
-    elif "format" not in npz:
-        _set_ids_aside(found, first=None)
+    if "factors" in archive or "labels" in archive:
+        archive.require_rows("factors", "codes")
+        found.others = array_columns(archive, "factors", "factor_names", "factor_")
+    if "is_continuous" in archive:
+        kinds = archive.read("is_continuous").ravel().tolist()
+        found.is_continuous = dict(zip((c.name for c in found.others), kinds, strict=False))
+    found.splits = [single_column(archive, k, "codes") for k in archive.keys if names_split(k)]
+    found.ids = [single_column(archive, "ids", "codes")] if "ids" in archive else []
+    if beside := [file.name for file in archive.files[1:]]:
+        found.notes.append(f"Read with the codes: {listing(beside)}.")
     return found
 
 
-def _from_table(path: Path, codes: Sequence[str] | None, factors: Sequence[str] | None) -> _Columns:
-    table = read_table(path)
-    named = roles.choose(table.columns, factors or (), "--factors")
+def _require_upright(archive: Archive) -> None:
+    codes, factors = archive.header("codes").shape, archive.shape("factors")
+    if len(codes) != 2 or codes[0] >= codes[1]:
+        return
+    both = factors[1:] == codes[1:] and (factors[0] != codes[0] or codes[1] > MAX_FACTORS)
+    both |= factors == codes and codes[0] < MIN_ROWS <= codes[1]
+    if both or factors[:1] == codes[1:]:
+        raise CorrdisError(
+            f"{archive.name}: the arrays look transposed, with codes {codes} and factors "
+            f"{factors}: save each as (rows, columns), as in codes.T"
+        )
+
+
+def _in_table(
+    name: str, table: Table, codes: Sequence[str] | None, factors: Sequence[str] | None
+) -> _Columns:
+    elsewhere = factors and _is_table(factors[0])
+    named = [] if elsewhere else roles.choose(table.columns, factors or (), "--factors")
     if codes:
         chosen = roles.choose(table.columns, codes, "--codes")
         if both := [c.name for c in chosen if any(c is other for other in named)]:
             raise CorrdisError(f"--codes and --factors both name {listing(both)}: keep it in one")
     else:
-        chosen = [c for c in _without(table.columns, named) if _CODE.fullmatch(c.name)]
+        free = roles.without(table.columns, named)
+        chosen = [c for c in free if _CODE.fullmatch(c.name)]
+        chosen = chosen or [c for c in free if _OTHER_CODE.fullmatch(c.name)]
         chosen.sort(key=lambda column: natural_key(column.name))
     if not chosen:
-        raise _no_codes(path, table)
+        raise _no_codes(name, table)
     roles.require_distinct_names(chosen)
-    rest = _without(table.columns, [*chosen, *named])
-    splits = list(filter(roles.is_split, rest))
-    found = _Columns(chosen, _without(rest, splits), splits)
-    _set_ids_aside(found, first=table.columns[0])
-    if factors is not None:
-        found.factors = named
-    elif not found.factors:
-        found.notes.append("The table has no column of factors, so the rows have no labels.")
-    elif series := _series(found.factors):
-        found.notes.append(
-            f"Columns {series}* were taken as factors. If they are codes, pass --codes."
-        )
+    found = _Columns(name, chosen, roles.without(table.columns, chosen), table.columns[0])
+    if elsewhere:
+        found.splits = roles.assign(found.others, (), None).splits
     return found
 
 
-def _without(columns: Sequence[Column], taken: Sequence[Column]) -> list[Column]:
-    known = set(map(id, taken))
-    return [column for column in columns if id(column) not in known]
-
-
-def _set_ids_aside(found: _Columns, first: Column | None) -> None:
-    ids = [column for column in found.factors if roles.is_id(column, column is first)]
-    found.factors = _without(found.factors, ids)
-    found.ids = found.ids or min(ids, key=roles.is_index, default=None)
-    found.notes += map(roles.id_note, ids)
+def _labels(
+    found: _Columns,
+    factors: Sequence[str] | None,
+    continuous: Sequence[str],
+    discrete: Sequence[str],
+) -> Labels:
+    """Read the factors, and add the other columns to `found` as its splits and ids."""
+    named = roles.choose(found.others, factors or (), "--factors")
+    continuous, discrete = (
+        [column.name for column in roles.choose(found.others, names or (), flag)]
+        for names, flag in ((continuous, "--continuous"), (discrete, "--discrete"))
+    )
+    flagged = {*continuous, *discrete}
+    written = [c for c in found.others if c.name in found.is_continuous]
+    if not found.splits:  # Earlier releases wrote a split that they had missed as a factor.
+        written = [c for c in written if c.name.casefold() not in ("split", "partition")]
+    kept = [*named, *written, *(c for c in found.others if c.name in flagged)]
+    assigned = roles.assign(found.others, kept, found.first)
+    found.splits += assigned.splits
+    found.ids += assigned.ids
+    found.notes += assigned.notes
+    columns = assigned.factors if factors is None else named
+    for name in (c.name for c in columns if c.name in found.is_continuous.keys() - flagged):
+        (continuous if found.is_continuous[name] else discrete).append(name)
+    if factors is None and not columns:
+        found.notes.append("There are no factors beside the codes, so the rows have no labels.")
+    elif factors is None and found.first and (series := _series(columns)):
+        found.notes.append(
+            f"Columns {series}* were taken as factors. If they are codes, pass --codes."
+        )
+    labeller = Labeller(continuous, discrete, strict=factors is not None, notes=found.notes)
+    return labeller.read(columns, len(found.codes[0]))
 
 
 def _series(columns: Sequence[Column]) -> str | None:
@@ -215,8 +292,13 @@ def _series(columns: Sequence[Column]) -> str | None:
     return next((stem for stem, count in stems.most_common(1) if count > 1), None)
 
 
-def _no_codes(path: Path, table: Table) -> CorrdisError:
-    where = f"{path}, line {table.header_line}"
+def _no_codes(name: str, table: Table) -> CorrdisError:
+    where = f"{name}, line {table.header_line}" if table.header_line else name
+    if any(_CODE.fullmatch(cell) for cell in table.columns[0].text()[:5]):
+        return CorrdisError(
+            f"{where}: the table looks transposed, since its rows are named z0, z1, ...: "
+            "save it with a column for each code and factor"
+        )
     if any(is_number(name) and not name.isdigit() for name in table.names):
         return CorrdisError(
             f"{where}: this row holds numbers, so the table has no header: "

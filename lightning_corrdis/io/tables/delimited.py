@@ -1,8 +1,10 @@
 """Read a delimited text file into named columns, from the row that is its header."""
 
+import codecs
 import csv
+import math
 import re
-from collections import Counter
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,17 +14,23 @@ from statistics import median_high
 
 import numpy as np
 from charset_normalizer import from_path
+from clevercsv import Detector
 
 from lightning_corrdis.arrays import Array, IntArray
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.tables.cells import MISSING, TEXT, Column, from_text, is_number, quoted
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io.archives import MAX_ROWS
+from lightning_corrdis.io.quoting import quoted
+from lightning_corrdis.io.tables.cells import MISSING, TEXT, Column, from_text, is_number
 
 MAX_BYTES = 500 * 10**6
-MAX_ROWS = 5_000_000
 MAX_COLUMNS = 10_000
 
+_ENCODINGS = ("utf_8", "utf_16", "cp1252", "cp1250")
+"""In order of preference. Little in a table of numbers tells the last two apart."""
 _SEPARATORS = "\t;|, "
 _HEAD_ROWS = 60
+_SNIFFED_ROWS = 30
+_NAME_IT = "name its encoding, as in --encoding cp1250 (for training, --data.encoding)"
 _CELLS_AT_ONCE = 50_000
 _NOT_THOUSANDS = r"[-+]?(0?{0}\d+|\d{{4,}}{0}\d+|[\d.,]+{0}(\d\d?|\d{{4,}}))([eE][-+]?\d+)?%?"
 
@@ -31,10 +39,10 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Table:
-    """The columns under a header, and the header's line in the file."""
+    """The columns under a header, and the header's line if the file is delimited text."""
 
     columns: list[Column]
-    header_line: int
+    header_line: int | None
 
     @property
     def names(self) -> list[str]:
@@ -45,16 +53,19 @@ class Table:
         return len(self.columns[0])
 
 
-def read_table(path: Path, is_data: Callable[[list[str]], bool] | None = None) -> Table:
+def read_delimited(
+    path: Path, is_data: Callable[[list[str]], bool] | None = None, encoding: str | None = None
+) -> Table:
     """Read a table, without the titles above its header and its empty rows and columns.
 
     Args:
         path: A text file whose cells are separated by commas, semicolons, tabs, bars or spaces.
         is_data: For a table that needs no header: whether its top row is data.
+        encoding: The file's, if it should not be detected.
     """
     try:
-        encoding = _encoding(path)
-        separator = max(_SEPARATORS, key=lambda mark: _evenness(path, encoding, mark))
+        encoding = text_encoding(path, encoding)
+        separator = _separator(path, encoding)
         head = _head(path, encoding, separator)
         if not head:
             raise CorrdisError(f"{path} is empty: give a table with a header and rows")
@@ -84,16 +95,46 @@ def read_table(path: Path, is_data: Callable[[list[str]], bool] | None = None) -
     return Table(columns, line)
 
 
-def _encoding(path: Path) -> str:
+def text_encoding(path: Path, given: str | None = None) -> str:
+    """The encoding to open a table with. A guess, which UTF-8 and UTF-16 never are, warns."""
+    if not path.is_file():
+        raise CorrdisError(f"cannot read {path} (no such file): check the path")
     if (size := path.stat().st_size) > MAX_BYTES:
         raise CorrdisError(
             f"{path} has {size // 10**6:,} MB, and a text table may have {MAX_BYTES // 10**6}: "
             "keep fewer rows, or save it as .npz"
         )
-    match = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if match is None or path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise CorrdisError(f"{path} is not a text table: save it as CSV, in UTF-8")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    if given:
+        try:
+            "".encode(given)
+        except LookupError:
+            raise CorrdisError(f"unknown encoding {given!r}: name one such as cp1250") from None
+        return "utf_8_sig" if codecs.lookup(given).name == "utf-8" else given
+    matches = from_path(
+        path, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
+    )
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    found = next(filter(possible.__contains__, _ENCODINGS), None)
+    if found is None or path.suffix.lower() in (".xlsx", ".xls", ".ods", ".pt", ".pkl"):
+        raise CorrdisError(f"{path} is not a text table: save it as CSV in UTF-8, or {_NAME_IT}")
+    if not found.startswith("utf"):
+        warnings.warn(
+            f"{path} is not UTF-8, and was read as {found}: if its names look wrong, {_NAME_IT}",
+            CorrdisWarning,
+            stacklevel=2,
+        )
+    return "utf_8_sig" if found == "utf_8" else found
+
+
+def _separator(path: Path, encoding: str) -> str:
+    """What separates the cells of the last of the first rows, which lie below any title."""
+    with path.open(encoding=encoding, errors="replace") as file:
+        lines = list(islice(filter(str.strip, file), _HEAD_ROWS))[-_SNIFFED_ROWS:]
+    sample = "".join(
+        f"{' '.join(filter(None, line.split(' ')))[:1000].strip()}\n" for line in lines
+    )
+    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS)) if sample else None
+    return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
 def _rows(path: Path, encoding: str, separator: str) -> Generator[Row, None, None]:
@@ -109,7 +150,7 @@ def _rows(path: Path, encoding: str, separator: str) -> Generator[Row, None, Non
         except (csv.Error, UnicodeError) as error:
             raise CorrdisError(
                 f"{path}, line {line}: cannot be split into cells ({error}): "
-                "close any open quote, and save it as CSV, in UTF-8"
+                f"close any open quote, and save it as CSV in UTF-8, or {_NAME_IT}"
             ) from error
 
 
@@ -117,16 +158,6 @@ def _head(path: Path, encoding: str, separator: str) -> list[Row]:
     with closing(_rows(path, encoding, separator)) as rows:
         head = list(islice(rows, _HEAD_ROWS))
     return [(line, [cell.strip() for cell in cells]) for line, cells in head]
-
-
-def _evenness(path: Path, encoding: str, separator: str) -> float:
-    """How many of the first rows have the most common width, if that is several cells."""
-    try:
-        widths = Counter(len(cells) for _, cells in _head(path, encoding, separator))
-    except CorrdisError:
-        return 0  # A wide table, under the wrong separator, is one overlong cell.
-    rows = next((count * (width > 1) for width, count in widths.most_common(1)), 0)
-    return rows / 2 if separator == " " else rows  # Spaces also occur in titles and file names.
 
 
 def _end(cells: list[str]) -> int:

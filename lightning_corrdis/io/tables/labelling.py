@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,9 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.tables.cells import Column, from_text, listing, quoted
+from lightning_corrdis.io.quoting import listing, quoted
+from lightning_corrdis.io.tables.cells import Column, from_text
 from lightning_corrdis.io.tables.roles import choose, require_distinct_names
 
 MAX_FACTORS = 256
@@ -21,6 +21,16 @@ MAX_FRACTIONAL_CLASSES = 64
 
 # Among fewer labels than this, a real factor may well never repeat.
 _ENOUGH_TO_REPEAT = 20
+_MOST_NAMED_STEPS = 12
+_MOST_STEPS = 40
+_WORD = r"(?i)(.*[^a-z])?({})s?([^a-z].*)?"
+_QUANTITY = re.compile(_WORD.format("age|year|count|weight|income|price|duration|temperature|bmi"))
+_CATEGORY = re.compile(
+    _WORD.format(
+        "class|classe|label|target|y|id|identity|category|type|kind|code|group|cluster|specie|"
+        "object|instance|subject|person|patient|speaker|site|batch|character"
+    )
+)
 
 
 def natural_key(text: str) -> str:
@@ -39,6 +49,23 @@ def _spelling(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split())
 
 
+def _is_quantity(name: str, distinct: FloatArray, rows: int) -> bool:
+    """Whether whole numbers measure something, as ages do, rather than number classes or rows.
+
+    >>> [_is_quantity(name, np.arange(1.0, 90), 3000) for name in ("level", "speaker_id")]
+    [True, False]
+    """
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    if (distinct % 1).any() or _CATEGORY.fullmatch(name):
+        return False
+    if _QUANTITY.fullmatch(name):
+        return len(distinct) > _MOST_NAMED_STEPS
+    even = len(set(np.diff(distinct))) == 1
+    numbering = even and (len(distinct) == rows or (distinct[0] == 0 and name[:7] == "factor_"))
+    most = MAX_FRACTIONAL_CLASSES if even and distinct[0] <= 1 else _MOST_STEPS
+    return len(distinct) > most and not numbering
+
+
 @dataclass(frozen=True)
 class _Factor:
     name: str
@@ -54,17 +81,17 @@ class Labeller:
     Attributes:
         continuous: Factors that the user declared continuous.
         discrete: Factors that the user declared discrete.
-        partial: Whether cells may be empty.
         flag: What the names of those two flags start with.
-        strict: Whether a column that cannot be a factor is an error. If not, it is a warning.
+        strict: Whether a column that cannot be a factor is an error. If not, it is left out.
+        quantities: Whether whole numbers with many values are continuous.
         notes: Sentences for the output.
     """
 
     continuous: Sequence[str] = ()
     discrete: Sequence[str] = ()
-    partial: bool = False
     flag: str = "--"
     strict: bool = True
+    quantities: bool = True
     notes: list[str] = field(default_factory=list)
 
     def read(self, columns: Sequence[Column], rows: int) -> Labels:
@@ -96,9 +123,6 @@ class Labeller:
         if not labelled:
             self.notes.append(f"Column {quoted(column.name)} is empty, and was left out.")
             return None
-        if labelled < len(column) and not self.partial:
-            row = int(column.missing.argmax())
-            raise column.error(f"{column.shown(row)}: fill in the label, or delete the row", row)
         words = np.isnan(column.numbers) & ~column.missing
         if not words.any():
             factor = self._numeric(column, continuous, discrete)
@@ -115,13 +139,16 @@ class Labeller:
                     f"Factor {quoted(factor.name)} is text, and its classes have no order: "
                     f"{listing(factor.classes)}."
                 )
+            if labelled < len(column):
+                counts = f"{labelled:,} of the table's {len(column):,} rows"
+                self.notes.append(f"Factor {quoted(factor.name)} is labelled in {counts}.")
             return factor
         cause, remedies = problem
         if self.strict:
-            remedies = [*remedies, "name the factors to keep with --factors"]
+            remedies = [*remedies, f"leave it out of {self.flag}factors"]
             raise column.error(f"{cause}: {', or '.join(remedies)}")
-        warning = column.error(": ".join([f"{cause}, and was left out", *remedies]))
-        warnings.warn(str(warning), CorrdisWarning, stacklevel=2)
+        remedy = "".join(f": {remedy}" for remedy in remedies)
+        self.notes.append(f"Column {quoted(column.name)} {cause}, and was left out{remedy}.")
         return None
 
     def _problem(self, factor: _Factor, labelled: int) -> tuple[str, list[str]] | None:
@@ -159,6 +186,12 @@ class Labeller:
                     f"Factor {quoted(column.name)} was taken as continuous: "
                     f"it has fractional values, {len(distinct):,} distinct ones."
                 )
+            return _Factor(column.name, column.numbers, None, True)
+        if self.quantities and not discrete and _is_quantity(column.name, distinct, len(inverse)):
+            self.notes.append(
+                f"Factor {quoted(column.name)} was taken as a quantity, since it has "
+                f"{len(distinct):,} values. If they number classes, pass {self.flag}discrete."
+            )
             return _Factor(column.name, column.numbers, None, True)
         if MAX_FRACTIONAL_CLASSES < len(distinct) <= MAX_CLASSES and not discrete:
             self.notes.append(

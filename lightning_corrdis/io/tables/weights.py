@@ -5,19 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray
-from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import is_number
-from lightning_corrdis.io.tables.delimited import read_table
+from lightning_corrdis.io.tables.columns import read_table
 
 
 def read_weights(path: Path) -> FloatArray:
     """The block of numbers in an npy file, or in a text table without its row and column names."""
     if path.suffix.lower() == ".npy":
-        try:
-            return np.load(path, allow_pickle=False).astype(np.float64)
-        except (OSError, ValueError, EOFError) as error:
-            raise CorrdisError(f"cannot read {path} ({error}): save one array of numbers") from None
+        return np.stack([column.numbers for column in read_table(path).columns], axis=1)
     first, *others = read_table(path, is_data=_is_weights).columns
     crossed = all(is_number(column.name) for column in others) and not is_number(first.name)
     names_rows = crossed or roles.is_index(first) or np.isnan(first.numbers).all()

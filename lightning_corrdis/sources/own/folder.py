@@ -29,7 +29,7 @@ from lightning_corrdis.io.pixels import (
     value_range,
 )
 from lightning_corrdis.io.resize import resize
-from lightning_corrdis.io.tables.cells import listing
+from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.sources.cache import make_once
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")

@@ -8,7 +8,8 @@ import numpy as np
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.tables import roles
-from lightning_corrdis.io.tables.cells import Column, listing, quoted
+from lightning_corrdis.io.quoting import listing, quoted
+from lightning_corrdis.io.tables.cells import Column
 from lightning_corrdis.io.tables.delimited import read_table
 from lightning_corrdis.sources.own.names import Finder, has_image_suffix
 

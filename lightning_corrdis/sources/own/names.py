@@ -12,7 +12,8 @@ import numpy as np
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.pixels import MAX_IMAGES
-from lightning_corrdis.io.tables.cells import TEXT, Column, from_text, listing
+from lightning_corrdis.io.quoting import listing
+from lightning_corrdis.io.tables.cells import TEXT, Column, from_text
 from lightning_corrdis.io.tables.labelling import natural_key
 
 # The last four cannot be decoded. They are listed so that they are named, not passed over.

@@ -9,7 +9,8 @@ import numpy as np
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.tables import roles
-from lightning_corrdis.io.tables.cells import Column, is_number, listing
+from lightning_corrdis.io.quoting import listing
+from lightning_corrdis.io.tables.cells import Column, is_number
 from lightning_corrdis.io.tables.delimited import read_table
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.own.matching import holds_file_names

@@ -13,7 +13,8 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
 from lightning_corrdis.io.pixels import FORMAT, require_variety
 from lightning_corrdis.io.tables import roles
-from lightning_corrdis.io.tables.cells import TEXT, Column, quoted
+from lightning_corrdis.io.quoting import quoted
+from lightning_corrdis.io.tables.cells import TEXT, Column
 from lightning_corrdis.io.tables.delimited import read_table
 from lightning_corrdis.io.tables.labelling import Labeller
 from lightning_corrdis.sources.base import Source

@@ -22,7 +22,8 @@ from lightning_corrdis.io.pixels import (
     value_range,
 )
 from lightning_corrdis.io.resize import resize
-from lightning_corrdis.io.tables.cells import Column, array_row, listing, quoted
+from lightning_corrdis.io.quoting import listing, quoted
+from lightning_corrdis.io.tables.cells import Column, array_row
 from lightning_corrdis.sources.cache import fingerprint
 
 _BLOCK_VALUES = 2**20
