@@ -48,12 +48,12 @@ def peak_mb() -> float:
 
 
 def measure(path: Path, side: int) -> str:
-    from lightning_corrdis.sources.own import open_own
+    from lightning_corrdis.sources import open_source
 
     baseline, seconds = peak_mb(), []
     for _ in ("convert", "open again"):
         start = time.process_time()
-        open_own(path, side, cache=path.parent / "cache").prepare()
+        open_source(path, side, cache=path.parent / "cache").prepare()
         seconds.append(time.process_time() - start)
         if len(seconds) == 1:
             peak = peak_mb() - baseline

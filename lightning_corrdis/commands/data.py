@@ -1,13 +1,23 @@
 """List, download and look at datasets."""
 
 import argparse
+import sys
 import warnings
 from pathlib import Path
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.sources.cache import cache_folder, cached_sides, human_size
-from lightning_corrdis.sources.official.catalog import NAMES, OFFICIAL, RENDERED, Dataset
+from lightning_corrdis.sources.official.catalog import (
+    BUNDLED,
+    FOLDERS,
+    NAMES,
+    OFFICIAL,
+    RENDERED,
+    Dataset,
+)
+
+_DOWNLOADS = ", ".join([*OFFICIAL, *FOLDERS])
 
 
 def main(argv: list[str]) -> None:
@@ -24,9 +34,16 @@ def _list(args: argparse.Namespace) -> None:
     for name, dataset in OFFICIAL.items():
         space = dataset.spaces[0]
         table.append((name, f"{space.combinations:,}", str(len(space)), _state(dataset, cache)))
+    for name, folder in FOLDERS.items():
+        state = f"found at {path}" if (path := folder.find(cache)) else "not downloaded"
+        table.append((name, f"{folder.rows:,}", str(len(folder.space)), state))
+    for name, (rows, count) in BUNDLED.items():
+        table.append((name, f"{rows:,}", str(count), "needs no download"))
     for name, images, factors, state in table:
         print(f"{name:<17}  {images:>9}  {factors:>7}  {state}")
-    print(f"\nAny other source is a path. The cache is {cache}")
+    print(
+        f"\nAny other source is a path, or the class path of a torch Dataset. The cache is {cache}"
+    )
 
 
 def _state(dataset: Dataset, cache: Path) -> str:
@@ -42,17 +59,24 @@ def _state(dataset: Dataset, cache: Path) -> str:
 def _download(args: argparse.Namespace) -> None:
     for name in args.names:
         if name not in NAMES:
-            raise CorrdisError(f"no dataset is called {name!r}: choose from {', '.join(OFFICIAL)}")
+            raise CorrdisError(f"no dataset is called {name!r}: choose from {_DOWNLOADS}")
     from lightning_corrdis.sources import open_source
-    from lightning_corrdis.sources.official.download import fetch
+    from lightning_corrdis.sources.official.download import fetch, fetch_folder
+    from lightning_corrdis.sources.opening import checked_size
 
+    for side in args.resolution:
+        checked_size(side)
     for name in args.names:
-        if name in RENDERED:
+        if name in RENDERED or name in BUNDLED:
             print(f"{name} needs no download")
             continue
-        sources = [open_source(name, side, cache=args.cache) for side in args.resolution]
-        print(f"{name} is at {fetch(OFFICIAL[name], cache_folder(args.cache))}")
-        for source in sources:
+        cache = cache_folder(args.cache)
+        path = (
+            fetch(OFFICIAL[name], cache) if name in OFFICIAL else fetch_folder(FOLDERS[name], cache)
+        )
+        print(f"{name} is at {path}")
+        for side in args.resolution:
+            source = open_source(name, side, cache=args.cache)
             source.prepare()
             print(f"{name} is ready at {source.shape[-1]} px")
 
@@ -65,17 +89,23 @@ def _show(args: argparse.Namespace) -> None:
     from lightning_corrdis.sources.overview import describe
     from lightning_corrdis.sources.sheet import contact_sheet
 
+    sys.path.append(str(Path.cwd()))  # A Dataset's class may lie in the current folder.
     source = open_source(
         args.source,
-        args.resolution,
+        _sides(args.resolution),
         cache=args.cache,
         labels=args.labels,
         continuous=_names(args.continuous),
         discrete=_names(args.discrete),
         layout=args.layout,
+        factors=_names(args.factors),
+        framing=args.framing,
+        encoding=args.encoding,
     )
     source.prepare()
     print(describe(source))
+    if len(source.shape) == 1:
+        return
     try:
         with atomic(out) as partial, warnings.catch_warnings():
             # A letter that the font lacks shows as a box, and is in the lines just printed.
@@ -86,6 +116,18 @@ def _show(args: argparse.Namespace) -> None:
             f"cannot write {out} ({error.strerror or error}): choose another --out"
         ) from error
     print(f"\nContact sheet: {out}")
+
+
+def _sides(text: str) -> list[int]:
+    """A side, or a height and a width.
+
+    >>> _sides("64"), _sides("[48,64]"), _sides("48x64")
+    ([64], [48, 64], [48, 64])
+    """
+    try:
+        return [int(side) for side in _names([text.replace("x", ",")])]
+    except ValueError:
+        raise CorrdisError(f"--resolution is {text!r}: give 64, or [48,64] for two sides") from None
 
 
 def _names(words: list[str]) -> list[str]:
@@ -117,9 +159,7 @@ def _parser() -> argparse.ArgumentParser:
 
     download = action("download", "Download official datasets into the cache.")
     download.set_defaults(run=_download)
-    download.add_argument(
-        "names", nargs="+", type=str.casefold, metavar="NAME", help=", ".join(OFFICIAL)
-    )
+    download.add_argument("names", nargs="+", type=str.casefold, metavar="NAME", help=_DOWNLOADS)
     download.add_argument(
         "--resolution",
         type=int,
@@ -131,18 +171,24 @@ def _parser() -> argparse.ArgumentParser:
 
     show = action("show", "Describe a source, and write a contact sheet of its images.")
     show.set_defaults(run=_show)
-    show.add_argument("source", metavar="SOURCE", help="a dataset's name, a file or a folder")
+    show.add_argument("source", metavar="SOURCE", help="a dataset's name, a path, or a class path")
     show.add_argument("--labels", metavar="FILE", help="a table of labels for your own images")
-    for kind in ("continuous", "discrete"):
+    for kind, meaning in (
+        ("factors", "the columns that are factors (default: all that can be)"),
+        ("continuous", "factors to treat as continuous"),
+        ("discrete", "factors to treat as discrete"),
+    ):
         show.add_argument(
             f"--{kind}",
             nargs="+",
             action="extend",
             default=[],
             metavar="FACTOR",
-            help=f"factors to treat as {kind}",
+            help=meaning,
         )
     show.add_argument("--layout", help="channels_first or channels_last, if the shape allows both")
-    show.add_argument("--resolution", type=int, default=64, metavar="PIXELS", help="default: 64")
+    show.add_argument("--resolution", default="64", metavar="PIXELS", help="as 64, or [48,64]")
+    show.add_argument("--framing", default="stretch", help="stretch (the default) or crop")
+    show.add_argument("--encoding", help="of tables that are not UTF-8, such as cp1250")
     show.add_argument("--out", type=Path, metavar="FILE.png", help="default: NAME-sheet.png")
     return parser

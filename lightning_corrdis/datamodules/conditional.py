@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
+from torch.utils.data import Dataset
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.datamodules.examples import Arrays, Completion, Generation
 from lightning_corrdis.datamodules.steps import StepDataModule, pieces
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors import splits
 from lightning_corrdis.factors.joint import Joint, Kernel
+from lightning_corrdis.io.resize import Framing
 from lightning_corrdis.nn.batches import ConditionalBatch
 from lightning_corrdis.nn.ranks import share
 from lightning_corrdis.sources import Source, open_source
-from lightning_corrdis.sources.official.digits import Digits, holds_idx
-from lightning_corrdis.sources.population import MOST_HELD_OUT, Population, Rows
+from lightning_corrdis.sources.parts import MOST_HELD_OUT, Splitting, check_splitting, own_split
+from lightning_corrdis.sources.population import Population, Rows
 from lightning_corrdis.streams import Stream
 
 Task = Literal["completion", "generation", "arrays"]
@@ -28,28 +31,33 @@ class ConditionalDataModule(StepDataModule):
 
     Args:
         source: digits (scikit-learn's), a folder of MNIST's IDX files, or any other source of
-            images; for the task arrays, an npz or h5 file with x, y and optionally is_test.
+            images; for the task arrays, an npz or h5 file with x, y and optionally split.
         task: Complete masked images, generate images from factors, or predict a file's y.
         quadrants: For completion, how many are given: 1, 2 or 3.
         factors: For generation, the factors that are given; by default all.
-        resolution: The side to which images are resized; by default 64, or the digits' own.
+        resolution: The side, or [height, width], of the images; by default 64, or the digits' own.
         pair: Two factors to correlate, or a list of such pairs.
         sigma: The kernel's width for that pair.
         kernel: The paper's formula (gaussian), or what its code samples (band).
         labels: The table of labels for a folder of images.
         layout: The order of your image array's axes, where it is ambiguous.
         held_out: The share of test rows, where the source marks none.
-        validation: The share of the other rows on which training stops early.
+        validation: The share of the other rows on which training stops early, where the source
+            marks none.
         cache: The folder for downloads and resized images.
+        split: With own, the data's own split is obeyed. With by_row, or if there is none, each
+            row's name or content decides its part. by_position is for runs of the first release.
+        framing: Whether images of other proportions are stretched, or cropped about the centre.
+        encoding: That of your text tables, if it is not UTF-8.
     """
 
     def __init__(
         self,
-        source: str = "digits",
+        source: str | Dataset = "digits",
         task: Task = "completion",
         quadrants: int = 1,
         factors: list[str] | None = None,
-        resolution: int | None = None,
+        resolution: int | list[int] | None = None,
         pair: list[str] | list[list[str]] | None = None,
         sigma: float | None = 0.2,
         kernel: Kernel = "gaussian",
@@ -58,6 +66,9 @@ class ConditionalDataModule(StepDataModule):
         held_out: float = 0.2,
         validation: float = 0.1,
         cache: str | None = None,
+        split: Splitting = "own",
+        framing: Framing = "stretch",
+        encoding: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -65,16 +76,26 @@ class ConditionalDataModule(StepDataModule):
             raise CorrdisError(f"unknown task {task!r}: choose completion, generation or arrays")
         if not (0 < held_out < 1 and 0 < validation < 1):
             raise CorrdisError("held_out and validation are shares of the rows: try 0.2 and 0.1")
-        self.task, self.held_out, self.validation = task, held_out, validation
+        check_splitting(split, held_out)
+        self.task, self.held_out, self.validation, self.split = task, held_out, validation, split
         self.source: Source | Arrays
         self.examples: Completion | Generation | Arrays
         self._population: Population | None = None
         if task == "arrays":
             if pair:
                 raise CorrdisError("arrays have no factors to correlate: leave out --data.pair")
-            self.source = self.examples = Arrays(Path(source).expanduser())
+            self.source = self.examples = Arrays(Path(str(source)).expanduser())
             return
-        images = _open(str(source), resolution, labels=labels, layout=layout, cache=cache)
+        images = open_source(
+            source,
+            resolution,
+            cache=cache,
+            labels=labels,
+            layout=layout,
+            framing=framing,
+            encoding=encoding,
+            first_release=split == "by_position",
+        )
         self.source = images
         self._population = Population(images, Joint.named(images.space, pair, sigma, kernel))
         completing = task == "completion"
@@ -83,13 +104,7 @@ class ConditionalDataModule(StepDataModule):
     @cached_property
     def splits(self) -> tuple[Rows, Rows, Rows]:
         """The training, validation and test rows: disjoint, and the same for every seed."""
-        order = Stream.SHUFFLE.rng().permutation(len(self.source))
-        if (marked := getattr(self.source, "is_test", None)) is not None:
-            test, rest = order[marked[order]], order[~marked[order]]
-        else:
-            test, rest = np.split(order, [min(round(self.held_out * len(order)), MOST_HELD_OUT)])
-        count = min(round(self.validation * len(rest)), MOST_VALIDATION_ROWS)
-        parts = rest[count:], rest[:count], test
+        parts = self._by_position() if self.split == "by_position" else self._by_row()
         if not all(map(len, parts)):
             raise CorrdisError(
                 f"{self.source.name} gives {', '.join(str(len(part)) for part in parts)} rows for "
@@ -100,11 +115,47 @@ class ConditionalDataModule(StepDataModule):
         )
         return train, validation, held
 
+    def _by_row(self) -> list[IntArray]:
+        """The data's own parts, and a share of the training rows for any that they lack."""
+        given = own_split(self.source.name, self.source.split if self.split == "own" else None)
+        lot = splits.lots(self.source.identities)
+        if given is None:
+            split = splits.split_by_lot(lot, self.validation * (1 - self.held_out), self.held_out)
+        else:
+            split = np.where(splits.rows_to_test(given), splits.TEST, given)
+            if splits.VALIDATION not in split:
+                training = split == splits.TRAINING
+                split[training] = splits.split_by_lot(lot[training], self.validation, 0)
+        order = lot.argsort(kind="stable")
+        return [order[split[order] == part] for part in splits.PARTS]
+
+    def _by_position(self) -> list[IntArray]:
+        """The first release's parts. It obeyed MNIST's test rows, and the array `is_test`."""
+        order = Stream.SHUFFLE.rng().permutation(len(self.source))
+        if isinstance(self.source, Arrays):
+            marked = self.source.is_test
+        else:
+            marked = None if self.source.split is None else self.source.split == splits.TEST
+        if marked is not None:
+            test, rest = order[marked[order]], order[~marked[order]]
+        else:
+            test, rest = np.split(order, [min(round(self.held_out * len(order)), MOST_HELD_OUT)])
+        count = min(round(self.validation * len(rest)), MOST_VALIDATION_ROWS)
+        return [rest[count:], rest[:count], test]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on how the data were read and split."""
+        split = np.repeat(splits.PARTS, [*map(len, self.splits)])
+        return *getattr(self.source, "notes", ()), splits.describe_split(split)
+
     @property
     def protocol(self) -> dict[str, Any]:
-        source = self._population.protocol if self._population else {"source": self.source.name}
+        source = self._population.described if self._population else {"source": self.source.name}
         own = {
             "task": self.task,
+            "fingerprint": self.source.fingerprint,
+            "split": dict(zip(splits.PART_NAMES, map(len, self.splits), strict=True)),
             "scored_on": "held-out rows",
             "test_rows": min(self.test_rows, len(self.splits[2])),
         }
@@ -119,11 +170,22 @@ class ConditionalDataModule(StepDataModule):
 
     def batch(self, step: int, rank: int = 0, world: int = 1) -> ConditionalBatch:
         rows = self.splits[0].draw(self.batch_size, self.rng(step))
-        return self.examples.load(share(rows, rank, world))
+        return self.load(share(rows, rank, world))
+
+    def load(self, rows: IntArray) -> ConditionalBatch:
+        return self.examples.load(rows)
+
+    def validation_numbers(self) -> IntArray:
+        return _fixed(self.splits[1], MOST_VALIDATION_ROWS)
+
+    def predict_numbers(self) -> IntArray:
+        """Every row in order, or the test rows of a benchmark's grid."""
+        grid = self._population and self._population.is_grid
+        return self.test_numbers() if grid else np.arange(len(self.source))
 
     def validation_batches(self) -> Iterator[ConditionalBatch]:
         """The rows on which the model stops early."""
-        return map(self.examples.load, pieces(_fixed(self.splits[1], MOST_VALIDATION_ROWS)))
+        return map(self.examples.load, pieces(self.validation_numbers()))
 
     def test_numbers(self) -> IntArray:
         """The rows that are scored."""
@@ -137,15 +199,3 @@ def _fixed(rows: Rows, most: int) -> IntArray:
     if rows.weights is None:
         return rows.numbers[:most]
     return rows.draw(min(most, len(rows)), Stream.SHUFFLE.rng())
-
-
-def _open(source: str, resolution: int | None, **options: Any) -> Source:
-    if source.casefold() == "digits":
-        return Digits.bundled(resolution)
-    if holds_idx(folder := Path(source).expanduser()):
-        return Digits.from_idx(folder, resolution)
-    if source == "mnist" and not folder.exists():
-        raise CorrdisError(
-            "there is no folder mnist: give --data.source the one with its IDX files"
-        )
-    return open_source(source, 64 if resolution is None else resolution, **options)

@@ -1,6 +1,7 @@
 """The three conditional tasks: from row numbers to what is given and what is to be predicted."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ from torch import Tensor
 from lightning_corrdis.arrays import Array, BoolArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import find_factor
-from lightning_corrdis.io.archives import require_rows
-from lightning_corrdis.io.containers import open_container
+from lightning_corrdis.io.archives import open_archive
+from lightning_corrdis.io.tables import roles
+from lightning_corrdis.io.tables.columns import split_columns
 from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
-from lightning_corrdis.sources.base import Source
+from lightning_corrdis.sources.base import Source, digest, hashes
 from lightning_corrdis.sources.devices import CPU, send
 
 
@@ -34,12 +36,16 @@ def hide(images: Tensor, quadrants: int) -> Tensor:
 class Completion:
     """x is an image with some quadrants hidden, and y the whole image."""
 
-    masked = in_unit_range = True
+    masked = True
 
     def __init__(self, source: Source, quadrants: int) -> None:
         if quadrants not in (1, 2, 3):
             raise CorrdisError(f"quadrants is {quadrants}: reveal 1, 2 or 3")
-        self.source, self.quadrants = source, quadrants
+        if len(source.shape) != 3:
+            raise CorrdisError(
+                f"{source.name} holds vectors, which have no quadrants: use --data.task generation"
+            )
+        self.source, self.quadrants, self.in_unit_range = source, quadrants, source.in_unit_range
         self.x_shape = self.y_shape = source.shape
         self.protocol = {"quadrants": quadrants}
 
@@ -51,13 +57,13 @@ class Completion:
 class Generation:
     """x is the values of some factors, each one-hot, and y the image."""
 
-    masked, in_unit_range = False, True
+    masked = False
 
     def __init__(self, source: Source, factors: Sequence[str] | None) -> None:
         space = source.space
         if not len(space):
             raise CorrdisError(f"{source.name} has no labels to generate from: give --data.labels")
-        self.source = source
+        self.source, self.in_unit_range = source, source.in_unit_range
         self.columns = [find_factor(name, space.names) for name in factors or space.names]
         self.names = [space.names[column] for column in self.columns]
         self.x_shape, self.y_shape = (sum(space.sizes[c] for c in self.columns),), source.shape
@@ -84,24 +90,26 @@ class Arrays:
     """A user's `x` and `y` from an npz or HDF5 file, held in memory.
 
     Attributes:
-        is_test: The file's own test rows, if it marks any.
+        split: Each row's part, if the file has an array such as `split` or `is_test`.
+        is_test: The rows to test on, if the file has the array `is_test`.
     """
 
     masked = False
 
     def __init__(self, path: Path) -> None:
-        file = open_container(path) if path.is_file() else None
+        file = open_archive(path, "x") if path.is_file() else None
         if file is None:
             raise CorrdisError(f"{path} is no npz or h5 file: give one with the arrays x and y")
         for key in "xy":
             if not file.shape(key):
                 raise CorrdisError(f"{path} has no array {key!r}: save x and y, a row per example")
-        require_rows(path, "y", file.shape("y"), "x", file.shape("x")[0])
+        file.require_rows("y", "x")
         self._x, self._y = (_numbers(path, key, file.read(key)) for key in "xy")
+        marks = split_columns(file, "x")
+        self.split = roles.split_of(marks).parts if marks else None
         self.is_test: BoolArray | None = None
-        if file.shape("is_test"):
-            require_rows(path, "is_test", file.shape("is_test"), "x", len(self))
-            self.is_test = _numbers(path, "is_test", file.read("is_test")).ravel() != 0
+        if "is_test" in file:
+            self.is_test = file.read("is_test").ravel().astype(bool)
         self.x_shape, self.y_shape = self._x.shape[1:], self._y.shape[1:]
         self.in_unit_range = bool(self._y.min() >= 0 and self._y.max() <= 1)
         self.name, self.device = str(path), CPU
@@ -109,6 +117,17 @@ class Arrays:
 
     def __len__(self) -> int:
         return len(self._x)
+
+    @cached_property
+    def identities(self) -> Array:
+        """A hash of each row's values."""
+        return hashes(x.tobytes() + y.tobytes() for x, y in zip(self._x, self._y, strict=True))
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the rows or their split."""
+        split = b"" if self.split is None else self.split.tobytes()
+        return digest([self.identities.tobytes(), split])
 
     def prepare(self) -> None:
         """They are in memory already."""

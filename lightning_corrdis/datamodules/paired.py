@@ -57,7 +57,7 @@ class PairedDataModule(CorrelatedDataModule):
             # Images that are paired are held out together, so that few pairs are lost.
             links = (np.ones(len(self._listed)), tuple(self._listed.T))
             groups = connected_components(coo_array(links, shape=(len(self.source),) * 2))[1]
-        return Population(self.source, self.joint, self.held_out, groups)
+        return Population(self.source, self.joint, self.held_out, groups, self.split)
 
     @cached_property
     def pairing(self) -> Pairing:

@@ -1,12 +1,14 @@
 """Draw pairs of rows that differ in a few factors."""
 
+import warnings
 from typing import Literal
 
 import numpy as np
 
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.sources.population import Population
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.sources.base import Source
+from lightning_corrdis.sources.population import Population, Rows
 from lightning_corrdis.streams import Stream
 
 Mode = Literal["observational", "confounded", "causal"]
@@ -23,7 +25,7 @@ class Pairing:
     - causal: a pair's first factor uniformly, and its second given the first.
 
     Where the source is no complete grid, a factor takes only values for which a training row
-    exists. A factor with no possible value keeps its own.
+    exists. A factor with no possible value keeps its own. Only rows with every label are paired.
 
     Args:
         population: The rows and their distribution.
@@ -36,14 +38,15 @@ class Pairing:
         self._population, self._mode, self._changed = population, mode, changed
         self._pairs, self._sizes = joint.pairs, source.space.sizes
         self._tables = joint.tables or [population.table(pair) for pair in joint.pairs]
-        self._index = None if population.is_grid else _Index(population)
+        self._rows = population.training if population.is_grid else _fully_labelled(population)
+        self._index = None if population.is_grid else _Index(source, self._rows.numbers)
         effects = {second for _, second in joint.pairs}
         self._order = sorted(range(len(self._sizes)), key=effects.__contains__)
 
     def draw(self, count: int, rng: np.random.Generator) -> IntArray:
         """Row numbers (count, 2)."""
         source = self._population.source
-        first = self._population.training.draw(count, rng)
+        first = self._rows.draw(count, rng)
         factors = source.factors(first).astype(np.int64)
         chosen = rng.random(factors.shape).argsort(axis=1) < self._changed
         luck = rng.random(factors.shape)
@@ -68,15 +71,31 @@ class Pairing:
         return weights * self._index.exists(factors, column) if self._index else weights
 
 
+def _fully_labelled(population: Population) -> Rows:
+    rows = population.training
+    kept = (population.source.factors(rows.numbers) >= 0).all(axis=1)
+    if kept.all():
+        return rows
+    remedy = "list pairs in --data.image_pairs, or name fewer factors in --data.factors"
+    if not kept.any():
+        raise CorrdisError(f"no training image has every label, which pairs are drawn by: {remedy}")
+    warnings.warn(
+        f"pairs are drawn by the labels, so only the {kept.sum():,} of {len(rows):,} training "
+        f"images that have them all will train: to use more, {remedy}",
+        CorrdisWarning,
+        stacklevel=2,
+    )
+    return Rows(rows.numbers[kept], None if rows.weights is None else rows.weights[kept])
+
+
 class _Index:
     """The training rows of a source that is no grid, found by their combination of factors."""
 
-    def __init__(self, population: Population) -> None:
-        self._sizes = population.source.space.sizes
+    def __init__(self, source: Source, rows: IntArray) -> None:
+        self._sizes = source.space.sizes
         # Combinations can outnumber any integer, so a key is a random linear hash, modulo 2⁶⁴.
         self._hash = Stream.SHUFFLE.rng().integers(2**64, size=len(self._sizes), dtype="u8")
-        rows = population.training.numbers
-        keys = self._key(population.source.factors(rows))
+        keys = self._key(source.factors(rows))
         order = keys.argsort(kind="stable")
         self._keys, self._rows = keys[order], rows[order]
 

@@ -1,5 +1,7 @@
 """How strongly factors depend on one another, over rows that may carry weights."""
 
+import itertools
+
 import numpy as np
 
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
@@ -19,7 +21,18 @@ def cells(factors: Array) -> IntArray:
 
 
 def pearson_matrix(values: Array, weights: FloatArray | None = None) -> FloatArray:
-    """Pearson's r (factors, factors) of values (rows, factors); 0 for a constant factor."""
+    """Pearson's r (factors, factors) of values (rows, factors); 0 for a constant factor.
+
+    Each pair's r comes from the rows where neither value is NaN, and is NaN if there are none.
+    """
+    if (missing := np.isnan(values)).any():
+        r = np.full((values.shape[1],) * 2, np.nan)
+        for a, b in itertools.combinations_with_replacement(range(len(r)), 2):
+            rows = ~(missing[:, a] | missing[:, b])
+            kept = None if weights is None else weights[rows]
+            if rows.sum() > 1 and (kept is None or kept.any()):
+                r[a, b] = r[b, a] = pearson_matrix(values[rows][:, [a, b]], kept)[0, 1]
+        return r
     covariance = np.atleast_2d(np.cov(values, rowvar=False, aweights=weights, ddof=0))
     spread = np.sqrt(np.diag(covariance))
     scale = np.outer(spread, spread)
@@ -48,11 +61,14 @@ def likelihood_gap(factors: Array, weights: FloatArray | None = None) -> float:
 def cramers_v(first: Array, second: Array) -> float:
     """The association of two columns of class indices, from 0 to 1, whatever their order.
 
-    The value that chance alone would give is taken off (Bergsma, 2013).
+    The value that chance alone would give is taken off (Bergsma, 2013). Rows with a negative
+    index, which marks a missing label, are left out.
 
     >>> round(cramers_v(np.arange(900) % 3, (np.arange(900) + 1) % 3), 3)
     1.0
     """
+    if not (known := (first >= 0) & (second >= 0)).all():
+        return cramers_v(first[known], second[known]) if known.any() else 0.0
     first, second = cells(first[:, None]), cells(second[:, None])
     sizes, count = np.array([first.max() + 1, second.max() + 1]), len(first)
     if sizes.min() < 2 or sizes.max() >= count:

@@ -102,7 +102,7 @@ class Archive(ABC):
             )
 
 
-class MemoryArchive(Archive):
+class InMemory(Archive):
     """Arrays, tensors, lists or DataFrames that are in memory."""
 
     def __init__(self, arrays: Mapping[str, Any], name: str = "the data in memory") -> None:
@@ -179,7 +179,7 @@ class _NumpyArchive(Archive):
             ) from error
 
 
-class NpzArchive(_NumpyArchive):
+class Npz(_NumpyArchive):
     """An npz file."""
 
     def __init__(self, path: Path) -> None:
@@ -194,7 +194,7 @@ class NpzArchive(_NumpyArchive):
             yield stream
 
 
-class NpyArchive(_NumpyArchive):
+class NpyFiles(_NumpyArchive):
     """An npy file as the array `main`, with the npy files that are named after it.
 
     Beside `run1_codes.npy`, `run1_factors.npy` is the array `factors`, and so is `factors.npy`.
@@ -224,16 +224,16 @@ def open_archive(path: Path, main: str = "images") -> Archive | None:
     """
     suffix = path.suffix.lower()
     if suffix not in (".zip", ".xlsx", ".ods", ".pt", ".ckpt") and _starts_as_zip(path):
-        return NpzArchive(path)
+        return Npz(path)
     if suffix == ".npy":
-        return NpyArchive(path, main)
+        return NpyFiles(path, main)
     if suffix in (".csv", ".tsv", ".txt", ".parquet", ".jsonl"):
         return None
-    from lightning_corrdis.io.hdf5 import Hdf5Archive, is_hdf5
+    from lightning_corrdis.io.hdf5 import Hdf5, is_hdf5
 
     if suffix in (".h5", ".hdf5") or is_hdf5(path):
-        return Hdf5Archive(path)
-    return NpzArchive(path) if suffix == ".npz" else None
+        return Hdf5(path)
+    return Npz(path) if suffix == ".npz" else None
 
 
 def as_array(values: Any) -> Array:

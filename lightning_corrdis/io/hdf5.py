@@ -13,7 +13,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.archives import BAND_BYTES, Archive, Header, as_array
 
 
-class Hdf5Archive(Archive):
+class Hdf5(Archive):
     """The datasets at a file's top and in its groups. `factor_names` may be an attribute."""
 
     def __init__(self, path: Path) -> None:

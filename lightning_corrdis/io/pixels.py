@@ -53,6 +53,8 @@ def to_uint8(block: Array, levels: Range) -> Array:
     has_alpha = block.shape[-1] in (2, 4)
     if block.dtype == np.uint8 and levels == (0, 255) and not has_alpha:
         return block
+    if block.dtype.kind in "bu" and levels == (0, 1) and not has_alpha:
+        return (block > 0).view(np.uint8) * np.uint8(255)
     black, white = levels
     unit = block.astype(np.float32)
     unit -= black
@@ -95,13 +97,15 @@ def upright(image: Image.Image, size: Size | None = None) -> Array:
     return pixels_of(image)
 
 
-def require_variety(path: Path, blocks: Iterable[Array]) -> Iterator[Array]:
+def require_variety(path: Path | str, blocks: Iterable[Array]) -> Iterator[Array]:
     """Pass blocks of images on, and fail at their end if all images were the same."""
     first, varied = None, False
     for block in blocks:
         first = block[0] if first is None else first
         varied = varied or bool((block != first).any())
         yield block
+    if not varied and first is not None and first.ndim == 1:
+        raise CorrdisError(f"{path}: all vectors are the same: check how they were saved")
     if not varied:
         raise CorrdisError(
             f"{path}: all images are the same once they are resized and laid on white: "

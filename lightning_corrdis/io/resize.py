@@ -32,7 +32,7 @@ def resize(block: Array, size: Size, framing: Framing = "stretch") -> Array:
     """
     size = rows, columns = sides(size)
     if framing == "crop":
-        block = _cropped(block, size)
+        block = cropped(block, size)
     count, height, width, channels = block.shape
     if (height, width) == size:
         return block
@@ -45,7 +45,7 @@ def resize(block: Array, size: Size, framing: Framing = "stretch") -> Array:
 
 
 def resize_weights(size: int, side: int) -> Tensor:
-    """The matrix (side, size) by which `resize` multiplies each axis of a square image.
+    """The matrix (side, size) by which `resize` multiplies one axis of an image.
 
     >>> resize_weights(4, 2).tolist()
     [[0.5, 0.5, 0.0, 0.0], [0.0, 0.0, 0.5, 0.5]]
@@ -57,7 +57,8 @@ def resize_weights(size: int, side: int) -> Tensor:
     return weights[0, 0].float()
 
 
-def _cropped(block: Array, size: tuple[int, int]) -> Array:
+def cropped(block: Array, size: tuple[int, int]) -> Array:
+    """The largest centre of images (n, height, width, channels) with the proportions of `size`."""
     scale = min(block.shape[1] / size[0], block.shape[2] / size[1])
     height, width = (max(1, round(side * scale)) for side in size)
     top, left = (block.shape[1] - height) // 2, (block.shape[2] - width) // 2

@@ -1,35 +1,48 @@
-"""What every source of images offers."""
+"""What every source of images or vectors offers."""
 
+import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
+from lightning_corrdis.io.resize import Framing
+
+_ROWS_AT_ONCE = 256
 
 
 class Source(ABC):
-    """Images addressed by row number.
+    """Images, or vectors, addressed by row number.
 
-    Building a source is cheap and downloads nothing; `prepare` does the slow work.
+    Building a source downloads and converts nothing; `prepare` does the slow work.
 
     Attributes:
         name: The source's bundled name, or its path.
-        space: Its factors. Empty where the images have no labels.
-        shape: (channels, side, side) of the images that `images` returns.
+        space: Its factors. Empty where the rows have no labels.
+        shape: (channels, height, width) of what `images` returns, or (features,) for vectors.
+        framing: How images of other proportions got that shape.
         split: Each row's part, as in `factors.splits`, if the data come with a split.
+        notes: Sentences that tell the user how the data were understood.
+        reads_from_disk: Whether worker processes can speed up the loading of batches.
     """
 
     name: str
     space: FactorSpace
-    shape: tuple[int, int, int]
+    shape: tuple[int, ...]
+    framing: Framing = "stretch"
     split: IntArray | None = None
+    notes: tuple[str, ...] = ()
+    reads_from_disk: bool = False
 
     @abstractmethod
     def __len__(self) -> int:
-        """The number of images."""
+        """The number of rows."""
 
     @abstractmethod
     def prepare(self) -> None:
@@ -37,7 +50,7 @@ class Source(ABC):
 
     @abstractmethod
     def images(self, rows: IntArray) -> Tensor:
-        """Float32 images (rows, channels, side, side) in [0, 1], channels-last in memory."""
+        """Float32 (rows, *shape): images in [0, 1] and channels-last in memory, or raw vectors."""
 
     @abstractmethod
     def to(self, device: torch.device) -> None:
@@ -45,11 +58,55 @@ class Source(ABC):
 
     @abstractmethod
     def factors(self, rows: IntArray) -> IntArray:
-        """The rows' values (rows, factors) in `space`, where a continuous factor is binned."""
+        """The rows' values (rows, factors) in `space`: binned if continuous, and -1 if missing."""
 
     @abstractmethod
     def labels(self, rows: IntArray) -> Labels:
-        """The rows' labels as the metrics take them, where a continuous factor is not binned."""
+        """The rows' labels as the metrics take them: not binned, and NaN if missing."""
+
+    @property
+    def in_unit_range(self) -> bool:
+        """Whether `images` stays within [0, 1], as a Bernoulli likelihood needs."""
+        return len(self.shape) == 3
+
+    @property
+    def row_names(self) -> Array | None:
+        """Each row's file, relative to its folder, or its id. `None` where rows have neither."""
+        return None
+
+    def originals(self) -> Iterator[tuple[str, Array]]:
+        """Each row's name and picture, at its own size, as uint8 (height, width, 1 or 3).
+
+        Vectors come as they are, and a row without a name has its number. This needs no `prepare`.
+        """
+        names = range(len(self)) if self.row_names is None else self.row_names
+        return zip(map(str, names), self._originals(), strict=True)
+
+    def _originals(self) -> Iterator[Array]:
+        self.prepare()
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            block = self.images(np.arange(start, min(start + _ROWS_AT_ONCE, len(self)))).cpu()
+            if self.in_unit_range:
+                block = (block * 255).round().byte().permute(0, 2, 3, 1)
+            yield from block.numpy()
+
+    @cached_property
+    def identities(self) -> Array:
+        """A 64-bit hash for each row, which decides its part where there is no `split`."""
+        return hashes(str(row).encode() for row in range(len(self)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the rows, their labels or their split, but not when files are moved."""
+        labels = self.labels(np.arange(len(self)))
+        described = repr((len(self), labels.names, labels.classes)).encode()
+        values = np.nan_to_num(labels.values, nan=np.inf).astype("<f8")
+        split = b"" if self.split is None else self.split.astype(np.int8).tobytes()
+        return digest([self._content(), described, values.tobytes(), split])
+
+    def _content(self) -> bytes:
+        """What stands for the images in the fingerprint."""
+        return self.name.encode()
 
 
 class GridSource(Source):
@@ -63,3 +120,17 @@ class GridSource(Source):
 
     def labels(self, rows: IntArray) -> Labels:
         return Labels.on_grid(self.space, self.factors(rows))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([self._content(), repr((self.space.names, self.space.sizes)).encode()])
+
+
+def hashes(contents: Iterable[bytes]) -> Array:
+    """A 64-bit hash of each of some contents, the same on every machine."""
+    return np.fromiter((int.from_bytes(hashlib.sha256(c).digest()[:8]) for c in contents), "<u8")
+
+
+def digest(contents: Iterable[bytes]) -> str:
+    """Sixteen characters that stand for some contents, in their order."""
+    return hashlib.sha256(hashes(contents).tobytes()).hexdigest()[:16]

@@ -7,9 +7,10 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -17,6 +18,7 @@ from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.archives import Npz
 from lightning_corrdis.io.atomic import atomic
 
 FORMAT = 1
@@ -34,13 +36,17 @@ def cache_folder(override: str | None = None) -> Path:
     return Path(pooch.os_cache("lightning-corrdis"))
 
 
-def cached_file(cache: Path, name: str, side: int) -> Path:
-    """Where the images called `name` lie once they are converted to `side` pixels.
+def cached_file(
+    cache: Path, name: str, size: int | tuple[int, int] | None, framing: str = "stretch"
+) -> Path:
+    """Where the images called `name` lie once they are converted to a size. Vectors have none.
 
     >>> cached_file(Path("cache"), "shapes3d", 64).as_posix()
     'cache/converted/shapes3d-64px.v1.npy'
     """
-    return cache / "converted" / f"{name}-{side}px.v{FORMAT}.npy"
+    sides = "x".join(map(str, dict.fromkeys(size if isinstance(size, tuple) else [size])))
+    form = "vectors" if size is None else f"{sides}px" + "-crop" * (framing == "crop")
+    return cache / "converted" / f"{name}-{form}.v{FORMAT}.npy"
 
 
 def cached_sides(cache: Path, name: str) -> list[int]:
@@ -50,11 +56,20 @@ def cached_sides(cache: Path, name: str) -> list[int]:
     return sorted(int(match[1]) for match in matches if match)
 
 
-def fingerprint(path: Path) -> str:
-    """A name for a file's conversion that changes when the file does."""
-    status = path.stat()
-    identity = f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
-    return f"{path.stem[:40]}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]}"
+def stamp(files: Sequence[Path]) -> str:
+    """A name for the conversion of some files that changes when one of them does."""
+    states = (f"{f.resolve()} {f.stat().st_size} {f.stat().st_mtime_ns}" for f in files)
+    return f"{files[0].stem[:40]}-{hashlib.sha256(os.fsencode(''.join(states))).hexdigest()[:12]}"
+
+
+def recall(record: Path, compute: Callable[[], dict[str, Any]]) -> dict[str, Array]:
+    """Some small arrays, which are computed once and then read from an npz file in the cache."""
+    make_once(record, 10**6, lambda partial: np.savez(partial, **compute()))
+    try:
+        stored = Npz(record)
+        return {key: stored.read(key) for key in stored.keys}
+    except CorrdisError as error:
+        raise CorrdisError(f"{record} is damaged: delete it, and it is made again") from error
 
 
 def human_size(size: float) -> str:
@@ -92,19 +107,21 @@ def make_once(target: Path, size: int, write: Callable[[Path], None]) -> None:
 
 
 def convert_once(
-    target: Path, shape: tuple[int, int, int, int], blocks: Callable[[], Iterable[Array]]
+    target: Path, shape: tuple[int, ...], blocks: Callable[[], Iterable[Array]]
 ) -> None:
     """Stream images into an `.npy` file that can be mapped, unless it exists.
 
     Args:
         target: The file, usually from `cached_file`.
-        shape: (rows, height, width, channels) of the whole.
-        blocks: Gives the images in order, as uint8 arrays (n, height, width, channels). It is
-            called only if there is work to do, and reports unreadable input as `CorrdisError`.
+        shape: (rows, height, width, channels) of uint8 images, or (rows, features) of float32
+            vectors.
+        blocks: Gives the images in order, a few at a time. It is called only if there is work to
+            do, and reports unreadable input as `CorrdisError`.
     """
+    dtype = np.dtype("<f4" if len(shape) == 2 else "u1")
 
     def write(partial: Path) -> None:
-        header = {"descr": "|u1", "fortran_order": False, "shape": tuple(map(int, shape))}
+        header = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
         title = f"Preparing {target.name}"
         rows = 0
         with (
@@ -113,7 +130,7 @@ def convert_once(
         ):
             np.lib.format.write_array_header_1_0(file, header)
             for block in blocks():
-                if block.dtype != np.uint8 or block.shape[1:] != shape[1:]:
+                if block.dtype != dtype or block.shape[1:] != shape[1:]:
                     raise ValueError(f"a {block.dtype} block {block.shape} does not fit {shape}")
                 file.write(np.ascontiguousarray(block).data)
                 rows += len(block)
@@ -124,7 +141,7 @@ def convert_once(
                 "check that the source is whole, and run again"
             )
 
-    make_once(target, math.prod(shape), write)
+    make_once(target, math.prod(shape) * dtype.itemsize, write)
 
 
 @contextmanager

@@ -51,6 +51,7 @@ def contact_sheet(source: Source) -> Figure:
     width, height = _MARGIN + COLUMNS, _TITLE + _PITCH * len(lines)
     figure = Figure(figsize=(0.85 * width, 0.85 * height), dpi=150)
     axes = figure.add_axes((0, 0, 1, 1))
+    down, across = 0.47 * np.array(source.shape[1:]) / max(source.shape[1:])
 
     def write(x: float, y: float, text: str, size: int, align: str = "center") -> None:
         axes.text(x, y, text, size=size, ha=align, va="center", parse_math=False)
@@ -58,10 +59,14 @@ def contact_sheet(source: Source) -> Figure:
     write(COLUMNS / 2, -_TITLE / 2, printable(source.name, 90), 11)
     for top, strip in zip(_PITCH * np.arange(len(lines)), lines, strict=True):
         write(-0.15, top + 0.47, printable(strip.title, 22), 9, "right")
-        images = source.images(strip.rows).cpu().expand(-1, 3, -1, -1).permute(0, 2, 3, 1).numpy()
-        for left, (image, caption) in enumerate(zip(images, strip.captions, strict=True)):
-            axes.imshow(image, extent=(left, left + 0.94, top + 0.94, top), aspect="auto")
-            write(left + 0.47, top + 1.07, printable(caption, 14), 7)
+        images = source.images(strip.rows).cpu()[:, : 3 if source.shape[0] > 2 else 1]
+        if not source.in_unit_range and len(images):
+            images = (images - images.min()) / (images.max() - images.min()).clamp(min=1e-12)
+        pixels = images.clamp(0, 1).expand(-1, 3, -1, -1).permute(0, 2, 3, 1).numpy()
+        for left, (image, caption) in enumerate(zip(pixels, strip.captions, strict=True)):
+            x, y = left + 0.47, top + 0.47
+            axes.imshow(image, extent=(x - across, x + across, y + down, y - down), aspect="auto")
+            write(x, top + 1.07, printable(caption, 14), 7)
     axes.set(xlim=(-_MARGIN, COLUMNS), ylim=(height - _TITLE, -_TITLE))
     axes.set_axis_off()
     return figure
@@ -80,8 +85,8 @@ def _sweep(source: GridSource, factor: int) -> IntArray:
 
 def _spread(values: FloatArray) -> IntArray:
     """Places in `values` that span its range; several for each value where there are few."""
-    distinct = np.unique(values)
+    distinct = np.unique(values[~np.isnan(values)])
     if len(distinct) > COLUMNS:
         distinct = distinct[np.linspace(0, len(distinct) - 1, COLUMNS).round().astype(int)]
     places = [np.flatnonzero(values == value)[: COLUMNS // len(distinct)] for value in distinct]
-    return np.concatenate(places)
+    return np.concatenate(places) if places else np.zeros(0, int)

@@ -15,7 +15,7 @@ _UPLOAD_BYTES = 2**26
 
 
 class StoredImages:
-    """Images held as uint8 (rows, height, width, channels).
+    """Images held as uint8 (rows, height, width, channels), or vectors as float32 (rows, features).
 
     A file is mapped at the first use, so it need not exist yet, and processes share its pages.
 
@@ -46,12 +46,12 @@ class StoredImages:
         return self._mapped
 
     def images(self, rows: IntArray) -> Tensor:
-        """Float32 images (rows, channels, height, width) in [0, 1], channels-last in memory."""
+        """Float32 images (rows, channels, height, width) in [0, 1], or the vectors."""
         if self._resident is None:
             batch = send(self.pixels.take(rows, axis=0), self._device)
         else:
             batch = self._resident.index_select(0, send(np.array(rows, np.int64), self._device))
-        return batch.float().div_(255).permute(0, 3, 1, 2)
+        return batch if batch.ndim == 2 else batch.float().div_(255).permute(0, 3, 1, 2)
 
     def to(self, device: torch.device) -> None:
         """Answer on `device`: from a copy there if it fits, else by sending each batch."""
@@ -73,7 +73,7 @@ def _map(path: Path) -> Array:
 
 def _upload(pixels: Array, device: torch.device) -> Tensor:
     """Copy in pieces, so that the host never holds a second copy of the whole."""
-    resident = torch.empty(pixels.shape, dtype=torch.uint8, device=device)
+    resident = torch.empty(pixels.shape, dtype=getattr(torch, pixels.dtype.name), device=device)
     step = max(1, _UPLOAD_BYTES // pixels[0].nbytes)
     for start in range(0, len(pixels), step):
         resident[start : start + step] = torch.from_numpy(pixels[start : start + step].copy())

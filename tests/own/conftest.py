@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lightning_corrdis.sources.own import open_own
+from lightning_corrdis.sources import open_source
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def folder(tmp_path, pictures):
 @pytest.fixture
 def opened(tmp_path):
     """Open a source, with a cache of its own."""
-    return lambda path, side=8, **flags: open_own(path, side, cache=tmp_path / "cache", **flags)
+    return lambda path, side=8, **flags: open_source(path, side, cache=tmp_path / "cache", **flags)
 
 
 @pytest.fixture

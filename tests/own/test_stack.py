@@ -9,12 +9,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.sources.own import stack
+from lightning_corrdis.io import archives
 
 
 @pytest.fixture(params=["npz", "h5"])
 def save(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(stack, "_BLOCK_VALUES", 1000)
+    monkeypatch.setattr(archives, "_BLOCK_VALUES", 1000)
 
     def save(**arrays):
         path = tmp_path / f"mine.{request.param}"

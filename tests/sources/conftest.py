@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 
-from lightning_corrdis.sources.official.catalog import OFFICIAL
+from lightning_corrdis.sources.official.catalog import FOLDERS, OFFICIAL
 
 SIZES = {
     "dsprites": [(3, 2, 2, 2, 3)],
@@ -52,6 +52,10 @@ def server(_running_server, monkeypatch, tmp_path):
     for name, dataset in OFFICIAL.items():
         url = f"http://127.0.0.1:{_running_server.server_port}/{dataset.url.rpartition('/')[2]}"
         monkeypatch.setitem(OFFICIAL, name, replace(dataset, url=url))
+    for name, dataset in FOLDERS.items():
+        here = f"http://127.0.0.1:{_running_server.server_port}"
+        urls = {f"{here}/{url.rpartition('/')[2]}": digest for url, digest in dataset.urls.items()}
+        monkeypatch.setitem(FOLDERS, name, replace(dataset, urls=urls))
     return _running_server
 
 

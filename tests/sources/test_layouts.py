@@ -10,7 +10,7 @@ import pytest
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import DSPRITES, MPI3D, SHAPES3D
-from lightning_corrdis.io.containers import open_container
+from lightning_corrdis.io.archives import open_archive
 from lightning_corrdis.sources import GridSource, open_source
 from lightning_corrdis.sources.official.layouts import read_contents
 
@@ -115,7 +115,7 @@ def test_a_faulty_file_is_named(sprites, saved, cache, spoil, message):
 )
 def test_a_users_own_arrays_are_not_taken_for_an_official_layout(tmp_path, arrays):
     np.savez(tmp_path / "a.npz", images=np.zeros((9, 64, 64, 3), np.uint8), **arrays)
-    assert read_contents(open_container(tmp_path / "a.npz")) is None
+    assert read_contents(open_archive(tmp_path / "a.npz")) is None
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_any_hdf5_chunks_are_read_in_order(small, tmp_path, chunks):
     images = small("mpi3d_toy").images
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("images", data=images, chunks=chunks)
-    blocks = list(open_container(tmp_path / "a.h5").blocks("images"))
+    blocks = list(open_archive(tmp_path / "a.h5").blocks("images"))
     assert len(blocks) > 1
     np.testing.assert_array_equal(np.concatenate(blocks), images)
 

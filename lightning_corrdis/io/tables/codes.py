@@ -12,8 +12,8 @@ import numpy as np
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.factors.splits import TEST, TRAINING, names_split, rows_to_test
-from lightning_corrdis.io.archives import Archive, MemoryArchive, open_archive
+from lightning_corrdis.factors.splits import TEST, TRAINING, rows_to_test
+from lightning_corrdis.io.archives import Archive, InMemory, open_archive
 from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import Column, is_number
@@ -23,6 +23,7 @@ from lightning_corrdis.io.tables.columns import (
     frame_columns,
     read_table,
     single_column,
+    split_columns,
 )
 from lightning_corrdis.io.tables.delimited import Table
 from lightning_corrdis.io.tables.labelling import MAX_FACTORS, Labeller, natural_key
@@ -134,9 +135,8 @@ def read_codes(
     values = _finite(found.codes)
     labels = _labels(found, factors, continuous, discrete)
     split = _split(found, partial)
-    ids = min(
-        found.ids, key=lambda c: (not roles.holds_file_names(c), roles.is_index(c)), default=None
-    )
+    by_file = [column for column in found.ids if roles.holds_file_names(column)]
+    ids = min(by_file or found.ids, key=roles.is_index, default=None)
     names = tuple(column.name for column in found.codes)
     texts = None if ids is None else tuple(ids.text())
     return CodesFile(values, names, labels, None, texts, tuple(found.notes), split)
@@ -174,7 +174,7 @@ def _find(
     source: Any, codes: Sequence[str] | None, factors: Sequence[str] | None, encoding: str | None
 ) -> _Columns:
     if isinstance(source, Mapping):
-        return _in_archive(MemoryArchive(source), codes)
+        return _in_archive(InMemory(source), codes)
     if hasattr(source, "columns"):
         table = Table(frame_columns(source, "the DataFrame"), None)
         return _in_table("the DataFrame", table, codes, factors)
@@ -204,7 +204,7 @@ def _in_archive(archive: Archive, codes: Sequence[str] | None) -> _Columns:
     if "is_continuous" in archive:
         kinds = archive.read("is_continuous").ravel().tolist()
         found.is_continuous = dict(zip((c.name for c in found.others), kinds, strict=False))
-    found.splits = [single_column(archive, k, "codes") for k in archive.keys if names_split(k)]
+    found.splits = split_columns(archive, "codes")
     found.ids = [single_column(archive, "ids", "codes")] if "ids" in archive else []
     if beside := [file.name for file in archive.files[1:]]:
         found.notes.append(f"Read with the codes: {listing(beside)}.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.splits import names_split
 from lightning_corrdis.io.archives import MAX_ROWS, Archive, as_array, open_archive
 from lightning_corrdis.io.quoting import listing, quoted
 from lightning_corrdis.io.tables.cells import TEXT, Column, array_row
@@ -97,6 +98,11 @@ def single_column(archive: Archive, key: str, beside: str) -> Column:
             f"{rows:,} rows: give it one value for each row"
         )
     return Column(key, cells, archive.name)
+
+
+def split_columns(archive: Archive, beside: str) -> list[Column]:
+    """The arrays, such as `split` or `is_test`, that say which part each row of `beside` is in."""
+    return [single_column(archive, key, beside) for key in archive.keys if names_split(key)]
 
 
 def _cells(file: str, key: str, array: Array) -> Array:

@@ -14,7 +14,6 @@ from statistics import median_high
 
 import numpy as np
 from charset_normalizer import from_path
-from clevercsv import Detector
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
@@ -128,11 +127,11 @@ def text_encoding(path: Path, given: str | None = None) -> str:
 
 def _separator(path: Path, encoding: str) -> str:
     """What separates the cells of the last of the first rows, which lie below any title."""
+    from clevercsv import Detector
+
     with path.open(encoding=encoding, errors="replace") as file:
         lines = list(islice(filter(str.strip, file), _HEAD_ROWS))[-_SNIFFED_ROWS:]
-    sample = "".join(
-        f"{' '.join(filter(None, line.split(' ')))[:1000].strip()}\n" for line in lines
-    )
+    sample = "".join(re.sub(" +", " ", line[:1000]).strip() + "\n" for line in lines)
     dialect = Detector().detect(sample, delimiters=list(_SEPARATORS)) if sample else None
     return dialect.delimiter if dialect and dialect.delimiter else ","
 

@@ -1,4 +1,4 @@
-"""Sources for a file in one of the official layouts that is given by its path."""
+"""Sources for data in one of the official layouts."""
 
 from pathlib import Path
 
@@ -8,44 +8,30 @@ from torch import Tensor
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.containers import Container
+from lightning_corrdis.io.resize import Framing, Size
+from lightning_corrdis.io.tables.columns import split_columns
 from lightning_corrdis.sources.base import GridSource, Source
-from lightning_corrdis.sources.cache import cached_file, convert_once, fingerprint
-from lightning_corrdis.sources.official.layouts import Contents, image_shape, read_images
-from lightning_corrdis.sources.stored import StoredImages
+from lightning_corrdis.sources.official.layouts import Contents, image_key
+from lightning_corrdis.sources.own.annotations import Annotations, Reading
+from lightning_corrdis.sources.own.source import OwnSource
+from lightning_corrdis.sources.own.stack import Stack
 
 
-class FileRows(Source):
-    """A file's rows as they lie, whatever combinations of factors they miss or repeat."""
-
-    def __init__(self, file: Container, contents: Contents, resolution: int, cache: Path) -> None:
-        self.name = str(file.path)
-        self.space = contents.space
-        self.shape = (image_shape(file)[-1], resolution, resolution)
-        self._file, self._contents = file, contents
-        self._converted = cached_file(cache, fingerprint(file.path), resolution)
-        self._stored = StoredImages(self._converted)
-
-    def __len__(self) -> int:
-        return len(self._contents.factors)
-
-    def prepare(self) -> None:
-        channels, side, _ = self.shape
-        shape = (len(self), side, side, channels)
-        convert_once(self._converted, shape, lambda: read_images(self._file, side))
-
-    def images(self, rows: IntArray) -> Tensor:
-        return self._stored.images(rows)
-
-    def to(self, device: torch.device) -> None:
-        self._stored.to(device)
-
-    def factors(self, rows: IntArray) -> IntArray:
-        return self._contents.factors[rows]
-
-    def labels(self, rows: IntArray) -> Labels:
-        values, ordered = self.factors(rows).astype(np.float64), (True,) * len(self.space)
-        return Labels(self.space.names, values, self._contents.classes, ordered)
+def open_contents(
+    name: str, contents: Contents, resolution: Size, cache: Path, framing: Framing, reading: Reading
+) -> Source:
+    """A grid if the rows are a complete one with no split; else a source like a user's own."""
+    space = contents.space
+    values = contents.factors.astype(np.float64)
+    labels = Labels(space.names, values, contents.classes, (True,) * len(space))
+    marked = reading.annotate(
+        [], len(labels), split_columns(contents.archive, image_key(contents.archive))
+    )
+    annotations = Annotations(labels, marked.split, notes=[*contents.notes, *marked.notes])
+    stack = Stack(contents.archive, image_key(contents.archive), cache, "channels_last")
+    rows = OwnSource(name, stack, annotations, resolution, cache, framing)
+    order = contents.grid_order() if marked.split is None else None
+    return rows if order is None else FileGrid(rows, order)
 
 
 class FileGrid(GridSource):
@@ -56,8 +42,11 @@ class FileGrid(GridSource):
         order: For each row of the grid, its row in `file`.
     """
 
-    def __init__(self, file: FileRows, order: IntArray) -> None:
+    reads_from_disk = True
+
+    def __init__(self, file: OwnSource, order: IntArray) -> None:
         self.name, self.space, self.shape = file.name, file.space, file.shape
+        self.framing, self.notes = file.framing, file.notes
         self._file, self._order = file, order
 
     def prepare(self) -> None:
@@ -71,3 +60,6 @@ class FileGrid(GridSource):
 
     def labels(self, rows: IntArray) -> Labels:
         return self._file.labels(self._order[rows])
+
+    def _content(self) -> bytes:
+        return self._file.identities[self._order].tobytes()

@@ -1,16 +1,16 @@
-"""Recognise files in the layouts of dSprites, Shapes3D and MPI3D, and read them."""
+"""Recognise the layouts of dSprites, Shapes3D, MPI3D, Cars3D and SmallNORB."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import DSPRITES, SHAPES3D, FactorSpace
-from lightning_corrdis.io.containers import Container
-from lightning_corrdis.io.resize import resize
+from lightning_corrdis.io.archives import Archive
 from lightning_corrdis.sources.official import catalog
+from lightning_corrdis.sources.official.binary import Cars, Norb
 
 MAX_SIDE = 4096
 MAX_CLASSES = 1024
@@ -23,14 +23,18 @@ class Contents:
     """What a file in one of the layouts holds.
 
     Attributes:
+        archive: Its arrays.
         space: The factors that vary in it.
         factors: Each row's values (rows, factors) in `space`.
         classes: For each factor, the file's own labels for its values.
+        notes: Sentences for the user.
     """
 
+    archive: Archive
     space: FactorSpace
     factors: IntArray
     classes: tuple[tuple[str, ...], ...]
+    notes: tuple[str, ...] = ()
 
     def grid_order(self) -> IntArray | None:
         """The file's row for each row of the grid, if it has every combination exactly once."""
@@ -41,7 +45,7 @@ class Contents:
         return order if order.min() >= 0 else None
 
 
-def read_contents(file: Container) -> Contents | None:
+def read_contents(file: Archive) -> Contents | None:
     """The labels of a file, or `None` if it is in none of the layouts."""
     if file.shape("factors"):
         return None
@@ -52,47 +56,34 @@ def read_contents(file: Container) -> Contents | None:
     return _mpi3d(file)
 
 
-def image_shape(file: Container) -> tuple[int, int, int, int]:
+def folder_contents(folder: Path) -> Contents | None:
+    """The same for a folder of Cars3D's or SmallNORB's files."""
+    for name, reader in (("cars3d", Cars), ("smallnorb", Norb)):
+        if any(folder.glob(catalog.FOLDERS[name].pattern)):
+            archive = reader(folder)
+            return _index(archive, "labels", archive.labels, catalog.FOLDERS[name].space.names)
+    return None
+
+
+def image_shape(file: Archive) -> tuple[int, int, int, int]:
     """(rows, height, width, channels) of a file's images."""
-    key = _image_key(file)
+    key = image_key(file)
     stored = file.shape(key)
     shape = (*stored, 1) if len(stored) == 3 else stored
     if len(shape) != 4 or shape[3] not in (1, 3) or 0 in shape or max(shape[1:]) > MAX_SIDE:
         raise CorrdisError(
-            f"{file.path}: array {key!r} has shape {stored}: save it as (rows, height, width) or "
+            f"{file.name}: array {key!r} has shape {stored}: save it as (rows, height, width) or "
             f"(rows, height, width, 3), at most {MAX_SIDE} pixels a side"
         )
     return shape[0], shape[1], shape[2], shape[3]
 
 
-def read_images(file: Container, side: int) -> Iterator[Array]:
-    """Stream the images as uint8 blocks (n, side, side, channels) in which white is 255.
-
-    The first block that is not black tells whether white is stored as 1, as in dSprites.
-    """
-    key, shape = _image_key(file), image_shape(file)[1:]
-    white = None
-    for block in file.blocks(key):
-        brightest = block.max() if block.dtype.kind in "biuf" else np.nan
-        if white is None and brightest > 0:
-            white = 1 if brightest <= 1 else 255
-        if not (brightest <= (white or 0) and block.min() >= 0):
-            raise CorrdisError(
-                f"{file.path}: array {key!r} is not all from 0 to 1, nor all from 0 to 255: "
-                "save it as uint8 on one of these scales"
-            )
-        if white == 1:
-            block = block * np.uint8(255)
-        if block.dtype.kind == "f":
-            block = block.round()
-        yield resize(block.astype(np.uint8, copy=False).reshape(-1, *shape), side)
-
-
-def _image_key(file: Container) -> str:
+def image_key(file: Archive) -> str:
+    """The name of a file's array of images."""
     return "imgs" if file.shape("imgs") else "images"
 
 
-def _dsprites(file: Container) -> Contents | None:
+def _dsprites(file: Archive) -> Contents | None:
     key = next(filter(file.shape, ("latents_classes", "latents/classes")), None)
     if key is None:
         return None
@@ -100,13 +91,13 @@ def _dsprites(file: Container) -> Contents | None:
     numbers = labels.dtype.kind in "iuf" and np.isfinite(labels).all()
     if labels.shape[1:] not in ((5,), (6,)) or not numbers:
         raise CorrdisError(
-            f"{file.path}: array {key!r} is {labels.dtype} {labels.shape}: give it a number in "
+            f"{file.name}: array {key!r} is {labels.dtype} {labels.shape}: give it a number in "
             f"each of dSprites' columns: color (optional), {', '.join(DSPRITES.names)}"
         )
     return _index(file, key, labels, ("color", *DSPRITES.names)[-labels.shape[1] :])
 
 
-def _shapes3d(file: Container) -> Contents | None:
+def _shapes3d(file: Archive) -> Contents | None:
     """Users also call their arrays `images` and `labels`, so the values must be Shapes3D's."""
     if file.shape("labels")[1:] != (len(SHAPES3D),) or file.shape("images")[3:] != (3,):
         return None
@@ -119,20 +110,22 @@ def _shapes3d(file: Container) -> Contents | None:
     return _index(file, "labels", labels, SHAPES3D.names)
 
 
-def _mpi3d(file: Container) -> Contents | None:
+def _mpi3d(file: Archive) -> Contents | None:
     shape = file.shape("images")
     for space in catalog.OFFICIAL["mpi3d_real"].spaces:
         if shape == (space.combinations, catalog.SIDE, catalog.SIDE, 3):
             classes = tuple(tuple(map(str, range(size))) for size in space.sizes)
-            return Contents(space, space.factors(np.arange(shape[0])), classes)
+            note = "With this many rows it is mpi3d_complex, or an early release of another set."
+            notes = (note,) if space == catalog.OFFICIAL["mpi3d_complex"].spaces[0] else ()
+            return Contents(file, space, space.factors(np.arange(shape[0])), classes, notes)
     return None
 
 
-def _index(file: Container, key: str, labels: Array, names: tuple[str, ...]) -> Contents:
+def _index(file: Archive, key: str, labels: Array, names: tuple[str, ...]) -> Contents:
     """Number each column's values from 0, and drop the columns that never change."""
     if len(labels) != (rows := image_shape(file)[0]):
         raise CorrdisError(
-            f"{file.path} has {rows:,} images but {len(labels):,} rows in {key!r}: "
+            f"{file.name} has {rows:,} images but {len(labels):,} rows in {key!r}: "
             "save one row of labels for each image"
         )
     columns, classes = [], {}
@@ -140,13 +133,13 @@ def _index(file: Container, key: str, labels: Array, names: tuple[str, ...]) -> 
         values = np.unique(column)
         if len(values) > MAX_CLASSES:
             raise CorrdisError(
-                f"{file.path}: {name} has {len(values):,} classes in {key!r}, past the limit of "
+                f"{file.name}: {name} has {len(values):,} classes in {key!r}, past the limit of "
                 f"{MAX_CLASSES:,}: name the arrays 'images' and 'factors' for continuous labels"
             )
         if len(values) > 1:
             columns.append(np.searchsorted(values, column))
             classes[name] = tuple(f"{value:.4g}" for value in values)
     if not classes:
-        raise CorrdisError(f"{file.path}: no factor varies in {key!r}: keep more of the rows")
+        raise CorrdisError(f"{file.name}: no factor varies in {key!r}: keep more of the rows")
     space = FactorSpace(tuple(classes), tuple(map(len, classes.values())))
-    return Contents(space, np.stack(columns, axis=1), tuple(classes.values()))
+    return Contents(file, space, np.stack(columns, axis=1), tuple(classes.values()))

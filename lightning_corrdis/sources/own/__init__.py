@@ -1,6 +1,6 @@
-"""A user's own images: an npz or HDF5 file, or a folder with a table of labels."""
+"""A user's own data: a folder of images, arrays, a table of features, or a torch Dataset."""
 
 from lightning_corrdis.sources.own.pairs import read_pairs
-from lightning_corrdis.sources.own.source import OwnSource, open_own
+from lightning_corrdis.sources.own.source import OwnSource
 
-__all__ = ["OwnSource", "open_own", "read_pairs"]
+__all__ = ["OwnSource", "read_pairs"]

@@ -1,19 +1,19 @@
 """Image files under a folder: check them, and decode them a few at a time."""
 
 import hashlib
-import json
 import math
 import os
 import struct
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array
@@ -26,11 +26,13 @@ from lightning_corrdis.io.pixels import (
     is_grey,
     pixels_of,
     to_uint8,
+    upright,
     value_range,
 )
-from lightning_corrdis.io.resize import resize
 from lightning_corrdis.io.quoting import listing
-from lightning_corrdis.sources.cache import make_once
+from lightning_corrdis.io.resize import Framing, Size, resize, sides
+from lightning_corrdis.sources.base import hashes
+from lightning_corrdis.sources.cache import recall
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)
@@ -48,12 +50,14 @@ class _Survey:
         pixels: The pixels of the largest image.
         white: White in the 8-bit files: 1 if none of them holds more, else 255.
         deep: Black and white in the 16-bit and float files.
+        content: A hash of all the files' names and bytes.
     """
 
     channels: int = 1
     pixels: int = 0
     white: int = 1
     deep: Range = (0, 1)
+    content: str = ""
 
 
 class _UnreadableError(Exception):
@@ -65,28 +69,44 @@ class Folder:
 
     Attributes:
         paths: Each image's path, relative to the folder.
-        channels: 1 or 3.
+        content: What stands for all the files, wherever they lie.
         key: Names the conversion in the cache, and changes when any of the files does.
     """
 
     def __init__(self, path: Path, paths: Array, cache: Path) -> None:
         self.path, self.paths = path, paths
         self.key = f"{path.name[:40]}-{self._digest()}"
-        self._survey = self._recall(cache / "converted" / f"{self.key}.v{FORMAT}.json")
-        self.channels = self._survey.channels
+        record = cache / "converted" / f"{self.key}.v{FORMAT}.npz"
+        stored = recall(record, lambda: asdict(self._look()))
+        self._survey = _Survey(**{name: value.tolist() for name, value in stored.items()})
+        self.content = self._survey.content.encode()
 
     def __len__(self) -> int:
         return len(self.paths)
 
-    def blocks(self, side: int) -> Iterator[Array]:
-        """The images as uint8 (n, side, side, channels)."""
+    def shape(self, size: Size) -> tuple[int, ...]:
+        """(channels, height, width) at a size."""
+        return self._survey.channels, *sides(size)
+
+    @cached_property
+    def identities(self) -> Array:
+        """A hash of each image's path in the folder."""
+        return hashes(unicodedata.normalize("NFC", path).encode() for path in self.paths)
+
+    def blocks(self, size: Size | None, framing: Framing = "stretch") -> Iterator[Array]:
+        """Uint8 images (n, height, width, channels) at a size, or singly at their own."""
         faults: dict[str, str] = {}
-        load = partial(self._load, side=side, faults=faults)
-        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        load = partial(self._load, size=size, framing=framing, faults=faults)
+        threads = min(_MOST_THREADS, os.cpu_count() or 1)
+        step = _FILES_AT_ONCE if size else 2 * threads
+        with ThreadPoolExecutor(threads) as pool:
             large = self._survey.pixels >= _PIXELS_WORTH_THREADS
-            for start in range(0, len(self), _FILES_AT_ONCE):
-                names = self.paths[start : start + _FILES_AT_ONCE].tolist()
-                yield np.stack(list(pool.map(load, names) if large else map(load, names)))
+            for start in range(0, len(self), step):
+                names = self.paths[start : start + step].tolist()
+                pictures = list(pool.map(load, names) if large else map(load, names))
+                if size is None:
+                    self._report(faults)
+                yield from [np.concatenate(pictures)] if size else pictures
         self._report(faults)
 
     def _digest(self) -> str:
@@ -101,23 +121,13 @@ class Folder:
             digest.update(f"\0{name} {status.st_size} {status.st_mtime_ns}".encode())
         return digest.hexdigest()[:12]
 
-    def _recall(self, record: Path) -> _Survey:
-        def write(partial: Path) -> None:
-            partial.write_text(json.dumps(asdict(self._look())), encoding="utf-8")
-
-        make_once(record, 1000, write)
-        try:
-            return _Survey(**json.loads(record.read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise CorrdisError(f"{record} is damaged: delete it, and it is made again") from error
-
     def _look(self) -> _Survey:
         """Open every file, and decode those whose range is in doubt."""
-        survey, faults = _Survey(), {}
+        survey, faults, content = _Survey(), {}, hashlib.sha256()
         low, high, floats = math.inf, -math.inf, False
         for name in tqdm(self.paths, "Checking images", unit=" files", delay=1, mininterval=1):
             try:
-                with self._open(name) as image:
+                with self._open(name, content.update) as image:
                     survey.pixels = max(survey.pixels, image.width * image.height)
                     if not is_grey(image):
                         survey.channels = 3
@@ -132,35 +142,39 @@ class Folder:
             except _UnreadableError as fault:
                 faults[name] = str(fault)
         self._report(faults)
+        survey.content = content.hexdigest()
         if low <= high:
             survey.deep = value_range(self.path, low, high, floats)
         return survey
 
-    def _load(self, name: str, side: int, faults: dict[str, str]) -> Array:
-        shape = (side, side, self.channels)
+    def _load(
+        self, name: str, size: Size | None, framing: Framing, faults: dict[str, str]
+    ) -> Array:
+        """One image, as (1, height, width, channels)."""
         try:
             with self._open(name) as image:
-                # A JPEG can be decoded at a fraction of its size, for a fraction of the work.
-                image.draft(None, (4 * side, 4 * side))
-                ImageOps.exif_transpose(image, in_place=True)
                 black, white = self._survey.deep if is_deep(image) else (0, self._survey.white)
-                values = pixels_of(image)
+                picture = to_uint8(upright(image, size), (black, white))[None]
         except _UnreadableError as fault:
-            faults[name] = str(fault)
-            return np.zeros(shape, np.uint8)
-        return np.broadcast_to(resize(to_uint8(values, (black, white))[None], side)[0], shape)
+            faults[name], picture = str(fault), np.zeros((1, 1, 1, 1), np.uint8)
+        picture = picture if size is None else resize(picture, size, framing)
+        return np.broadcast_to(picture, (*picture.shape[:3], self._survey.channels))
 
     @contextmanager
-    def _open(self, name: str) -> Iterator[Image.Image]:
+    def _open(
+        self, name: str, note: Callable[[bytes], None] | None = None
+    ) -> Iterator[Image.Image]:
+        """An image file, whose name and content are first given to `note`."""
         try:
             # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that is rotated.
-            with (
-                open(f"{self.path}/{name}", "rb") as file,  # noqa: PTH123
-                Image.open(file, formats=_FORMATS) as image,
-            ):
-                if image.width * image.height > MAX_PIXELS:
-                    raise _UnreadableError(f"it has more than {MAX_PIXELS:,} pixels")
-                yield image
+            with open(f"{self.path}/{name}", "rb") as file:  # noqa: PTH123
+                if note:
+                    note(unicodedata.normalize("NFC", name).encode())
+                    note(hashlib.file_digest(file, "sha256").digest())
+                with Image.open(file, formats=_FORMATS) as image:
+                    if image.width * image.height > MAX_PIXELS:
+                        raise _UnreadableError(f"it has more than {MAX_PIXELS:,} pixels")
+                    yield image
         except UnidentifiedImageError as error:
             raise _UnreadableError("it is no PNG, JPEG, TIFF, BMP, GIF, WebP or PNM") from error
         except _DAMAGE as error:

@@ -1,4 +1,4 @@
-"""List the image files under a folder, and find them by the names that people give them."""
+"""List the images and tables under a folder, and find them by the names that people give them."""
 
 import os
 import re
@@ -14,10 +14,14 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.pixels import MAX_IMAGES
 from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables.cells import TEXT, Column, from_text
+from lightning_corrdis.io.tables.columns import SUFFIXES
 from lightning_corrdis.io.tables.labelling import natural_key
 
 # The last four cannot be decoded. They are listed so that they are named, not passed over.
 _SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|hei[cf]|dcm|exr)$", re.I)
+_NO_LABELS = re.compile(r"(?i).*(pairs|readme|licen[sc]e|release_v).*|~\$.*")
+_MOST_TABLES = 10_000
+"""Past this, text files are passed over: they are captions or boxes, one for each image."""
 
 
 def has_image_suffix(name: str) -> bool:
@@ -25,10 +29,11 @@ def has_image_suffix(name: str) -> bool:
     return _SUFFIX.search(name) is not None
 
 
-def list_images(folder: Path) -> Array:
-    """The paths of the images under a folder, relative to it and in natural order."""
+def list_folder(folder: Path) -> tuple[Array, list[Path]]:
+    """The images under a folder, relative to it and in natural order, and the tables."""
+    tables: list[Path] = []
     try:
-        paths = _packed(islice(_walk(folder, "", {folder.resolve()}), MAX_IMAGES + 1))
+        paths = _packed(islice(_walk(folder, "", {folder.resolve()}, tables), MAX_IMAGES + 1))
     except OSError as error:
         raise CorrdisError(f"cannot list {error.filename} ({error.strerror}): mend that") from error
     except UnicodeEncodeError as error:
@@ -40,21 +45,32 @@ def list_images(folder: Path) -> Array:
     if not len(paths):
         raise CorrdisError(
             f"{folder} holds no PNG, JPEG, TIFF, BMP, GIF, WebP or PNM images: "
-            "give a folder that does, or an .npz or .h5 file"
+            "give a folder that does, or a file of arrays"
         )
-    return paths[np.argsort(_packed(f"{natural_key(path)}\t{path}" for path in paths))]
+    return paths[np.argsort(_packed(f"{natural_key(path)}\t{path}" for path in paths))], sorted(
+        tables
+    )
 
 
-def _walk(folder: Path, prefix: str, above: set[Path]) -> Iterator[str]:
+def _walk(folder: Path, prefix: str, above: set[Path], tables: list[Path]) -> Iterator[str]:
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.startswith(".") or entry.name == "__MACOSX":
+            if entry.name.startswith(".") or entry.name.endswith(("__MACOSX", "-sheet.png")):
                 continue
             if not entry.is_dir():
                 if has_image_suffix(entry.name):
                     yield prefix + entry.name
+                elif _is_table(entry.name, len(tables)):
+                    tables.append(Path(entry))
             elif (target := Path(entry).resolve()) not in above:
-                yield from _walk(Path(entry), f"{prefix}{entry.name}/", above | {target})
+                yield from _walk(Path(entry), f"{prefix}{entry.name}/", above | {target}, tables)
+
+
+def _is_table(name: str, found: int) -> bool:
+    name = name.lower()
+    if name.endswith((".txt", ".json")) and found >= _MOST_TABLES:
+        return False
+    return name.endswith((*SUFFIXES, ".xlsx", ".json")) and not _NO_LABELS.fullmatch(name)
 
 
 def _packed(texts: Iterator[str]) -> Array:
@@ -63,6 +79,16 @@ def _packed(texts: Iterator[str]) -> Array:
     while piece := list(islice(texts, 10_000)):
         pieces.append(np.array(piece, TEXT))
     return np.concatenate(pieces)
+
+
+def absent(column: Column, rows: IntArray, where: str) -> CorrdisError:
+    """The fault of a column in which `Finder.rows` found no image for some cells."""
+    row, count = int(rows.argmin()), int((rows < 0).sum())
+    return column.error(
+        f"{column.shown(row)}, but there is no such image {where} ({count:,} "
+        f"{'rows' if count > 1 else 'row'} in all): add the images, or delete the rows",
+        row,
+    )
 
 
 def _parts(path: str) -> list[str]:
@@ -119,11 +145,11 @@ class Finder:
                 return found
         return []
 
-    def rows(self, column: Column, where: str) -> IntArray:
-        """The image that each cell names. `where` says where they were sought, for a message."""
+    def rows(self, column: Column) -> IntArray:
+        """The image that each cell names, or -1 where there is none."""
         rows = np.full(len(column), -1)
         for row, name in enumerate(column.cells):
-            found = self.matches(name)
+            found = self.matches(str(name))
             if len(found) > 1:
                 raise column.error(
                     f"{column.shown(row)}, which may be any of {self._listing(found)}: "
@@ -131,14 +157,6 @@ class Finder:
                     row,
                 )
             rows[row] = found[0] if found else -1
-        if count := int((rows < 0).sum()):
-            row = int(rows.argmin())
-            more = f" (nor for {count - 1:,} more rows)" if count > 1 else ""
-            raise column.error(
-                f"{column.shown(row)}, but there is no such image {where}{more}: "
-                "add the image, or delete the row",
-                row,
-            )
         return rows
 
     def _listing(self, rows: Iterable[int]) -> str:

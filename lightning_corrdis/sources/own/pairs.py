@@ -8,13 +8,13 @@ import numpy as np
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.quoting import listing
+from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import Column, is_number
-from lightning_corrdis.io.tables.delimited import read_table
+from lightning_corrdis.io.tables.columns import read_table
+from lightning_corrdis.io.tables.roles import holds_file_names
 from lightning_corrdis.sources.base import Source
-from lightning_corrdis.sources.own.matching import holds_file_names
-from lightning_corrdis.sources.own.names import Finder, has_image_suffix
+from lightning_corrdis.sources.own.names import Finder, absent, has_image_suffix
 from lightning_corrdis.sources.own.source import OwnSource
 
 
@@ -25,7 +25,7 @@ def read_pairs(path: str | Path, source: Source) -> IntArray:
         path: Two columns, with or without a header, of file names or of row numbers from 0.
         source: The images.
     """
-    paths = source.paths if isinstance(source, OwnSource) else None
+    paths = source.row_names if isinstance(source, OwnSource) and source.from_files else None
     finder = None if paths is None else Finder(paths)
 
     def is_data(cells: list[str]) -> bool:
@@ -40,7 +40,10 @@ def read_pairs(path: str | Path, source: Source) -> IntArray:
     if finder is None or _are_row_numbers(path, columns, finder):
         rows = [_row_numbers(column, len(source)) for column in columns]
     else:
-        rows = [finder.rows(column, f"among those used from {source.name}") for column in columns]
+        rows = [finder.rows(column) for column in columns]
+        for column, found in zip(columns, rows, strict=True):
+            if (found < 0).any():
+                raise absent(column, found, f"among those used from {source.name}")
     if (same := rows[0] == rows[1]).any():
         warnings.warn(
             f"{path}, {columns[0].place(int(same.argmax()))}: an image is paired with itself, as "

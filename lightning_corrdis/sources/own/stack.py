@@ -1,147 +1,162 @@
-"""Images and factors held as arrays, in an npz or an HDF5 file."""
+"""Images or vectors that are stacked in one array."""
 
 import math
-import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import h5py
 import numpy as np
+from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.archives import Npz, columns_of, require_rows, require_small
-from lightning_corrdis.io.pixels import (
-    MAX_IMAGES,
-    MAX_PIXELS,
-    Range,
-    to_uint8,
-    value_range,
-)
-from lightning_corrdis.io.resize import resize
-from lightning_corrdis.io.quoting import listing, quoted
-from lightning_corrdis.io.tables.cells import Column, array_row
-from lightning_corrdis.sources.cache import fingerprint
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.archives import Archive
+from lightning_corrdis.io.pixels import FORMAT, MAX_IMAGES, MAX_PIXELS, Range, to_uint8, value_range
+from lightning_corrdis.io.quoting import quoted
+from lightning_corrdis.io.resize import Framing, Size, resize, sides
+from lightning_corrdis.io.tables.cells import array_row
+from lightning_corrdis.sources.base import hashes
+from lightning_corrdis.sources.cache import recall, stamp
 
-_BLOCK_VALUES = 2**20
-_MAX_READ_BYTES = 500 * 10**6
+MAX_FEATURES = 100_000
+
+_RESIZED_VALUES = 2**22
 _CHANNELS_FIRST = {
     **dict.fromkeys(("channels_first", "first", "nchw", "chw"), True),
     **dict.fromkeys(("channels_last", "last", "nhwc", "hwc"), False),
 }
 
 
-class Stack(ABC):
-    """The array `images` of a file, which is read a block at a time.
+class Stack:
+    """One array of an archive, which is read a block at a time.
+
+    Args:
+        archive: The file, or the arrays in memory.
+        array: The array's name.
+        cache: Where what was learned of the array is kept.
+        layout: `channels_first` or `channels_last`, for a shape that allows both.
+        levels: The values of black and white, where they are known.
 
     Attributes:
-        channels: 1 or 3.
-        key: Names the conversion in the cache, and changes when the file does.
+        key: Names the conversion in the cache, and changes when the file does. `None` for an
+            array in memory, which is converted in memory.
     """
 
-    def __init__(self, path: Path, layout: str | None) -> None:
-        self.path = path
-        self.shape, self.dtype = self._describe()
-        self._require_images()
-        self._first = _channels_first(path, self.shape, layout)
-        stored = 1 if len(self.shape) == 3 else self.shape[1 if self._first else 3]
-        self.channels = 1 if stored < 3 else 3
-        self.key = fingerprint(path) + ("-chw" if self._first else "")
+    def __init__(
+        self,
+        archive: Archive,
+        array: str,
+        cache: Path,
+        layout: str | None = None,
+        levels: Range | None = None,
+    ) -> None:
+        self.name, self._archive, self._array = archive.name, archive, array
+        self._cache, self._levels = cache, levels
+        self._stored, self._dtype = archive.header(array)
+        found = f"{self.name}: array {array!r} has shape {self._stored}"
+        self._check(found)
+        self._first = channels_first(found, self._stored, layout)
+        self.key = stamp(archive.files) + "-chw" * self._first if archive.files else None
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return self._stored[0]
 
-    @abstractmethod
-    def _keys(self) -> list[str]:
-        """The names of the file's arrays, in lower case."""
+    @property
+    def size(self) -> tuple[int, ...]:
+        """The (height, width) at which the images are stored."""
+        return self._stored[2:] if self._first else self._stored[1:3]
 
-    @abstractmethod
-    def _describe(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        """The shape and type of `images`."""
+    def shape(self, size: Size) -> tuple[int, ...]:
+        """(channels, height, width) at a size, or (features,)."""
+        if len(self._stored) == 2:
+            return self._stored[1:]
+        stored = 1 if len(self._stored) == 3 else self._stored[1 if self._first else 3]
+        return 1 if stored < 3 else 3, *sides(size)
 
-    @abstractmethod
-    def _read(self, key: str) -> Array:
-        """A whole array."""
+    @property
+    def identities(self) -> Array:
+        """A hash of each row's values, so that copies have the same."""
+        return self._survey["identities"]
 
-    @abstractmethod
-    def _stream(self, step: int) -> Iterator[Array]:
-        """The images as they are stored, at most `step` at a time."""
+    @property
+    def content(self) -> bytes:
+        """What stands for all the values."""
+        return self.identities.tobytes()
 
-    def columns(self) -> list[Column]:
-        """The file's factors, if it has any."""
-        keys = self._keys()
-        if "factors" not in keys:
-            if others := [key for key in keys if key != "images"]:
-                warnings.warn(
-                    f"{self.path} has no array 'factors', so its images have no labels: "
-                    f"if they are in {listing(others)}, save them under that name",
-                    CorrdisWarning,
-                    stacklevel=2,
-                )
-            return []
-        factors = self._read("factors")
-        require_rows(self.path, "factors", factors.shape, "images", len(self))
-        names = self._read("factor_names") if "factor_names" in keys else None
-        return columns_of(self.path, "factors", factors, names, "factor_")
-
-    def blocks(self, side: int) -> Iterator[Array]:
-        """The images as uint8 (n, side, side, channels)."""
-        step = max(1, _BLOCK_VALUES // max(math.prod(self.shape[1:]), side * side))
-        levels = self._levels(step)
-        for block in self._stream(step):
+    def blocks(self, size: Size | None, framing: Framing = "stretch") -> Iterator[Array]:
+        """Uint8 images (n, height, width, channels), at a size or their own; or float32 vectors."""
+        if len(self._stored) == 2:
+            self._survey  # noqa: B018 (it refuses what is not finite)
+            yield from (block.astype(np.float32) for block in self._archive.blocks(self._array))
+            return
+        floats = self._dtype.kind == "f"
+        levels = self._levels or value_range(self.name, *self._survey["range"].tolist(), floats)
+        step = max(1, _RESIZED_VALUES // math.prod(self.shape(size or 1)))
+        for block in self._archive.blocks(self._array):
             if block.ndim == 3:
                 block = block[..., None]
             elif self._first:
                 block = block.transpose(0, 2, 3, 1)
-            yield resize(to_uint8(block, levels), side)
+            for part in np.split(to_uint8(block, levels), range(step, len(block), step)):
+                yield part if size is None else resize(part, size, framing)
 
-    def _levels(self, step: int) -> Range:
-        low, high, row = math.inf, -math.inf, 0
-        for block in self._stream(step):
-            least, most = float(block.min()), float(block.max())
-            if not math.isfinite(least + most):
-                row += int(np.isfinite(block).reshape(len(block), -1).all(axis=1).argmin())
-                raise CorrdisError(
-                    f"{self.path}: the image in {array_row(row)} has pixels that are NaN or "
-                    "infinite: mend it, or leave it out"
-                )
-            low, high, row = min(low, least), max(high, most), row + len(block)
-            if self.dtype == np.uint8 and high > 1:
-                return 0, 255
-        return value_range(self.path, low, high, floats=self.dtype.kind == "f")
+    @cached_property
+    def _survey(self) -> dict[str, Array]:
+        if self.key is None:
+            return self._look()
+        return recall(self._cache / "converted" / f"{self.key}.v{FORMAT}.npz", self._look)
 
-    def _require_images(self) -> None:
-        found = f"{self.path}: array 'images' has shape {self.shape}"
-        if self.dtype.kind not in "biuf":
-            raise CorrdisError(f"{found} and holds {self.dtype}: save the pixels as numbers")
-        if len(self.shape) not in (3, 4) or 0 in self.shape:
+    def _look(self) -> dict[str, Array]:
+        """Read every row once, for the range of the values and each row's hash."""
+        low, high, identities = math.inf, -math.inf, []
+        with tqdm(total=len(self), desc="Checking", unit=" rows", delay=1, mininterval=1) as bar:
+            for block in self._archive.blocks(self._array):
+                least, most = float(block.min()), float(block.max())
+                if not abs(least) + abs(most) < (largest := float(np.finfo(np.float32).max)):
+                    sound = (abs(block) < largest / 2).reshape(len(block), -1).all(axis=1)
+                    row = sum(map(len, identities)) + int(sound.argmin())
+                    raise CorrdisError(
+                        f"{self.name}: {array_row(row)} has values that are NaN or infinite: "
+                        "fill them in, or leave the row out"
+                    )
+                low, high = min(low, least), max(high, most)
+                identities.append(hashes(row.tobytes() for row in block))
+                bar.update(len(block))
+        if self._dtype == np.uint8 and high > 1:
+            high = 255
+        return {"range": np.array([low, high]), "identities": np.concatenate(identities)}
+
+    def _check(self, found: str) -> None:
+        shape = self._stored
+        if self._dtype.kind not in "biuf":
+            raise CorrdisError(f"{found} and holds {self._dtype}: save the pixels as numbers")
+        if len(shape) not in (2, 3, 4) or 0 in shape:
             raise CorrdisError(
-                f"{found}: save it as (rows, height, width), with any channels first or last"
+                f"{found}: save it as (rows, features), or as (rows, height, width) with any "
+                "channels first or last"
             )
-        if len(self) > MAX_IMAGES or math.prod(sorted(self.shape[1:])[-2:]) > MAX_PIXELS:
+        most = MAX_FEATURES if len(shape) == 2 else MAX_PIXELS
+        if len(self) > MAX_IMAGES or math.prod(sorted(shape[1:])[-2:]) > most:
             raise CorrdisError(
-                f"{found}, past the limits of {MAX_IMAGES:,} images and {MAX_PIXELS:,} pixels "
-                "in each: keep fewer or smaller images"
+                f"{found}, past the limits of {MAX_IMAGES:,} rows and {most:,} values in each: "
+                "keep fewer or smaller rows"
             )
 
 
-def _channels_first(path: Path, shape: tuple[int, ...], layout: str | None) -> bool:
+def channels_first(found: str, shape: tuple[int, ...], layout: str | None) -> bool:
+    """Whether a stack of images has its channels first. `found` starts any error's message."""
     chosen = _CHANNELS_FIRST.get(layout.casefold().replace("-", "_")) if layout else None
     if layout and chosen is None:
         raise CorrdisError(
             f"--data.layout is {quoted(layout)}: choose channels_first or channels_last"
         )
-    if len(shape) == 3:
+    if len(shape) < 4:
         return False
     possible = [
         first
         for first, axis in ((True, 1), (False, 3))
         if shape[axis] <= 4 and chosen in (None, first)
     ]
-    found = f"{path}: array 'images' has shape {shape}"
     if not possible:
         remedy = "check --data.layout" if layout else "save it as (rows, height, width, channels)"
         raise CorrdisError(f"{found}, without 1 to 4 channels where they belong: {remedy}")
@@ -151,100 +166,3 @@ def _channels_first(path: Path, shape: tuple[int, ...], layout: str | None) -> b
             "pass --data.layout channels_first or channels_last"
         )
     return possible[0]
-
-
-class NpzStack(Stack):
-    """Images in an npz file."""
-
-    def _keys(self) -> list[str]:
-        return list(Npz(self.path))
-
-    def _describe(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        with Npz(self.path).open("images") as images:
-            size = math.prod(images.shape) * images.dtype.itemsize
-            if images.fortran_order and size > _MAX_READ_BYTES:
-                raise CorrdisError(
-                    f"{self.path}: array 'images' is in Fortran order, which cannot be read an "
-                    "image at a time: save np.ascontiguousarray(images)"
-                )
-            return images.shape, images.dtype
-
-    def _read(self, key: str) -> Array:
-        return Npz(self.path).read(key)
-
-    def _stream(self, step: int) -> Iterator[Array]:
-        with Npz(self.path).open("images") as images:
-            if images.fortran_order:
-                whole = images.take(math.prod(self.shape)).reshape(self.shape, order="F")
-                yield from np.split(whole, range(step, len(self), step))
-                return
-            for start in range(0, len(self), step):
-                shape = (min(step, len(self) - start), *self.shape[1:])
-                yield images.take(math.prod(shape)).reshape(shape)
-
-
-class Hdf5Stack(Stack):
-    """Images in an HDF5 file. `factor_names` may be a dataset or an attribute."""
-
-    def _keys(self) -> list[str]:
-        with self._entries() as entries:
-            return list(entries)
-
-    def _describe(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        with self._array("images") as images:
-            return images.shape, images.dtype
-
-    def _read(self, key: str) -> Array:
-        with self._array(key) as array:
-            require_small(self.path, key, array.shape, array.dtype)
-            values = np.asarray(array[()])
-        return _as_bytes(values)
-
-    def _stream(self, step: int) -> Iterator[Array]:
-        with self._array("images") as images:
-            # Reading part of a compressed chunk inflates all of it, so read whole ones.
-            chunk = (getattr(images, "chunks", None) or (1,))[0]
-            most = _MAX_READ_BYTES // (math.prod(self.shape[1:]) * self.dtype.itemsize)
-            span = max(1, min(most, max(chunk, step - step % chunk)))
-            for start in range(0, len(self), span):
-                block = images[start : start + span]
-                yield from np.split(block, range(step, len(block), step))
-
-    @contextmanager
-    def _array(self, key: str) -> Iterator[Any]:
-        with self._entries() as entries:
-            if key not in entries or not getattr(entries[key], "shape", None):
-                raise CorrdisError(
-                    f"{self.path} has no array {key!r} at its top, where it has "
-                    f"{listing(list(entries)) or 'nothing'}: save one dataset under that name"
-                )
-            yield entries[key]
-
-    @contextmanager
-    def _entries(self) -> Iterator[dict[str, Any]]:
-        try:
-            with h5py.File(self.path, "r") as file:
-                entries = {key.casefold(): entry for key, entry in file.items()}
-                for holder in (file, entries.get("factors")):
-                    if holder is not None and "factor_names" in holder.attrs:
-                        names = np.atleast_1d(holder.attrs["factor_names"])
-                        entries.setdefault("factor_names", names)
-                yield entries
-        except OSError as error:
-            cause = " ".join(str(error).split())
-            raise CorrdisError(
-                f"cannot read {self.path} as HDF5 ({cause}): close any program that is writing "
-                "it, or save it again"
-            ) from error
-
-
-def _as_bytes(values: Array) -> Array:
-    """Give HDF5's text of variable length, which arrives as objects, a fixed one."""
-    if values.dtype.names:
-        fields = [_as_bytes(values[name]) for name in values.dtype.names]
-        kinds = [(name, f.dtype) for name, f in zip(values.dtype.names, fields, strict=True)]
-        return np.rec.fromarrays(fields, kinds)
-    if values.dtype != object:
-        return values
-    cells = [cell if isinstance(cell, bytes) else str(cell).encode() for cell in values.flat]
-    return np.array(cells, bytes).reshape(values.shape)

@@ -2,6 +2,7 @@
 
 import colorsys
 import itertools
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.factors.space import SHAPES3D
-from lightning_corrdis.io.resize import resize
+from lightning_corrdis.io.resize import Framing, Size, resize, sides
 from lightning_corrdis.sources.base import GridSource
 from lightning_corrdis.sources.devices import CPU, send
 from lightning_corrdis.sources.rendered import room
@@ -31,13 +32,14 @@ class RenderedShapes3D(GridSource):
     name = "shapes3d_rendered"
     space = SHAPES3D
 
-    def __init__(self, resolution: int) -> None:
-        self.shape = (3, resolution, resolution)
+    def __init__(self, resolution: Size, framing: Framing = "stretch") -> None:
+        self._size, self.framing = sides(resolution), framing
+        self.shape = (3, *self._size)
         self._device = CPU
         self._tables: tuple[Tensor, Tensor] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(RenderedShapes3D(self.shape[-1]))
+        return vars(RenderedShapes3D(self._size, self.framing))
 
     def prepare(self) -> None:
         self._maps_and_palettes()
@@ -50,20 +52,24 @@ class RenderedShapes3D(GridSource):
         maps, palettes = self._maps_and_palettes()
         palette, scene = send(np.array(np.divmod(rows, len(maps)), np.int64), self._device)
         shading, colours = maps.index_select(0, scene), palettes.index_select(0, palette)
-        channels, side, _ = self.shape
-        pixels = colours.new_empty(len(rows), side * side, channels)
-        step = max(1, _CACHED_PIXELS // side**2 if self._device.type == "cpu" else len(rows))
+        channels, height, width = self.shape
+        pixels = colours.new_empty(len(rows), height * width, channels)
+        cached = _CACHED_PIXELS // (height * width)
+        step = max(1, cached if self._device.type == "cpu" else len(rows))
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             # Autocast leaves an in-place product in float32.
             pixels[part].baddbmm_(shading[part].float(), colours[part], beta=0, alpha=255**-2)
             pixels[part].clamp_(max=1)
-        return pixels.view(len(rows), side, side, channels).permute(0, 3, 1, 2)
+        return pixels.view(len(rows), height, width, channels).permute(0, 3, 1, 2)
+
+    def _originals(self) -> Iterator[Array]:
+        return GridSource._originals(RenderedShapes3D(room.SIDE))
 
     def _maps_and_palettes(self) -> tuple[Tensor, Tensor]:
         """Maps (scenes, pixels, surfaces) and palettes (palettes, surfaces, channels)."""
         if self._tables is None:
-            maps = torch.from_numpy(resize(_scenes(), self.shape[-1])).flatten(1, 2)
+            maps = torch.from_numpy(resize(_scenes(), self._size, self.framing)).flatten(1, 2)
             self._tables = maps.to(self._device), _palettes().to(self._device)
         return self._tables
 

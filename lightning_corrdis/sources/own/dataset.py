@@ -1,0 +1,249 @@
+"""Any torch Dataset as a source, with the user's own transforms."""
+
+import random
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import interpolate
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset
+from tqdm import tqdm
+
+from lightning_corrdis.arrays import Array, IntArray
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.factors.splits import parts_named
+from lightning_corrdis.io.archives import InMemory, as_array
+from lightning_corrdis.io.pixels import is_deep, pixels_of, to_uint8
+from lightning_corrdis.io.resize import Framing, Size, cropped, resize, sides
+from lightning_corrdis.io.tables.cells import Column
+from lightning_corrdis.io.tables.columns import array_columns
+from lightning_corrdis.sources.base import hashes
+from lightning_corrdis.sources.devices import CPU
+from lightning_corrdis.sources.own.annotations import Reading
+from lightning_corrdis.sources.own.source import AnnotatedSource
+from lightning_corrdis.sources.own.stack import channels_first
+
+_INPUTS = ("image", "img", "pixel_values", "x", "input", "features", "vector")
+_SAMPLED_ROWS = 32
+_ROUNDING = 1e-3
+
+
+class DatasetSource(AnnotatedSource):
+    """A map-style Dataset, whose items are read when a batch needs them.
+
+    An item is a picture or a vector; a tuple of that and its labels; or a dict with the key
+    `image` or `x`. The global generators of torch, NumPy and Python are seeded for each item, so
+    random transforms that draw from them repeat on a resume and agree between ranks.
+
+    Args:
+        name: What to call it in messages and records.
+        dataset: The Dataset, or one for each part, as in `{"train": a, "test": b}`.
+        resolution: The size to which pictures are brought, after the user's transforms.
+        framing: Whether pictures of other proportions are stretched or cropped.
+        reading: How to read the labels. Given `labels`, no pass over the items is needed.
+    """
+
+    reads_from_disk = True
+
+    def __init__(
+        self,
+        name: str,
+        dataset: Dataset[Any] | Mapping[str, Dataset[Any]],
+        resolution: Size,
+        framing: Framing,
+        reading: Reading,
+    ) -> None:
+        parts = dict(dataset) if isinstance(dataset, Mapping) else {"": dataset}
+        for part in parts.values():
+            if isinstance(part, IterableDataset) or not hasattr(part, "__len__") or not len(part):
+                raise CorrdisError(
+                    f"{name} is empty, or has no length: give a Dataset with __len__ and "
+                    "__getitem__, since batches are drawn by row number"
+                )
+        self.name, self._dataset = name, ConcatDataset(parts.values())
+        self._counts = dict(zip(parts, np.diff([0, *self._dataset.cumulative_sizes]), strict=True))
+        self._size, self.framing, self._layout = sides(resolution), framing, reading.layout
+        self._device, rows = CPU, len(self._dataset)
+        sampled = np.unique(np.linspace(0, rows - 1, _SAMPLED_ROWS).astype(int))
+        first = self._inputs(sampled, sampled)
+        self.shape = max(tuple(tensor.shape) for tensor in first)
+        sample = self._stacked(sampled, first)
+        self._in_unit_range = sample.ndim == 4 and bool(abs(sample - 0.5).max() < 0.5 + _ROUNDING)
+        self._sample = sample.numpy().tobytes()
+        if not torch.equal(sample, self.images(sampled)):
+            self._sample = b""
+            warnings.warn(
+                f"{name} gives different items for one row and seed, so a resumed run will not "
+                "equal an unbroken one: draw from the global generator of torch, NumPy or Python",
+                CorrdisWarning,
+                stacklevel=2,
+            )
+        columns = reading.table_in_order(Path(), name, rows) if reading.has_table else self._scan()
+        annotations = reading.annotate(columns, rows)
+        if isinstance(dataset, Mapping):
+            named = parts_named(parts)
+            if None in named.values():
+                raise CorrdisError(
+                    f"{name} has the parts {', '.join(parts)}: call them train, validation and test"
+                )
+            split = np.repeat(np.array(list(named.values()), np.int8), [*self._counts.values()])
+            annotations = replace(annotations, split=split)
+        super().__init__(name, annotations)
+
+    @property
+    def in_unit_range(self) -> bool:
+        return self._in_unit_range
+
+    @cached_property
+    def identities(self) -> Array:
+        names = range(len(self)) if self.row_names is None else self.row_names
+        return hashes(str(name).encode() for name in names)
+
+    def prepare(self) -> None:
+        """Items are read as they are needed."""
+
+    def to(self, device: torch.device) -> None:
+        self._device = device
+
+    def images(self, rows: IntArray) -> Tensor:
+        """The rows under one fixed draw of the random transforms, as scores need them."""
+        return self.transformed(rows, rows)
+
+    def transformed(self, rows: IntArray, seeds: IntArray) -> Tensor:
+        """The rows, each under the random transforms that its seed draws."""
+        return self._stacked(rows, self._inputs(rows, seeds)).to(self._device)
+
+    def _content(self) -> bytes:
+        return self._sample
+
+    def _originals(self) -> Iterator[Array]:
+        for row in range(len(self)):
+            with _own_generators():
+                values = self._values(self._item(row, row)[0])
+            yield (
+                to_uint8(values, (0, 1)) if self.in_unit_range and values.dtype != "u1" else values
+            )
+
+    def _item(self, row: int, seed: int) -> tuple[Any, Any]:
+        """An item's input and its labels."""
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        random.seed(seed)
+        item = self._dataset[row]
+        if isinstance(item, Mapping):
+            key = next((key for key in _INPUTS if key in item), None)
+            if key is None:
+                raise CorrdisError(
+                    f"an item of {self.name} has the keys {list(item)}: call its input image or x"
+                )
+            return item[key], {name: value for name, value in item.items() if name != key}
+        if isinstance(item, tuple | list) and not np.isscalar(item[0]):
+            return item[0], item[1] if len(item) == 2 else item[1:]
+        return item, ()
+
+    def _values(self, value: Any) -> Array:
+        """A vector, or a picture (height, width, channels): uint8, or floats on their own scale."""
+        if isinstance(value, Image.Image):
+            return pixels_of(value) if is_deep(value) else to_uint8(pixels_of(value), (0, 255))
+        array = as_array(value)
+        found = f"an item of {self.name} has shape {array.shape}"
+        if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 3:
+            raise CorrdisError(f"{found} and holds {array.dtype}: return a picture or a vector")
+        if array.ndim == 1:
+            return array.astype(np.float32)
+        as_torch = isinstance(value, Tensor) and self._layout is None and array.shape[-1] > 4
+        if array.ndim == 3 and (as_torch or channels_first(found, (1, *array.shape), self._layout)):
+            array = array.transpose(1, 2, 0)
+        array = np.atleast_3d(array)
+        return to_uint8(array, (0, 255)) if array.dtype == np.uint8 else array
+
+    def _inputs(self, rows: IntArray, seeds: IntArray) -> list[Tensor]:
+        with _own_generators():
+            items = [self._item(r, s) for r, s in zip(rows.tolist(), seeds.tolist(), strict=True)]
+        return [self._sized(self._values(value)) for value, _ in items]
+
+    def _sized(self, values: Array) -> Tensor:
+        if values.ndim == 1:
+            return torch.from_numpy(values)
+        if values.dtype == np.uint8:
+            small = resize(values[None], self._size, self.framing)[0]
+            return torch.from_numpy(small / np.float32(255)).permute(2, 0, 1)
+        block = cropped(values[None], self._size) if self.framing == "crop" else values[None]
+        picture = torch.from_numpy(block.astype(np.float32)).permute(0, 3, 1, 2)
+        if picture.shape[2:] != self._size:
+            low, high = picture.aminmax()
+            picture = interpolate(picture, self._size, mode="bilinear", antialias=True)
+            picture.clamp_(low, high)
+        return picture[0]
+
+    def _stacked(self, rows: IntArray, inputs: Sequence[Tensor]) -> Tensor:
+        batch = torch.empty(len(inputs), *self.shape[1:], self.shape[0]).movedim(-1, 1)
+        for place, (row, tensor) in enumerate(zip(rows, inputs, strict=True)):
+            grey = tensor.ndim == len(self.shape) == 3 and len(tensor) == 1
+            if (tensor.shape != self.shape and not grey) or not tensor.isfinite().all():
+                raise CorrdisError(
+                    f"item {row} of {self.name} has NaN, or the shape {tuple(tensor.shape)} where "
+                    f"others have {self.shape}: give every item finite values of one kind"
+                )
+            batch[place] = tensor
+        return batch
+
+    def _scan(self) -> list[Column]:
+        """Read every item's labels, unless the sampled ones have none."""
+        count = len(self._dataset)
+        with _own_generators():
+            if not any(_flat(self._item(row, row)[1]) for row in {0, count // 2, count - 1}):
+                return []
+            progress = tqdm(range(count), "Reading labels", unit=" rows", delay=1, mininterval=1)
+            cells: dict[str, list[Any]] = {}
+            for row in progress:
+                for name, value in _flat(self._item(row, row)[1]).items():
+                    if name not in cells:
+                        cells[name] = [None] * count
+                    cells[name][row] = value
+        names = getattr(self._dataset.datasets[0], "factor_names", None)
+        if names is not None and len(names) != len(cells):
+            raise CorrdisError(
+                f"{self.name} has {len(names)} factor_names but {len(cells)} labels in an item: "
+                "give each label a name"
+            )
+        named = dict(zip(cells if names is None else names, cells.values(), strict=True))
+        return array_columns(InMemory({"labels": named}, self.name), "labels")
+
+
+def _flat(labels: Any, name: str = "") -> dict[str, Any]:
+    """Labels of any nesting as single values by name. Those without one are numbered.
+
+    >>> _flat((3, {"size": np.array([0.5, 2.0])}))
+    {'factor_0': 3, 'size_0': 0.5, 'size_1': 2.0}
+    """
+    if isinstance(labels, Tensor | np.ndarray | np.generic):
+        return {} if labels.ndim > 1 else _flat(labels.tolist(), name)
+    if isinstance(labels, Mapping):
+        return {k: v for key, value in labels.items() for k, v in _flat(value, str(key)).items()}
+    if isinstance(labels, tuple | list):
+        if name and len(labels) == 1:
+            return _flat(labels[0], name)
+        parts = (_flat(value, f"{name or 'factor'}_{i}") for i, value in enumerate(labels))
+        return {key: value for part in parts for key, value in part.items()}
+    return {name or "label": labels} if isinstance(labels, str | int | float) else {}
+
+
+@contextmanager
+def _own_generators() -> Iterator[None]:
+    """Leave the global generators as they were, whatever is seeded or drawn meanwhile."""
+    states = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        torch.set_rng_state(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002
+        random.setstate(states[2])
