@@ -108,8 +108,12 @@ class ProbeReport:
         parts = zip(self.names, self.groups, cell, strict=True)
         return ", ".join(f"{short(name)} {short(own.names[i])}" for name, own, i in parts)
 
-    def lines(self) -> Iterator[str]:
-        """The worst group, the table of groups, and whether the probe takes a shortcut."""
+    def lines(self, brief: bool = False) -> Iterator[str]:
+        """The worst group, the table of groups, and whether the probe takes a shortcut.
+
+        Args:
+            brief: Give the first sentence alone where the groups are too many for a table.
+        """
         accuracy, (target, other) = self.accuracy, map(short, self.names)
         ranked, (low, high) = accuracy.ranked, accuracy.interval
         weighted = f", {accuracy.weighted:.2f} weighted as in training"
@@ -117,6 +121,8 @@ class ProbeReport:
             f"Linear probe for {target}: worst group {accuracy.worst:.2f}, against "
             f"{accuracy.balanced:.2f} over all groups{weighted * (accuracy.weighted >= 0)}."
         )
+        if brief and len(ranked) > _MOST_LISTED:
+            return
         shown = ranked if len(ranked) <= _MOST_LISTED else ranked[:_WORST_LISTED]
         heading = "group" if shown is ranked else f"the worst {len(shown)} of {len(ranked)} groups"
         width = max(map(len, [heading, *map(self.group_name, shown)]))

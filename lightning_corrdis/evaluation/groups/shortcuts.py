@@ -73,7 +73,7 @@ class Shortcuts(Metric):
     def _tables(self, evaluation: "Evaluation") -> Iterator[str]:
         reports: list[ProbeReport] = evaluation.findings(self).details
         for report in sorted(reports, key=lambda report: report.accuracy.worst):
-            yield from report.lines()
+            yield from report.lines(brief=not _is_wide(evaluation))
 
 
 def _pair(evaluation: "Evaluation") -> Pair:

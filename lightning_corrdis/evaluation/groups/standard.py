@@ -8,11 +8,13 @@ import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.evaluation.hazards import Hazard
-from lightning_corrdis.evaluation.metric import Findings, Metric
+from lightning_corrdis.evaluation.metric import Findings, Metric, TooCostlyError
 from lightning_corrdis.evaluation.sample import Sample
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation
+
+_MOST_FOR_SAP = 256
 
 
 class Standard(Metric):
@@ -45,6 +47,11 @@ class Standard(Metric):
             return evaluation.by_factor(on)
 
         with found.unless_costly("sap"):
+            if evaluation.limit_cost and latents > _MOST_FOR_SAP:
+                raise TooCostlyError(
+                    f"it fits a model to each of {latents:,} dimensions, and none is a factor "
+                    "(--force computes it)"
+                )
             evaluation.afford(latents * evaluation.outputs * (rows + 3_000) * 1e-6)
             matrix = tested(metrics.sap_matrix, latents)
             found.scores |= evaluation.and_on_pair(lambda c: {"sap": _sap(matrix[:, c])})

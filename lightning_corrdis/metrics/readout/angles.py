@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import block_diag, cho_factor, cho_solve
+from scipy.linalg import block_diag, cholesky, solve_triangular
 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE, LARGE_SHARE
@@ -101,11 +101,13 @@ class _Geometry:
         # A covariance flatters the rows that it was fitted on, so each half is seen by the other's.
         halves = np.array_split(Stream.LEAK.rng().permutation(len(codes)), 2)
         for fitting, seen in itertools.permutations(halves):
-            precision = _precision(residuals[fitting])
-            whitened = effects @ precision
-            gram += whitened @ effects.T / 2
-            self._along[seen] = residuals[seen] @ whitened.T
-            lengths[seen] = np.einsum("ij,ij->i", residuals[seen] @ precision, residuals[seen])
+            root = _root_of_covariance(residuals[fitting])
+            signal, noise = (
+                solve_triangular(root, part.T, lower=True, check_finite=False).T
+                for part in (effects, residuals[seen])
+            )
+            gram += signal @ signal.T / 2
+            self._along[seen], lengths[seen] = noise @ signal.T, np.einsum("ij,ij->i", noise, noise)
         self._gram = gram - design.influence.T @ (lengths[:, None] * design.influence)
         self._found = [self._directions(columns) for columns in design.columns]
 
@@ -149,13 +151,13 @@ class _Geometry:
         return errors + errors.swapaxes(1, 2)
 
 
-def _precision(residuals: FloatArray) -> FloatArray:
-    """The inverse of a covariance that is shrunk toward a sphere (Chen et al., 2010)."""
+def _root_of_covariance(residuals: FloatArray) -> FloatArray:
+    """The Cholesky factor of a covariance that is shrunk toward a sphere (Chen et al., 2010)."""
     from sklearn.covariance import oas
 
     covariance = oas(residuals, assume_centered=True)[0]
     covariance[np.diag_indices_from(covariance)] += 1e-9
-    return cho_solve(cho_factor(covariance, overwrite_a=True), np.eye(len(covariance)))
+    return cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
 
 
 def _cosines(gram: FloatArray, first: int) -> FloatArray:
