@@ -1,91 +1,69 @@
-"""Show the scores before and after adaptation, and say what to try where it fell short."""
+"""Say what a map mended, what it left and what it harmed, and what to try next."""
 
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from lightning_corrdis.adaptation.balancing import group_counts
+from lightning_corrdis.adaptation.comparison import tables
 from lightning_corrdis.adaptation.evidence import HELD, held_shares
-from lightning_corrdis.adaptation.fits import Fit
-from lightning_corrdis.adaptation.result import Result
-from lightning_corrdis.evaluation.core import Evaluation
-from lightning_corrdis.evaluation.wording import ENTANGLED, ORDINARY, holdings, wrapped
+from lightning_corrdis.adaptation.fits import Fit, Outcome, pair_verdict, target_probe
+from lightning_corrdis.adaptation.kinds import BALANCING, KINDS
+from lightning_corrdis.adaptation.maps import Map
+from lightning_corrdis.evaluation.phrases import short, some, wrapped
+from lightning_corrdis.evaluation.verdicts import interval, size
+from lightning_corrdis.metrics.leak import PairLeak
+from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE
+from lightning_corrdis.metrics.readout import WIDE, Angle, effect_angles
+
+if TYPE_CHECKING:
+    from lightning_corrdis.adaptation.result import Result
 
 HARM = 0.05
 """A factor is harmed if its accuracy falls by so much, and by more than the test rows' noise."""
-FEW_LABELS = 50
-
-_ROWS = {
-    "entanglement/pair": "entanglement of the pair",
-    "entanglement/median_other": "  median of other pairs",
-    "dci/disentanglement": "DCI disentanglement",
-    "mig": "MIG",
-    "unfairness/pair": "unfairness of the pair",
-    "parity/pair": "parity gap of the pair",
-    "unsupervised/total_correlation": "total correlation",
-}
-_RETRAIN = "No map can add what is not there: train longer, with a lower beta, or on pairs."
+FEW_LABELS, FEW_IN_A_GROUP = 50, 10
 
 
-def summary(result: Result) -> str:
-    """A table of before and after, and a few sentences on it. No score is computed anew."""
+def summary(result: "Result") -> str:
+    """The tables of before and after, and a few sentences on them."""
     fit, before = result.largest, result.before
     heading = f"{' and '.join(result.pair)}, {fit.map.kind} map, labels from {fit.drawn_from}."
     if before:
-        rows = f"{len(before.train.codes):,} + {len(before.test.codes):,}"
-        heading += f" Scored on {rows} other rows."
-    table = "\n".join(_table(result))
+        rows = f"{len(before.train.codes):,} training and {len(before.test.codes):,} test rows"
+        heading += f" Scored on {rows}."
     sentences = "\n".join(map(wrapped, [*findings(result), *result.notes]))
-    return "\n\n".join(filter(None, [wrapped(heading), table, sentences]))
+    return "\n\n".join(filter(None, [wrapped(heading), *tables(result), sentences]))
 
 
-def findings(result: Result) -> list[str]:
+def findings(result: "Result") -> list[str]:
     """Whether the codes hold the pair, and for each budget what the map mended and harmed."""
-    missing = list(_not_held(result))
-    found = [*missing, _RETRAIN] if missing else []
-    fitted = result.largest.map
-    for name, predictor in zip(fitted.pair, fitted.predictors, strict=True):
-        if predictor.name != fitted.kind:
-            found.append(f"{name} has no order, so the mlp classifier predicts it.")
+    fitted, balancing = result.largest.map, result.largest.map.kind in BALANCING
+    found = [] if balancing else list(_not_held(result))
+    if missing := bool(found):
+        found.append(f"No map can add what is not there: {_other_code(result)}.")
     for budget, fit in result.fits.items():
-        if result.before:
-            found += _on_pair(result, fit, advise=not missing)
-            found += _harms(result, result.before, fit)
-        if budget < FEW_LABELS:
+        if outcome := result.outcomes.get(budget):
+            found += _on_probe(result, outcome) if balancing else _on_pair(result, outcome, missing)
+            found += _harms(result, outcome)
+        if balancing:
+            found += _thin_groups(fit)
+        elif budget < FEW_LABELS:
             found.append(f"{budget} labels are few: the map depends much on which rows they are.")
+    if isinstance(fitted, Map):
+        for name, predictor in zip(fitted.pair, fitted.predictors, strict=True):
+            if predictor.name != fitted.kind:
+                found.append(f"{name} has no order, so the mlp classifier predicts it.")
+    else:
+        found.append(f"In the adapted codes, {fitted.describe()}.")
     return found
 
 
-def _table(result: Result) -> Iterator[str]:
-    scores, fits = result.record.scores, result.fits.values()
-    names, before = result.file.code_names, result.before
-
-    def line(label: str, key: str) -> list[str]:
-        keys = [key, *(f"{fit.name}/{key}" for fit in fits)]
-        return [label, *(f"{scores[k]:z.2f}" if k in scores else "-" for k in keys)]
-
-    lines = [
-        ["", "before", *(f"{fit.budget:,} labels" for fit in fits)],
-        ["latents replaced", "", *(", ".join(names[i] for i in f.map.latents) for f in fits)],
-        *(line(label, key) for key, label in _ROWS.items() if key in scores),
-    ]
-    if before and before.names:
-        flags = zip(before.names, before.train.labels.continuous, strict=True)
-        labels = {name: f"  {name}{' (R²)' * continuous}" for name, continuous in flags}
-        blocks = {"accuracy/": "accuracy"}
-        if isinstance(before.independent, Evaluation):
-            blocks["independent/accuracy/"] = "accuracy on independent factors"
-        for prefix, heading in blocks.items():
-            lines.append([heading] + [""] * (1 + len(fits)))
-            lines += [line(label, prefix + name) for name, label in labels.items()]
-    lines = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in lines]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for label, *cells in lines:
-        right = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        yield "  ".join([label.ljust(widths[0]), *right]).rstrip()
-
-
-def _not_held(result: Result) -> Iterator[str]:
-    before = result.before
-    if before is None or not before.pairs:
+def _not_held(result: "Result") -> Iterator[str]:
+    """A factor is missing only if no single latent, no direction and no map's output holds it."""
+    outcome = result.outcomes.get(result.largest.budget)
+    if not (outcome and (before := pair_verdict(outcome.before))):
         shares = held_shares(result.largest.labelled)
         for name, partner, share in zip(result.pair, result.pair[::-1], shares, strict=True):
             if share < HELD:
@@ -94,64 +72,137 @@ def _not_held(result: Result) -> Iterator[str]:
                     f"rows, they tell no more of it than the label of {partner} does."
                 )
         return
-    held = holdings(before, result.record)
-    for factor in filter(held.__contains__, before.pairs[0]):
-        holding, name = held[factor], before.names[factor]
-        if holding.absent:
-            yield (
-                f"The codes do not hold {name}: they predict it no better than chance "
-                f"({holding.codes:z.2f} against {holding.chance:z.2f})."
-            )
-        elif holding.doubtful and holding.partner is not None:
-            yield (
-                f"The codes may not hold {name}: they predict it no better than the true "
-                f"{before.names[holding.partner]} does ({holding.codes:z.2f} against "
-                f"{holding.baseline:z.2f}). A factor that was never learned looks entangled."
-            )
-
-
-def _on_pair(result: Result, fit: Fit, advise: bool) -> Iterator[str]:
-    scores = result.record.scores
-    if "entanglement/pair" not in scores:
+    if False not in before.held:
         return
-
-    def entangled(prefix: str) -> bool:
-        median = scores.get(f"{prefix}entanglement/median_other", ORDINARY)
-        return scores[f"{prefix}entanglement/pair"] > min(median, ORDINARY) + ENTANGLED
-
-    was, now = entangled(""), entangled(f"{fit.name}/")
-    change = f"{scores['entanglement/pair']:.2f} to {scores[f'{fit.name}/entanglement/pair']:.2f}"
-    start = f"With {fit.budget:,} labels the pair is"
-    if now:
-        remedy = f" Try {_stronger(fit)}." if advise else ""
-        yield f"{start} {'still' if was else 'now'} entangled ({change}).{remedy}"
-    elif was:
-        yield f"{start} no longer entangled ({change})."
-    else:
-        yield f"{start} not entangled, nor was it before ({change})."
+    rows = outcome.unseen.train.joined(outcome.unseen.test).distinct
+    kinds = {"continuous": rows.labels.continuous, "ordered": rows.labels.ordered}
+    after = effect_angles(rows.codes, rows.labels.values, pairs=[before.pair], **kinds)[0]
+    for name, *held in zip(result.pair, before.held, after.held, strict=True):
+        if held == [False, False]:
+            yield f"The codes may not hold {name}: with the rest fixed, they barely move with it."
 
 
-def _harms(result: Result, before: Evaluation, fit: Fit) -> Iterator[str]:
-    scores = result.record.scores
+def _on_pair(result: "Result", outcome: Outcome, missing: bool) -> Iterator[str]:
+    before, after = pair_verdict(outcome.before), pair_verdict(outcome.unseen)
+    if before is None or after is None:
+        return
+    fit, written, verdict = outcome.fit, outcome.written, after.verdict
+    was, now = (each.verdict.replace("_", " ") for each in (before, after))
+    change = f"is still {now}" if was == now else f"was {was}, and is now {now}"
+    if (was, now) == ("entangled", "separate"):
+        change = "is no longer entangled, but separate"
+    measure = "the leak goes" if isinstance(after, PairLeak) else "the angle goes"
+    sizes = f": {measure} from {size(before)} to {size(after)}"
+    if type(before) is not type(after) or not (size(before) and size(after)):
+        sizes = f": {measure.replace('goes', 'is')} {size(after)}" * bool(size(after))
+    yield f"With {fit.budget:,} labels the pair {change}{sizes}."
+    names = fit.map.adapted_names
+    if written and not _rests_on(after, written):
+        verdict = written.verdict
+        yield (
+            f"That verdict does not rest on the map's own latents alone. Those are "
+            f"{verdict}, with a leak of {size(written)}."
+        )
+    elif isinstance(after, PairLeak) and (mixed := [short(names[i]) for i in after.mixed]):
+        yield f"Both factors still move {some(mixed, 4)}: read the pair from the map's latents."
+    if verdict == "undecided":
+        yield "Undecided means that the 95% interval is neither above 0.15 nor under 0.2."
+    if (
+        verdict != "separate"
+        and not missing
+        and (written is None or written.leak > ENTANGLED_ABOVE)
+    ):
+        yield f"Try {_stronger(result, fit)}."
+
+
+def _rests_on(verdict: PairLeak | Angle, written: PairLeak) -> bool:
+    if not isinstance(verdict, PairLeak) or not all(verdict.held):
+        return False
+    return all({*own} <= {*new} for own, new in zip(verdict.latents, written.latents, strict=True))
+
+
+def _on_probe(result: "Result", outcome: Outcome) -> Iterator[str]:
+    before, after = target_probe(outcome.before), outcome.probe
+    if after is None:
+        return
+    (target, other), worst = map(short, result.pair), after.accuracy.ranked[0]
+    change = f"goes from {before.accuracy.worst:.2f} to" if before else "is"
+    yield (
+        f"With {outcome.fit.budget:,} labels the worst group's accuracy {change} "
+        f"{after.accuracy.worst:.2f}. The worst is now {after.group_name(worst)}."
+    )
+    if untested := after.accuracy.rows.size - len(after.accuracy.ranked):
+        yield f"Groups that have no test row, and may be worse: {untested:,}."
+    if not (leak := after.leak):
+        return
+    still = "still " * bool(before and before.leak and leak.low > ENTANGLED_ABOVE)
+    yield (
+        f"With {target} held fixed, {other} {still}moves the probe's score {leak.leak:.2f} times "
+        f"as far as {target} does (95% interval {interval(leak.low, leak.high)})."
+    )
+    code = pair_verdict(outcome.before)
+    if isinstance(code, Angle) and code.verdict == "entangled":
+        yield (
+            f"The two factors move the code nearly alike, {size(code)} apart, so no linear map "
+            f"parts them well: {_other_code(result)}."
+        )
+    elif code and code.held[0] is False and after.accuracy.balanced < 0.7:
+        yield f"The codes may not hold {target}: {_other_code(result)}."
+    elif leak.low > ENTANGLED_ABOVE:
+        yield f"Try {_stronger(result, outcome.fit)}."
+
+
+def _thin_groups(fit: Fit) -> Iterator[str]:
+    counts = group_counts(fit.labelled.labels)
+    if (least := counts.min()) < FEW_IN_A_GROUP:
+        problem = f"the smallest of the {counts.size:,} groups has {least}"
+        if not least:
+            problem = f"{np.sum(counts == 0):,} of the {counts.size:,} groups have none"
+        yield (
+            f"Of the {fit.budget:,} labelled rows, {problem}, so they balance poorly. "
+            "--suggest looks for rows of the rare groups."
+        )
+
+
+def _harms(result: "Result", outcome: Outcome) -> Iterator[str]:
+    before, fit, scores = outcome.before, outcome.fit, result.record.scores
+    where = "independent/" if before.on_independent else ""
     least = max(HARM, math.sqrt(2 / len(before.test.codes)))
     for factor, name in enumerate(before.names):
-        key = f"accuracy/{name}"
+        key = f"{where}accuracy/{name}"
         old, new = scores.get(key, math.nan), scores.get(f"{fit.name}/{key}", math.nan)
-        if not old - new > least:
+        if not old - new > least or (fit.map.kind, name) == ("erase", result.pair[1]):
             continue
         harm = f"With {fit.budget:,} labels the map harms {name} ({old:z.2f} to {new:z.2f})"
-        if name in result.pair:
-            yield f"{harm}. Try {_stronger(fit)}."
-        else:
+        if isinstance(fit.map, Map) and name not in result.pair:
             latent = max(fit.map.latents, key=lambda i: before.trees.importance[i, factor])
-            yield (
-                f"{harm}: it overwrites {result.file.code_names[latent]}, which helped to predict "
-                "it. Try more labels, which may choose other latents, or keep that latent's old "
-                "values as one more column."
-            )
+            harm += f": it overwrites {result.file.code_names[latent]}, which helped to predict it"
+        gentle = {"erase": "reweight"} | dict.fromkeys(KINDS, "unmix")
+        remedy = gentle.get(fit.map.kind)
+        yield f"{harm}. --map {remedy} changes no latent." if remedy else f"{harm}."
 
 
-def _stronger(fit: Fit) -> str:
-    if fit.map.kind != "gp" and any(len(classes) <= 2 for classes in fit.map.classes):
-        return "--map gp, which reads all latents and follows curves"
-    return "more labels, or training on pairs of images (corrdis fit --config weak)"
+def _is_wide(result: "Result") -> bool:
+    return len(result.file.code_names) >= WIDE
+
+
+def _is_trainable(result: "Result") -> bool:
+    """Only the owner of one of our checkpoints is known to be able to train the encoder."""
+    return "checkpoint" in result.record.protocol and not _is_wide(result)
+
+
+def _other_code(result: "Result") -> str:
+    if _is_trainable(result):
+        return "train longer, with a lower beta, or on pairs"
+    return "try another encoder, or another of its layers"
+
+
+def _stronger(result: "Result", fit: Fit) -> str:
+    kind = fit.map.kind
+    if kind == "erase" or (_is_wide(result) and kind != "reweight"):
+        return "--map reweight, which fits a last layer on all dimensions to balanced rows"
+    if kind in KINDS:
+        return "--map unmix, which corrects each prediction for the other factor"
+    if _is_trainable(result):
+        return "more labels, or training on pairs of images (corrdis fit --config weak)"
+    return "more labels: --suggest names the rows that are worth most"

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from lightning_corrdis.adaptation.fits import Fit, on_factors
-from lightning_corrdis.adaptation.maps import Kind, fit_map
+from lightning_corrdis.adaptation.kinds import Kind
+from lightning_corrdis.adaptation.maps import fit_map
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation, Sample
@@ -39,8 +40,8 @@ def draw_labelled(pool: Rows, count: int, evaluation: Evaluation, seed: int) -> 
             free &= ~np.isin(pool.numbers, [] if sample.rows is None else sample.rows)
     if count > free.sum():
         raise CorrdisError(
-            f"{count:,} labels were asked for, but only {free.sum():,} rows are not scored: "
-            "ask for fewer labels"
+            f"{count:,} labels were asked for, but only {free.sum():,} rows have them and are not "
+            "scored: ask for fewer labels"
         )
     # Sorting exponential waiting times draws by weight, without replacement.
     waits = Stream.LABELLED_ROWS.rng(seed).exponential(size=len(pool))
@@ -57,8 +58,19 @@ def fit_on_source(
 ) -> Fit:
     """Label `budget` rows of a source, and fit a map for the first pair of `before`."""
     pool, drawn_from = label_pool(population, kind)
+    if not population.is_grid:
+        known = np.isfinite(population.source.labels(pool.numbers).values[:, before.pairs[0]])
+        weights = known.all(1) * (1.0 if pool.weights is None else pool.weights)
+        pool = Rows(pool.numbers, weights)
     rows = draw_labelled(pool, budget, before, seed)
     labels = on_factors(population.source.labels(rows), before.pairs[0])
     labelled = Sample(codes(rows), labels, rows)
-    fitted = fit_map(labelled.codes, labels, kind, backend=before.backend, seed=seed)
+    fitted = fit_map(
+        labelled.codes,
+        labels,
+        kind,
+        backend=before.backend,
+        seed=seed,
+        unlabelled=before.train.codes,
+    )
     return Fit(fitted, labelled, drawn_from)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from lightning_corrdis.adaptation.drawing import draw_labelled, fit_on_source
 from lightning_corrdis.adaptation.evidence import most_correlated, require_two_factors
+from lightning_corrdis.adaptation.kinds import CodeMap, Kind, require_kind
 from lightning_corrdis.adaptation.map_files import load_map
-from lightning_corrdis.adaptation.maps import Kind, Map, require_kind
 from lightning_corrdis.adaptation.result import Result, checked_budgets, require_seed
 from lightning_corrdis.evaluation.codebook import CodeBook, Represent, encode_rows
 from lightning_corrdis.evaluation.core import Evaluation
@@ -28,7 +28,7 @@ class AdaptedEncoder:
     """Call it on images (batch, channels, side, side) in [0, 1] for adapted codes, without grad."""
 
     represent: Represent
-    map: Map
+    map: CodeMap
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
@@ -38,10 +38,10 @@ class AdaptedEncoder:
 
 def load_encoder(checkpoint: str | Path, saved_map: str | Path) -> AdaptedEncoder:
     """A checkpoint's encoder, followed by a map that `corrdis adapt` fitted to it."""
-    from lightning_corrdis.models import VAE
+    from lightning_corrdis.models import Autoencoder
 
     fitted = load_map(saved_map)
-    return AdaptedEncoder(VAE.load_from_checkpoint(checkpoint).represent, fitted)
+    return AdaptedEncoder(Autoencoder.load_from_checkpoint(checkpoint).represent, fitted)
 
 
 def adapt_encoder(

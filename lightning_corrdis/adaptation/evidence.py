@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from lightning_corrdis import metrics
-from lightning_corrdis.adaptation.maps import targets
+from lightning_corrdis.adaptation.kinds import target_columns, targets
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Sample
@@ -45,7 +45,7 @@ def held_shares(labelled: Sample, seed: int = 0) -> FloatArray:
 
     rows = Stream.SHUFFLE.rng(seed).permutation(len(labelled.codes))[:_MOST_ROWS]
     codes, labels = labelled.codes[rows], labelled.labels[rows]
-    columns = [_as_columns(labels, factor) for factor in (0, 1)]
+    columns = [target_columns(labels, factor) for factor in (0, 1)]
 
     def error(inputs: FloatArray, truth: FloatArray) -> float:
         forest = RandomForestRegressor(min_samples_leaf=2, oob_score=True, random_state=0)
@@ -58,8 +58,3 @@ def held_shares(labelled: Sample, seed: int = 0) -> FloatArray:
         remaining = error(np.hstack([partner, codes]), truth)
         shares.append(1 - remaining / baseline if baseline else 0.0)
     return np.array(shares)
-
-
-def _as_columns(labels: Labels, factor: int) -> FloatArray:
-    numbers, classes = targets(labels, factor)
-    return np.eye(len(classes))[numbers.astype(int)] if len(classes) > 2 else numbers[:, None]

@@ -1,7 +1,7 @@
 """Predict one factor from some latents: fitted by scikit-learn, applied by NumPy alone."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -92,36 +92,37 @@ class Process:
 
     @classmethod
     def fit(cls, inputs: FloatArray, targets: FloatArray, seed: int) -> "Process":
-        """Fit constant x RBF + white noise to standardised inputs, in time linear in the rows.
-
-        The kernel is tuned on `MOST_TUNING_ROWS` rows, and the mean then uses them all: exactly up
-        to `MOST_POINTS` rows, and past that through so many points (Nyström's approximation).
-        """
-        from sklearn.gaussian_process import GaussianProcessRegressor
-        from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
-        from sklearn.kernel_approximation import Nystroem
-        from sklearn.kernel_ridge import KernelRidge
-        from sklearn.linear_model import Ridge
-
-        offset, scale, width = targets.mean(), targets.std(), inputs.shape[1]
+        """Fit constant x RBF + white noise to standardised inputs, in time linear in the rows."""
+        offset, scale = targets.mean(), targets.std()
         normal = (targets - offset) / scale
-        # Rows lie about √width apart. From shorter scales the likelihood is flat, and stays there.
-        shape = RBF(np.full(width, np.sqrt(width)), (1e-2, 1e3))
-        kernel = ConstantKernel(1, (1e-2, 1e3)) * shape + WhiteKernel(0.1, (1e-5, 10))
-        some = Stream.SHUFFLE.rng(seed).permutation(len(inputs))[:MOST_TUNING_ROWS]
-        tuned = _fit_quietly(GaussianProcessRegressor(kernel), inputs[some], normal[some]).kernel_
-        lengths = np.atleast_1d(tuned.k1.k2.length_scale)
-        noise = tuned.k2.noise_level / tuned.k1.k1.constant_value
+        fitted = cls.smoothed(inputs, normal, *tuned_kernel(inputs, normal, seed), seed)[0]
+        return replace(fitted, weights=fitted.weights * scale, bias=np.asarray(offset))
 
-        points = inputs / lengths
-        if len(inputs) <= MOST_POINTS:
-            weights = KernelRidge(noise, kernel="rbf", gamma=0.5).fit(points, normal).dual_coef_
-        else:
-            basis = Nystroem(gamma=0.5, n_components=MOST_POINTS, random_state=seed % 2**32)
-            ridge = Ridge(noise, fit_intercept=False, copy_X=False)
-            ridge.fit(basis.fit_transform(points), normal)
-            points, weights = basis.components_, basis.normalization_.T @ ridge.coef_
-        return cls(points * lengths, lengths, weights * scale, np.asarray(offset))
+    @classmethod
+    def smoothed(
+        cls,
+        inputs: FloatArray,
+        targets: FloatArray,
+        lengths: FloatArray,
+        noise: float,
+        seed: int,
+        points: int | None = None,
+    ) -> tuple["Process", FloatArray]:
+        """The mean under a given kernel, and for each row the prediction made without that row.
+
+        It is exact up to `points` rows, by default `MOST_POINTS`, and past that goes through so
+        many points (Nyström's approximation). `targets` are centred, and may have several columns.
+        """
+        from sklearn.kernel_approximation import Nystroem
+
+        count = min(len(inputs), points or MOST_POINTS)
+        basis = Nystroem(gamma=0.5, n_components=count, random_state=seed % 2**32)
+        features = basis.fit_transform(inputs / lengths)
+        solving = features @ np.linalg.inv(features.T @ features + noise * np.eye(count))
+        coefficients, leverage = solving.T @ targets, np.einsum("ij,ij->i", features, solving)
+        left_out = targets - ((targets - features @ coefficients).T / (1 - leverage)).T
+        weights, bias = basis.normalization_.T @ coefficients, np.zeros(targets.shape[1:])
+        return cls(basis.components_ * lengths, lengths, weights, bias), left_out
 
     def __call__(self, inputs: FloatArray) -> FloatArray:
         rows, points = inputs / self.length_scales, self.points / self.length_scales
@@ -130,6 +131,36 @@ class Process:
 
 
 Predictor = Linear | Network | Process
+
+
+def tuned_kernel(
+    inputs: FloatArray, targets: FloatArray, seed: int, firmness: float = 0
+) -> tuple[FloatArray, float]:
+    """The likeliest length scales and share of noise, on at most `MOST_TUNING_ROWS` rows.
+
+    Inputs and targets are standardised. `firmness` is the precision of a Gaussian prior that holds
+    the logarithm of each length scale near where it starts.
+    """
+    from scipy.optimize import minimize
+    from sklearn.gaussian_process import GaussianProcessRegressor
+    from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+
+    def with_prior(loss: Any, start: FloatArray, bounds: FloatArray) -> tuple[FloatArray, float]:
+        def total(theta: FloatArray) -> tuple[float, FloatArray]:
+            (value, gradient), away = loss(theta), np.pad((theta - start)[1:-1], 1)
+            return value + firmness * away @ away / 2, gradient + firmness * away
+
+        found = minimize(total, start, jac=True, bounds=bounds, tol=1e-5)
+        return found.x, found.fun
+
+    # Rows lie about √width apart. From shorter scales the likelihood is flat, and stays there.
+    shape = RBF(np.full(inputs.shape[1], np.sqrt(inputs.shape[1])), (1e-2, 1e3))
+    kernel = ConstantKernel(1, (1e-2, 1e3)) * shape + WhiteKernel(0.1, (1e-5, 10))
+    model = GaussianProcessRegressor(kernel, optimizer=with_prior if firmness else "fmin_l_bfgs_b")
+    some = Stream.SHUFFLE.rng(seed).permutation(len(inputs))[:MOST_TUNING_ROWS]
+    tuned = _fit_quietly(model, inputs[some], targets[some]).kernel_
+    noise = tuned.k2.noise_level / tuned.k1.k1.constant_value
+    return np.atleast_1d(tuned.k1.k2.length_scale), noise
 
 
 def _fit_quietly(model: Any, inputs: FloatArray, targets: Array) -> Any:

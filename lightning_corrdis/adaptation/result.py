@@ -6,8 +6,9 @@ from numbers import Integral
 
 import numpy as np
 
-from lightning_corrdis.adaptation.fits import GROUPS, Fit, add_scores
-from lightning_corrdis.adaptation.maps import require_budget
+from lightning_corrdis.adaptation.advice import summary
+from lightning_corrdis.adaptation.fits import GROUPS, Fit, Outcome
+from lightning_corrdis.adaptation.kinds import require_budget
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation, Group
 from lightning_corrdis.io.record import Record
@@ -17,17 +18,18 @@ MOST_BUDGETS = 12
 _GROUPS: tuple[Group, ...] = (*GROUPS, "unsupervised")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """The maps, and the scores of the same rows before and after each.
+    """The maps, and the scores of the same rows before and after each. It prints as a summary.
 
     Attributes:
         file: The codes before adaptation: a file's own rows, or an encoder's scored ones.
         fits: By number of labels.
-        before: The scored rows, none of which any map saw; `None` if too few are left.
+        before: The scored rows; `None` if too few are left. No map saw any of its test rows.
         after: The same rows by number of labels; empty if too few are left.
         record: Plain keys are the scores before, and `adapted_100/` + a key those after.
         notes: Sentences on the choices made, and on the scores that could not be computed.
+        outcomes: By number of labels, the verdict's evidence and the probe after adaptation.
     """
 
     file: CodesFile
@@ -36,6 +38,10 @@ class Result:
     after: dict[int, Evaluation] = field(default_factory=dict)
     record: Record = field(default_factory=Record)
     notes: list[str] = field(default_factory=list)
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return summary(self)
 
     @classmethod
     def scored(
@@ -55,8 +61,9 @@ class Result:
             record.protocol["adaptation"][fit.name] = fit.protocol
             record.matrices[f"{fit.name}/labelled_rows"] = np.asarray(fit.labelled.rows)
             if before:
-                result.after[fit.budget] = before.mapped(fit.map)
-                add_scores(record, fit.name, result.after[fit.budget], _GROUPS)
+                result.outcomes[fit.budget] = outcome = Outcome(before, fit)
+                result.after[fit.budget] = outcome.after
+                outcome.add_to(record, fit.name, _GROUPS)
         return result
 
     @property

@@ -7,20 +7,22 @@ import numpy as np
 
 from lightning_corrdis.adaptation.evidence import most_correlated, require_two_factors
 from lightning_corrdis.adaptation.fits import Fit, on_factors
-from lightning_corrdis.adaptation.maps import FEWEST_LABELS, Kind, fit_map
+from lightning_corrdis.adaptation.kinds import BALANCING, FEWEST_LABELS, Kind, require_kind
+from lightning_corrdis.adaptation.maps import fit_map
+from lightning_corrdis.adaptation.pools import LabelPool
 from lightning_corrdis.adaptation.result import Result, checked_budgets, require_seed
-from lightning_corrdis.arrays import BoolArray, IntArray
+from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.audit import held_out
+from lightning_corrdis.evaluation.copies import first_copies
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.space import find_pair
+from lightning_corrdis.factors.splits import TRAINING, describe_split
 from lightning_corrdis.io.tables import CodesFile
 from lightning_corrdis.io.tables.cells import listing
-from lightning_corrdis.streams import Stream
 
-FEWEST_SCORED = 100
-_ENOUGH_SCORED = 1_500
+FEWEST_SCORED, FEWEST_IN_A_PART = 100, 20
 
 
 def adapt_codes(
@@ -31,115 +33,111 @@ def adapt_codes(
     *,
     trees: Backend = "xgboost",
     seed: int = 0,
+    rows: Sequence[int] | IntArray = (),
 ) -> Result:
     """Fit a map for each budget of labels, and score it on rows that no map saw.
 
     Args:
-        file: From `read_codes`, with `partial=True` if some labels are empty.
-        labels: How many labelled rows to use. `None` takes all, if some rows have no labels.
-        pair: The two factors; by default the most correlated on the labelled rows.
+        file: From `read_codes` or `as_codes`.
+        labels: How many labelled rows to use. `None` takes all but the file's test rows, and
+            `reweight` and `erase` then keep to the validation rows, if those have labels.
+        pair: The two factors; by default the most correlated on the labelled rows. `reweight`
+            and `erase` protect the first from the second.
         kind: The map.
         trees: What builds the trees.
         seed: Seeds the draw of labelled rows, the maps, and any split.
+        rows: The numbers of rows to learn from before any others, such as suggested ones.
     """
     require_two_factors(file.labels.names)
+    require_kind(kind)
     require_seed(seed)
-    budgets = [] if labels is None else checked_budgets(labels)
-    notes = []
-    if pair is None and len(file.labels.names) > 2:
-        pool = _labelled(file, range(len(file.labels.names)), seed)
-        if len(pool) < max(budgets, default=FEWEST_LABELS):
+    budgets, notes = [] if labels is None else checked_budgets(labels), []
+    pool, names = LabelPool(file, kind, seed, np.asarray(rows, int)), file.labels.names
+    factors: Pair = (0, 1) if pair is None else find_pair(pair, names)
+    if pair is None and kind in BALANCING and len(names) > 2:
+        raise CorrdisError(
+            f"--map {kind} protects one factor from another: name them with --pair TARGET OTHER"
+        )
+    if pair is None and len(names) > 2:
+        labelled = pool.labelled(range(len(names)))
+        if len(labelled) < max(budgets, default=FEWEST_LABELS):
             raise CorrdisError(
-                f"only {len(pool):,} rows have every label: name the two factors with --pair, "
+                f"only {len(labelled):,} rows have every label: name the two factors with --pair, "
                 "or ask for fewer labels"
             )
-        seen = pool[: min(budgets, default=None)]
+        seen = labelled[: min(budgets or [pool.default_budget(range(len(names)))])]
         factors = most_correlated(file.labels[seen])
         notes.append(f"No pair was named: this is the most correlated on {len(seen):,} rows.")
-        pool = pool if budgets else _labelled(file, factors, seed)
-    else:
-        factors = (0, 1) if pair is None else find_pair(pair, file.labels.names)
-        pool = _labelled(file, factors, seed)
-    budgets = _within(budgets, len(pool), file, factors)
+    if pair is None and kind in BALANCING:
+        notes.append(f"No pair was named, so {names[0]} is the target. --pair names another.")
+    if pair is not None or not budgets or len(names) == 2:
+        labelled = pool.labelled(factors)
+    pool.require(factors, max(budgets, default=FEWEST_LABELS))
+    budgets = budgets or checked_budgets(pool.default_budget(factors))
 
-    def fit(rows: IntArray) -> Fit:
-        codes, known = file.codes[rows], on_factors(file.labels[rows], factors)
-        fitted = fit_map(codes, known, kind, code_names=file.code_names, backend=trees, seed=seed)
-        return Fit(fitted, Sample(codes, known, rows), "the file's own rows")
+    def fit(own: IntArray) -> Fit:
+        codes, known = file.codes[own], on_factors(file.labels[own], factors)
+        options = {"code_names": file.code_names, "unlabelled": file.codes[pool.peers(own)]}
+        fitted = fit_map(codes, known, kind, backend=trees, seed=seed, **options)  # type: ignore[arg-type]
+        return Fit(fitted, Sample(codes, known, own), pool.origin(own))
 
-    fits = [fit(pool[:budget]) for budget in budgets]
-    # Rows of one id are one sample, as where a file was drawn with replacement.
-    ids = np.arange(len(file.codes)) if file.ids is None else np.array(file.ids)
-    left = np.flatnonzero(~np.isin(ids, ids[pool[: budgets[-1]]]))
-    before, split = _evaluation(file, left, factors, trees, seed)
+    fits = [fit(labelled[:budget]) for budget in budgets]
+    train, test = _scored_rows(pool, labelled[: budgets[-1]], notes)
+    before = _evaluation(
+        train, test, factors, FEWEST_IN_A_PART if kind in BALANCING else FEWEST_SCORED
+    )
+    before = before and replace(before, backend=trees, seed=seed)
     result = Result.scored(file, fits, before, seed)
-    result.record.protocol |= {"split": split, "latents": list(file.code_names)}
-    if file.is_test is not None and before and split != "the file's own":
-        notes.append("The file's split left too few rows on one side, so the rest was split anew.")
+    split = "a seeded shuffle" if file.split is None else "the file's own"
+    result.record.protocol |= {"split": before and split, "latents": list(file.code_names)}
     result.notes.extend(notes)
-    _note_missing(result, len(left))
+    _note_missing(result, len(train.codes) + len(test.codes))
     return result
 
 
-def _labelled(file: CodesFile, factors: Sequence[int], seed: int) -> IntArray:
-    """The rows that have these labels, shuffled whatever their values, with any test rows last."""
-    order = Stream.LABELLED_ROWS.rng(seed).permutation(len(file.codes))
-    order = order[np.argsort(held_out(file, seed)[order], kind="stable")]
-    return order[~np.isnan(file.labels.values[order][:, list(factors)]).any(1)]
+def _scored_rows(pool: LabelPool, taught: IntArray, notes: list[str]) -> tuple[Sample, Sample]:
+    """The training and the test rows that are left, without copies of those that `taught`."""
+    file, numbers = pool.file, first_copies(pool.file)
+    # Rows of one id are one sample too, as where a file was drawn with replacement.
+    ids = numbers if file.ids is None else np.array(file.ids)
+    left = ~(np.isin(numbers, numbers[taught]) | np.isin(ids, ids[taught]))
+    numbers[taught] = taught
+    train, test = left & (pool.split == TRAINING), left & pool.is_test
+    known = np.isfinite(file.labels.values).any(1)
+    counts = (train & known).sum(), (test & known).sum()
+    if file.split is None:
+        notes.append("The file has no split, so a seeded shuffle made one.")
+        # Labels use up training rows first. The split stays while each side keeps half its share.
+        kept = 1 / 6 <= counts[1] / max(sum(counts), 1) <= 2 / 3 or pool.kind in BALANCING
+        if not kept and left.any():
+            rest = CodesFile(file.codes[left], file.code_names, file.labels[left])
+            test[left] = held_out(rest, pool.seed)
+            train = left & ~test
+    else:
+        notes.append(describe_split(file.split))
+    own = taught[pool.split[taught] == TRAINING]
+    scarce = file.split is not None and counts[0] < FEWEST_SCORED <= counts[1]
+    if len(own) and (scarce or (pool.kind in BALANCING and (test & known).any())):
+        train[own] = True
+        notes.append("The rows that taught the map also train the probes and trees that score it.")
+    everything = Sample(file.codes, file.labels, numbers)
+    return everything.take(train), everything.take(test)
 
 
-def _within(budgets: list[int], count: int, file: CodesFile, pair: Pair) -> list[int]:
-    both = " and ".join(repr(file.labels.names[factor]) for factor in pair)
-    if count < FEWEST_LABELS:
-        raise CorrdisError(
-            f"{count} rows have labels of both {both}, too few to adapt on: "
-            f"label at least {FEWEST_LABELS}, and 100 if you can"
-        )
-    if not budgets and count == len(file.codes):
-        raise CorrdisError("every row is labelled: say how many to use, as in --labels 100")
-    if budgets and budgets[-1] > count:
-        raise CorrdisError(
-            f"{budgets[-1]:,} labels were asked for, but only {count:,} rows have labels of both "
-            f"{both}: ask for fewer"
-        )
-    return budgets or checked_budgets(count)
-
-
-def _evaluation(
-    file: CodesFile, left: IntArray, pair: Pair, trees: Backend, seed: int
-) -> tuple[Evaluation | None, str | None]:
-    """The rows `left` with the factors that they can score, and how they were split."""
-    if len(left) < FEWEST_SCORED:
-        return None, None
-    known = ~np.isnan(file.labels.values[left])
-    factors = _scorable(known, pair)
-    rows = left[known[:, factors].all(1)]
-    is_test, split = held_out(file, seed), "the file's own"
-    share, is_test = is_test.mean(), is_test[rows]
-    # Labels use up training rows first. The split stays while each side keeps half its share.
-    kept = share / 2 <= is_test.mean() <= (1 + share) / 2
-    kept &= min(is_test.sum(), (~is_test).sum()) >= FEWEST_SCORED // 5
-    if not kept:
-        is_test = held_out(replace(file, codes=file.codes[rows], is_test=None), seed)
-    if not kept or file.is_test is None:
-        split = "a seeded shuffle"
-    factors = [f for f in factors if np.ptp(file.labels.values[rows[~is_test], f]) > 0]
-    labels = on_factors(file.labels, factors)
-    train, test = (Sample(file.codes[r], labels[r], r) for r in (rows[~is_test], rows[is_test]))
-    pairs = ((factors.index(pair[0]), factors.index(pair[1])),) if {*pair} <= {*factors} else ()
-    return Evaluation(train, test, pairs, trees, seed), split
-
-
-def _scorable(known: BoolArray, pair: Pair) -> list[int]:
-    """Drop the least labelled factors, the pair's last, until enough rows have all the others."""
-    counts = known.sum(0)
-    factors = [factor for factor, count in enumerate(counts) if count >= FEWEST_SCORED]
-    on_pair = known[:, pair].all(1).sum()
-    most = on_pair if on_pair >= FEWEST_SCORED else counts.max()
-    wanted = np.clip(most // 2, FEWEST_SCORED, _ENOUGH_SCORED)
-    while factors and known[:, factors].all(1).sum() < wanted:
-        factors.remove(min(factors, key=lambda f: (f in pair and most == on_pair, counts[f])))
-    return factors
+def _evaluation(train: Sample, test: Sample, pair: Pair, fewest: int) -> Evaluation | None:
+    """These rows with the factors that they can score, or `None` if they are too few for any."""
+    both = train.joined(test)
+    known = np.isfinite(both.labels.values)
+    tested = np.isfinite(test.labels.values).sum(0) >= FEWEST_IN_A_PART // 2
+    factors = np.flatnonzero((known.sum(0) >= fewest) & tested & both.varies).tolist()
+    train, test = (replace(s, labels=on_factors(s.labels, factors)) for s in (train, test))
+    if factors:
+        train, test = (s.take(np.isfinite(s.labels.values).any(1)) for s in (train, test))
+    if len(both.codes) < fewest or min(len(train.codes), len(test.codes)) < FEWEST_LABELS:
+        return None
+    judged = {*pair} <= {*factors} and known[:, pair].all(1).sum() >= fewest
+    pairs = ((factors.index(pair[0]), factors.index(pair[1])),) if judged else ()
+    return Evaluation(train, test, pairs, limit_cost=True, view="auto")
 
 
 def _note_missing(result: Result, left: int) -> None:
@@ -148,22 +146,25 @@ def _note_missing(result: Result, left: int) -> None:
     unscored = [n for n in result.file.labels.names if not before or n not in before.names]
     if before is None:
         keys, what = "all scores", "any score"
-        reason = f"{budget:,} labels leave {left} other rows, and scores need {FEWEST_SCORED}"
-    elif unscored:
+        reason = (
+            f"{budget:,} labels leave {left:,} other rows, and scores need {FEWEST_SCORED}, "
+            "among them labelled training and test rows"
+        )
+    elif unscored or not before.pairs:
         reason = (
             f"beside the {budget:,} rows that the map learned from, too few have varied labels of "
-            f"{listing(unscored)} (scores need {FEWEST_SCORED} or more)"
+            f"{listing(unscored or result.pair)} (scores need {FEWEST_SCORED}, with test rows)"
         )
         keys = ", ".join(f"accuracy/{name}" for name in unscored)
         what = "the accuracy of those factors"
         if not before.names:
-            keys, what = "supervised scores", "entanglement, DCI, MIG, parity and accuracies"
+            keys, what = "supervised scores", "the leak, or any other score that needs labels"
         elif not before.pairs:
-            keys, what = f"entanglement/pair, {keys}", f"the pair's scores, and {what}"
+            keys, what = f"*/pair, {keys}".rstrip(", "), "the pair's scores"
     else:
         return
     result.record.skip(keys, reason)
     remedy = "For scores, label more rows or give a smaller --labels."
-    if before and before.names:
+    if before and before.pairs:
         remedy = "The other scores cover only the factors in the table."
     result.notes.append(f"{reason[0].upper()}{reason[1:]}. Cannot compute {what}. {remedy}")

@@ -1,12 +1,11 @@
 """Score a trained model again after fast adaptation."""
 
 import itertools
-from dataclasses import replace
 from typing import Any
 
 from lightning_corrdis.adaptation.drawing import fit_on_source
-from lightning_corrdis.adaptation.fits import GROUPS, add_scores
-from lightning_corrdis.adaptation.maps import Kind, require_budget, require_kind
+from lightning_corrdis.adaptation.fits import Outcome
+from lightning_corrdis.adaptation.kinds import Kind, require_budget, require_kind
 from lightning_corrdis.callbacks.evaluator import ScoreCallback
 from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.errors import CorrdisError
@@ -21,7 +20,8 @@ class Adaptation(ScoreCallback):
     Args:
         labels: The budgets of labelled rows. Without any, nothing is done.
         maps: The maps to fit; by default linear. The first one's scores go under `adapted_100/`,
-            and each further one's under `adapted_100_gp/` and so on.
+            and each further one's under `adapted_100_gp/` and so on. Those on independent factors
+            follow, as in `adapted_100/independent/`.
     """
 
     def __init__(self, labels: list[int] | None = None, maps: list[Kind] | None = None) -> None:
@@ -43,21 +43,20 @@ class Adaptation(ScoreCallback):
             record.skip("adapted_*", obstacle)
             return
         protocol["pair"] = pair = [before.names[factor] for factor in before.pairs[0]]
-        correlated = replace(before, independent="they are not scored after adaptation")
         stages = {}
         for budget, kind in itertools.product(self.labels, self.maps):
             name = f"adapted_{budget}" + ("" if kind == self.maps[0] else f"_{kind}")
             try:
                 fit = fit_on_source(before, scoring.codes, scoring.population, kind, budget, seed)
-                add_scores(record, name, correlated.mapped(fit.map), GROUPS)
+                Outcome(before, fit).add_to(record, name)
             except CorrdisError as reason:
                 record.skip(f"{name}/*", str(reason))
             else:
-                protocol[name], stages[f"{kind}, {budget:,} labels"] = fit.protocol, name
+                stages[f"{kind}, {budget:,} labels"] = name
         if stages and scoring.draw:
             from lightning_corrdis.figures.before_after import change_figure
 
-            scores = before.disentanglement | before.entanglement | record.scores
+            scores = before.disentanglement | before.findings("leak").scores | record.scores
             scoring.figures["adaptation"] = change_figure(scores, before.names, pair, stages)
 
 

@@ -2,19 +2,18 @@
 
 import argparse
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
-from lightning_corrdis.adaptation import KINDS, Result, adapt_codes, load_map, save_map, summary
-from lightning_corrdis.adaptation.maps import Kind
+from lightning_corrdis.adaptation import ALL_KINDS, Result, adapt_codes, load_map, save_map, summary
+from lightning_corrdis.adaptation.kinds import Kind
 from lightning_corrdis.adaptation.result import checked_budgets
+from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend
 from lightning_corrdis.evaluation.wording import wrapped
-from lightning_corrdis.io.record import read_scores
+from lightning_corrdis.io.run_folders import require_free
 from lightning_corrdis.io.tables import CodesFile, read_codes, write_codes
 from lightning_corrdis.metrics import BACKENDS
 
@@ -24,17 +23,16 @@ _COLUMNS = {
     "continuous": "factors to take as quantities, whatever their values",
     "discrete": "factors to take as classes, whatever their values",
 }
+_MAPS = (
+    "linear (the default), mlp and gp overwrite two latents. unmix adds two that leak less. "
+    "reweight adds a last layer for A that does not lean on B, and erase removes B"
+)
 _BINARY = (".ckpt", ".npz", ".npy")
 _FITTING = ("labels", "pair", "map", "seed", "trees")
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise CorrdisError(f"{message}: see corrdis adapt --help")
-
-
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="corrdis adapt", description=__doc__)
+    parser = CommandParser("adapt", __doc__)
     add = parser.add_argument
     add("input", type=Path, metavar="CHECKPOINT_OR_CODES", help="a .ckpt, an npz or a CSV file")
     add(
@@ -47,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         "(default: all, in a table that is labelled in part)",
     )
     add("--pair", nargs=2, metavar=("A", "B"), help="default: the run's, or the most correlated")
-    add("--map", choices=KINDS, type=str.lower, help="default: linear. gp reads all latents")
+    add("--map", choices=ALL_KINDS, type=str.lower, help=_MAPS)
     add("--seed", type=int, metavar="N", help="seeds the draw of labels (default: the run's, or 0)")
     add("--trees", choices=BACKENDS, help="sklearn is the reference's, and slow")
     add("--apply", type=Path, metavar="MAP", help="apply a saved map to the codes, and fit none")
@@ -129,10 +127,10 @@ def _apply(args: argparse.Namespace) -> None:
     fitted = load_map(args.apply)
     file = _read(args)
     write_codes(args.out, fitted.apply(file))
-    places = zip(fitted.latents, fitted.pair, strict=True)
-    changes = " and ".join(f"{fitted.code_names[i]} now predicts {name}" for i, name in places)
     print(
-        wrapped(f"In all {len(file.codes):,} rows, {changes}."), *map(wrapped, file.notes), sep="\n"
+        wrapped(f"In all {len(file.codes):,} rows, {fitted.describe()}."),
+        *map(wrapped, file.notes),
+        sep="\n",
     )
     print(f"\nAdapted codes: {args.out}")
 
@@ -175,28 +173,9 @@ def _refuse(args: argparse.Namespace, flags: Sequence[str], reason: str) -> None
 
 
 def _require_free(out: Path, source: Path) -> None:
-    """Refuse a folder where writing would fail, or replace a run's scores or the input."""
-    found = None
-    if (out / "config.yaml").exists() and (out / "checkpoints").exists():
-        found = "a training run"
-    elif (out / "scores.json").exists() and not _is_ours(out / "scores.json"):
-        found = "a scores.json that corrdis adapt did not write"
-    elif source.resolve().parent == out.resolve() and source.stem.startswith(("adapted_", "map_")):
-        found = f"the input, and {source.name} could be replaced"
-    if found:
-        raise CorrdisError(f"{out} holds {found}: give another, such as --out {out / 'adapted'}")
-    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
+    require_free(out, "adapt")
+    if source.resolve().parent == out.resolve() and source.stem.startswith(("adapted_", "map_")):
         raise CorrdisError(
-            f"cannot write into {out} ({error.strerror}): name another folder with --out"
-        ) from error
-
-
-def _is_ours(scores: Path) -> bool:
-    try:
-        protocol = read_scores(scores).get("protocol")
-    except CorrdisError:
-        return False
-    return isinstance(protocol, dict) and protocol.get("command") == "adapt"
+            f"{out} holds the input, and {source.name} could be replaced: "
+            f"choose another folder, such as --out {out / 'adapt'}"
+        )

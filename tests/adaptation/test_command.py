@@ -32,12 +32,20 @@ def test_it_writes_scores_codes_a_map_and_figures(folder, capsys):
     content = read_scores("out/scores.json")
     scores, protocol = content["scores"], content["protocol"]["adaptation"]
     assert scores["entanglement/pair"] > 0.4 > 0.01 > scores["adapted_60/entanglement/pair"]
+    # Each latent is size ± angle, so either factor moves it as far as the other does.
+    assert scores["leak/pair"] == pytest.approx(1, abs=0.1)
+    assert scores["adapted_60/leak/pair_high"] < 0.1
+    before, after = content["verdicts"][0], protocol["adapted_60"]["verdicts"][0]
+    assert before["factors"] == after["factors"] == ["angle", "size"]
+    assert (before["verdict"], after["verdict"]) == ("entangled", "separate")
     assert (protocol["maps"], protocol["labels"]) == (["linear"], [60])
     assert len(content["matrices"]["adapted_60/labelled_rows"]) == 60
     assert "no longer entangled" in capsys.readouterr().out
     assert {path.stem for path in Path("out/figures").glob("*.png")} == {
         "adaptation",
         "importance",
+        "leak",
+        "adapted_60_leak",
         "pair_latents",
         "adapted_60_importance",
         "adapted_60_pair_latents",
@@ -63,7 +71,7 @@ def test_a_users_table_with_text_and_empty_labels(folder, made_up, capsys):
     run("mine.csv --codes mu_* --out out")
     said = " ".join(capsys.readouterr().out.split())
     assert "Shape has no order, so the mlp classifier predicts it" in said
-    assert "Cannot compute entanglement" in said
+    assert "Cannot compute the leak" in said
 
     adapted = read_codes("out/adapted_50.csv", codes=["mu_*"], partial=True)
     size, shape = adapted.codes[:, load_map("out/map_50.npz").latents].T

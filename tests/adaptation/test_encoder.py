@@ -130,7 +130,7 @@ def test_the_callback_scores_each_map_as_the_call_does(result):
     assert first.items() <= result.record.scores.items()
     assert scores["adapted_60_mlp/entanglement/pair"] < 0.01
     assert "adapted_60/unfairness/pair" in scores
-    assert not any("independent/" in key for key in scores)
+    assert scores["adapted_60/independent/leak/pair"] < 0.05
     assert protocol["adaptation"]["maps"] == ["linear", "mlp"]
     assert protocol["adaptation"]["adapted_60_mlp"]["labels_from"] == "independent factors"
     assert "only 2,400 rows" in protocol["skipped"]["adapted_2500/*"]

@@ -80,16 +80,19 @@ def test_the_seed_chooses_the_labelled_rows(made_up):
     assert rows[0].tolist() == rows[1].tolist() != rows[2].tolist()
 
 
-def test_a_files_split_is_kept_until_the_labels_use_up_its_training_rows(made_up):
-    file = replace(made_up(), is_test=np.arange(450) >= 300)
-    kept = adapt_codes(file, 50, PAIR)
-    assert kept.before.test.rows.tolist() == list(range(300, 450))
-    assert kept.record.protocol["split"] == "the file's own"
-
-    anew = adapt_codes(file, 300, PAIR)
-    assert sorted(scored_rows(anew)) == list(range(300, 450))
-    assert len(anew.before.test.rows) == 50
-    assert "split anew" in text(anew)
+def test_a_files_split_is_law(made_up):
+    file = replace(made_up(), split=np.repeat([0, 1, 2], [250, 50, 150]))
+    few, all_ = (adapt_codes(file, budget, PAIR) for budget in (50, 300))
+    for result, last in (few, 250), (all_, 300):
+        assert result.largest.labelled.rows.max() < last
+        assert result.before.train.rows.max() < 250
+        assert result.before.test.rows.tolist() == list(range(300, 450))
+        assert "250 training, 50 validation and 150 test rows" in text(result)
+        np.testing.assert_array_equal(result.adapted(result.largest.budget).split, file.split)
+    # With no training row left, the map's rows train the trees, but give no evidence on it.
+    assert all_.record.protocol["adaptation"]["adapted_300"]["verdicts"][0]["rows"] == 150
+    with pytest.raises(CorrdisError, match=r"only 300 rows .* beside 150 test rows"):
+        adapt_codes(file, 301, PAIR)
 
 
 def test_a_repeat_of_a_labelled_row_is_not_scored(made_up):
@@ -104,7 +107,7 @@ def test_a_repeat_of_a_labelled_row_is_not_scored(made_up):
 def test_a_budget_that_leaves_too_few_rows_still_gives_codes(made_up):
     result = adapt_codes(made_up(100), 80, PAIR)
     assert result.record.scores == {}
-    assert "80 labels leave 20 other rows, and scores need 100. Cannot compute any" in text(result)
+    assert "80 labels leave 20 other rows, and scores need 100" in text(result)
     assert result.adapted(80).codes.shape == (100, 4)
 
 
@@ -115,7 +118,7 @@ def test_a_table_with_few_labels_is_adapted_in_every_row(made_up):
     np.testing.assert_allclose(adapted, file.labels.values[:, 1:], atol=0.2)
     assert all("unsupervised/" in key for key in result.record.scores)
     assert "supervised scores" in result.record.protocol["skipped"]
-    assert "Cannot compute entanglement, DCI, MIG, parity and accuracies" in text(result)
+    assert "Cannot compute the leak" in text(result)
     assert "hold" not in text(result)
 
 
@@ -125,12 +128,11 @@ def test_the_factors_that_have_labels_are_still_scored(made_up):
     assert no_pair.record.scores["adapted_60/accuracy/color"] == 1
     assert "Cannot compute the pair's scores" in text(no_pair)
 
-    # 120 labels of color could be scored, but at the cost of most of the pair's rows.
-    only_pair = adapt_codes(emptied(made_up(), slice(120, None), 0), 20, PAIR[::-1])
+    only_pair = adapt_codes(emptied(made_up(), slice(80, None), 0), 20, PAIR[::-1])
     assert only_pair.record.factors == list(PAIR)
     assert len(scored_rows(only_pair)) == 430
     assert only_pair.record.scores["adapted_20/entanglement/pair"] < 0.01
-    assert list(only_pair.record.protocol["skipped"])[-1] == "accuracy/color"
+    assert "accuracy/color" in only_pair.record.protocol["skipped"]
 
 
 @pytest.mark.parametrize("labelled", [450, 60])
@@ -141,7 +143,7 @@ def test_a_factor_that_the_codes_do_not_hold_is_named(labelled, made_up):
     found = findings(adapt_codes(emptied(file, slice(labelled, None), slice(None)), 60, PAIR))
     assert found[0].startswith("The codes may not hold angle")
     assert found[1].startswith("No map can add what is not there")
-    assert "--map gp" not in " ".join(found)
+    assert "--map" not in " ".join(found)
 
 
 def test_a_pair_that_stays_entangled_is_named(made_up):
@@ -151,7 +153,7 @@ def test_a_pair_that_stays_entangled_is_named(made_up):
     file.codes[:, 1] = np.array([[4, 0, 7], [2, 8, 5], [1, 6, 3]])[size, angle]
     file.codes[:, 2:] = 0
     said = text(adapt_codes(file, 100, PAIR))
-    assert "still entangled" in said and "Try --map gp" in said
+    assert "still entangled" in said and "Try --map unmix" in said
 
 
 def test_a_factor_that_loses_its_latent_is_named(made_up):
@@ -186,5 +188,5 @@ def test_mistakes_are_named(labels, pair, labelled, message, made_up):
 def test_ten_thousand_labels_leave_enough_of_a_reference_file_to_score(reference):
     result = adapt_codes(read_codes(reference / "codes_entangled.npz"), 10_000, kind="gp")
     assert result.pair == ("object_size", "azimuth")
-    assert len(scored_rows(result)) == 5_000
+    assert result.before.test.rows.min() >= 10_000
     assert result.record.scores["adapted_10000/entanglement/pair"] < 0.09

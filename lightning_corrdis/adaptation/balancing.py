@@ -1,0 +1,251 @@
+"""Two remedies for a probe that takes a shortcut. Both learn from rows balanced over the groups."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lightning_corrdis.adaptation.kinds import CodeMap, Kind, target_columns
+from lightning_corrdis.arrays import Array, FloatArray, IntArray
+from lightning_corrdis.evaluation.phrases import short, some
+from lightning_corrdis.factors.groups import Groups
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.metrics.readout import WIDE
+from lightning_corrdis.streams import Stream
+
+SUBSAMPLES, FOLDS, MOST_IN_A_FIT = 20, 5, 4_000
+PENALTIES = (
+    *((False, c) for c in (0.03, 0.003, 0.3, 3.0)),
+    *((True, c) for c in (1, 0.3, 0.1, 0.03)),
+)
+"""Whether a penalty is L1, and scikit-learn's C. Of equals, the earlier is taken."""
+_MOST_CLASSES, _RANGES = 20, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighter(CodeMap):
+    """Deep feature reweighting (Kirichenko et al., 2023): a last layer fitted to balanced rows.
+
+    It keeps the code, and adds the layer's scores: one for two classes or for a quantity, and
+    otherwise one for each class.
+
+    Attributes:
+        centre: Is taken from the codes.
+        weights: (latents, scores).
+        bias: (scores).
+        classes: The first factor's classes; none if it is a quantity.
+        present: Those that the labelled rows had, by their place in `classes`.
+    """
+
+    pair: tuple[str, ...]
+    code_names: tuple[str, ...]
+    centre: FloatArray
+    weights: FloatArray
+    bias: FloatArray
+    classes: tuple[str, ...]
+    present: IntArray
+    kind: Kind = "reweight"
+
+    @classmethod
+    def fit(
+        cls,
+        codes: FloatArray,
+        labels: Labels,
+        names: tuple[str, ...],
+        unlabelled: FloatArray,
+        seed: int,
+    ) -> "Reweighter":
+        """Average logistic regressions over balanced subsamples, or weight ridge for a quantity."""
+        centre, scale = codes.mean(0), _spread(np.r_[codes, unlabelled])
+        inputs, values, groups = (
+            (codes - centre) / scale,
+            labels.values[:, 0],
+            _combinations(labels),
+        )
+        if (classes := labels.classes[0]) is None:
+            from sklearn.linear_model import RidgeCV
+
+            ridge = RidgeCV(np.logspace(-4, 2, 13)).fit(inputs, values, _weights(groups))
+            layer, present = np.r_[ridge.coef_, ridge.intercept_][:, None], np.empty(0, int)
+        else:
+            present, truth = np.unique(values.astype(int), return_inverse=True)
+            rng = Stream.BALANCING.rng(seed)
+            penalty = max(PENALTIES, key=lambda each: _merit(inputs, truth, groups, each, seed))
+            layer = _averaged(inputs, truth, groups, penalty, SUBSAMPLES, rng)
+        weights = layer[:-1] / scale[:, None]
+        return cls(labels.names, names, centre, weights, layer[-1], classes or (), present)
+
+    @property
+    def written(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(range(len(self.code_names), len(self.code_names) + len(self.bias))), ()
+
+    def describe(self) -> str:
+        first, *more = self.adapted_names[len(self.code_names) :]
+        target, texts = short(self.pair[0]), [short(self.classes[i]) for i in self.present]
+        if more:
+            return f"the new latents {first} to {more[-1]} score {target} ({some(texts, 6)})"
+        side = f" ({texts[1]} above 0, {texts[0]} below)" if texts else ""
+        return f"the new latent {first} predicts {target}{side}"
+
+    def scores(self, codes: ArrayLike) -> FloatArray:
+        """The logits (rows, scores), or the predicted quantity (rows, 1)."""
+        return self(codes)[:, len(self.code_names) :].copy()
+
+    def predict(self, codes: ArrayLike) -> Array:
+        """For each row, the place of its class in `classes`, or the quantity."""
+        scores = self.scores(codes)
+        return self.present[_winners(scores)] if self.classes else scores[:, 0]
+
+    def _adapt(self, codes: FloatArray) -> FloatArray:
+        return np.hstack([codes, (codes - self.centre) @ self.weights + self.bias])
+
+
+@dataclass(frozen=True, eq=False)
+class Eraser(CodeMap):
+    """LEACE (Belrose et al., 2023): the least change after which no line tells the second factor.
+
+    It maps x to x - (x - centre)·reading·effects.
+
+    Attributes:
+        centre: The balanced mean.
+        reading: (latents, directions): measures the second factor.
+        effects: (directions, latents): what that factor does to the code.
+    """
+
+    pair: tuple[str, ...]
+    code_names: tuple[str, ...]
+    centre: FloatArray
+    reading: FloatArray
+    effects: FloatArray
+    kind: Kind = "erase"
+
+    @classmethod
+    def fit(cls, codes: FloatArray, labels: Labels, names: tuple[str, ...]) -> "Eraser":
+        """Fit with each group weighing the same, or it would erase the first factor too."""
+        from sklearn.covariance import oas
+
+        weights = _weights(_combinations(labels))
+        centre, root = weights @ codes, np.sqrt(weights)[:, None]
+        # A wide code has too few rows for its covariance, so that is shrunk toward a sphere.
+        wide = codes.shape[1] >= min(WIDE, len(codes) / 2)
+        scale = np.full(len(centre), codes.std(0).mean()) if len(centre) >= WIDE else _spread(codes)
+        rows = root * (codes - centre) / scale
+        covariance = oas(rows, assume_centered=True)[0] * len(rows) if wide else rows.T @ rows
+        # Where a group has no rows, weights cannot part the factors. Regression does the rest.
+        target = root * np.c_[target_columns(labels, 0), np.ones(len(codes))]
+        other = root * target_columns(labels, 1)
+        other -= target @ np.linalg.lstsq(target, other)[0]
+        _, sizes, effects = np.linalg.svd(other.T @ rows, full_matrices=False)
+        effects = effects[sizes > 1e-8 * sizes[0]]
+        reading = np.linalg.solve(covariance + 1e-9 * np.eye(len(centre)), effects.T)
+        reading = reading @ np.linalg.inv(effects @ reading)
+        return cls(labels.names, names, centre, reading / scale[:, None], effects * scale)
+
+    @property
+    def written(self) -> tuple[tuple[int, ...], ...]:
+        return (), ()
+
+    def describe(self) -> str:
+        count = len(self.effects)
+        return f"{short(self.pair[1])} is erased along {count} direction{'s' * (count != 1)}"
+
+    def _adapt(self, codes: FloatArray) -> FloatArray:
+        return codes - (codes - self.centre) @ self.reading @ self.effects
+
+
+def group_counts(labels: Labels) -> IntArray:
+    """The rows in each combination (groups of the first factor, groups of the second)."""
+    first, second = _sides(labels)
+    counts = np.zeros((first.max() + 1, second.max() + 1), int)
+    np.add.at(counts, (first, second), 1)
+    return counts
+
+
+def _sides(labels: Labels) -> list[IntArray]:
+    """Each factor's group in each row, numbered from 0 without a gap."""
+    both = [Groups.of(labels, f, _MOST_CLASSES, _RANGES)(labels.values[:, f]) for f in (0, 1)]
+    return [np.unique(groups, return_inverse=True)[1] for groups in both]
+
+
+def _combinations(labels: Labels) -> IntArray:
+    first, second = _sides(labels)
+    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+
+
+def _weights(groups: IntArray) -> FloatArray:
+    counts = np.bincount(groups)
+    return 1 / (counts[groups] * len(counts))
+
+
+def _spread(codes: FloatArray) -> FloatArray:
+    return np.where(np.ptp(codes, axis=0) > 0, codes.std(0), 1.0)
+
+
+def _winners(scores: FloatArray) -> IntArray:
+    return scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)
+
+
+def _places(groups: IntArray, rng: np.random.Generator) -> IntArray:
+    """Each row's place in a shuffle of its own group."""
+    order = np.lexsort((rng.random(len(groups)), groups))
+    return (np.arange(len(groups)) - groups[order].searchsorted(groups[order]))[order.argsort()]
+
+
+def _averaged(
+    inputs: FloatArray,
+    truth: IntArray,
+    groups: IntArray,
+    penalty: tuple[bool, float],
+    subsamples: int,
+    rng: np.random.Generator,
+) -> FloatArray:
+    """The mean weights, with the bias as their last row, over subsamples of equal groups."""
+    # A range of ordered classes is parted again, so that every subsample has every class.
+    _, groups, counts = np.unique(
+        groups * (truth.max() + 1) + truth, return_inverse=True, return_counts=True
+    )
+    size = min(counts.min(), max(MOST_IN_A_FIT // len(counts), 1))
+    chosen = [_places(groups, rng) < size for _ in range(subsamples if size < counts.max() else 1)]
+    return np.mean([_logistic(inputs[rows], truth[rows], *penalty) for rows in chosen], axis=0)
+
+
+def _merit(
+    inputs: FloatArray, truth: IntArray, groups: IntArray, penalty: tuple[bool, float], seed: int
+) -> float:
+    """The worst group's accuracy plus the balanced one, on rows left out in turn."""
+    rng = Stream.BALANCING.rng(seed, 1)
+    folds, right = (_places(groups, rng) + groups) % FOLDS, np.zeros(len(truth))
+    repeats = 1 if np.bincount(groups).min() * groups.max() > 200 else 3
+    for fold in range(FOLDS):
+        seen = folds != fold
+        classes, own = np.unique(truth[seen], return_inverse=True)
+        if len(classes) > 1:
+            layer = _averaged(inputs[seen], own, groups[seen], penalty, repeats, rng)
+            right[~seen] = classes[_winners(inputs[~seen] @ layer[:-1] + layer[-1])] == truth[~seen]
+    accuracy = np.bincount(groups, right) / np.bincount(groups)
+    return float(accuracy.min() + accuracy.mean())
+
+
+def _logistic(inputs: FloatArray, truth: IntArray, sparse: bool, c: float) -> FloatArray:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=c, class_weight="balanced", random_state=0)
+    tasks = [truth]
+    if sparse:
+        # scikit-learn 1.8 renamed the choice of penalty. liblinear takes one class at a time.
+        l1: dict[str, Any] = (
+            {"penalty": "l1"} if model.get_params().get("penalty") == "l2" else {"l1_ratio": 1}
+        )
+        model.set_params(solver="liblinear", **l1)
+        tasks = [truth == k for k in range(truth.max() + 1)] if truth.max() > 1 else tasks
+    # liblinear penalises the bias, which does no harm to centred rows.
+    centre, columns = inputs.mean(0), []
+    for task in tasks:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            model.fit(inputs - centre, task)
+        columns.append(np.vstack([model.coef_.T, model.intercept_ - model.coef_ @ centre]))
+    return np.hstack(columns)
