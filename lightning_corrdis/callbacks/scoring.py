@@ -47,7 +47,7 @@ class Scoring:
     def population(self) -> Population:
         """The rows that train and the rows that are scored: until the end, the validation rows."""
         population = self.data.population
-        return population if self.final else getattr(population, "validating", population)
+        return population if self.final else population.validating
 
     @cached_property
     def evaluation(self) -> Evaluation:

@@ -51,6 +51,11 @@ class StepDataModule(LightningDataModule):
         return {"batch_size": self.batch_size}
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on how the data were read and split."""
+        return ()
+
+    @property
     def device(self) -> torch.device:
         """Where batches are wanted."""
         return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")

@@ -247,7 +247,8 @@ class Model(LightningModule):
         """Check the steps taken so far, and put them in `provenance`. Every rank must call it."""
         self.check_finite()
         trainer: Any = self.trainer
-        self.provenance = {
+        kept = {k: v for k, v in self.provenance.items() if not k.startswith("stopped_")}
+        self.provenance = kept | {
             "steps": self.global_step,
             "max_steps": trainer.max_steps,
             "precision": trainer.precision,

@@ -21,6 +21,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from lightning_corrdis.callbacks.checkpoints import Stopped
 from lightning_corrdis.callbacks.curve_log import CurveLog
+from lightning_corrdis.callbacks.history import History
 from lightning_corrdis.callbacks.monitoring import monitored
 from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.io import run_folders
@@ -80,7 +81,7 @@ class CorrdisCLI(LightningCLI):
         self.schema.prog = f"corrdis {self.command}"
         printing = "--print_config" in self.flags
         flags = [flag for flag in self.flags if flag != "--print_config"]
-        if printing and "--ckpt_path" not in dict(config.split_flags(flags)):
+        if printing and not {"--ckpt_path", "--init_from"} & set(dict(config.split_flags(flags))):
             _print_and_exit(config.resolve(flags, None, self.schema))
         self.origin = Origin.parse(self.command, flags, self.schema)
         if printing:
@@ -95,6 +96,10 @@ class CorrdisCLI(LightningCLI):
         self.model, self.datamodule = built.model, built.data
         if self.origin.checkpoint:
             self.model.restore(self.origin.checkpoint)
+        self.notes, self.history = [], History()
+        if parent := self.origin.parent:
+            self.notes.append(parent.hand_down(self.model))
+            self.history.facts["parent"] = parent.record
         if self.command == "fit":
             interval = trainers.validation_interval(settings, built)
             settings["trainer"]["val_check_interval"] = interval
@@ -119,6 +124,7 @@ class CorrdisCLI(LightningCLI):
             if origin.path and origin.is_in_place:
                 curves.resume(origin.step)
             self.trainer.loggers.append(curves)
+            self.trainer.callbacks.insert(0, self.history)  # type: ignore[attr-defined]
             if origin.has_ended and "stopped_by_trainer" in self.model.provenance:
                 self.trainer.callbacks.insert(0, trainers.NoMoreSteps())  # type: ignore[attr-defined]
             self.trainer.fit(**arguments | {"ckpt_path": origin.path})
@@ -213,7 +219,7 @@ class CorrdisCLI(LightningCLI):
         doing = "Resuming" if resuming else _DOING[self.command]
         where = f"{trainer.strategy.root_device.type} x {trainer.world_size}, {trainer.precision}"
         first = f"{doing} {self.model.protocol['method']} ({where}) in {folder}"
-        print(first, *getattr(self.datamodule, "notes", ()), sep="\n", file=sys.stderr)
+        print(first, *self.notes, *self.datamodule.notes, sep="\n", file=sys.stderr)
 
     @contextmanager
     def _endings(self, folder: Path) -> Iterator[None]:

@@ -36,7 +36,7 @@ _CLASSES = (
 )
 """As the parser's defaults, these would pass their own defaults on to any other class."""
 _PATH_ARGUMENTS = ("source", "labels", "image_pairs")
-_PATH_FLAGS = (*_PATH_ARGUMENTS, "--out", "_dir", "_path", "config", "table", "cache")
+_PATH_FLAGS = (*_PATH_ARGUMENTS, "--out", "_dir", "_path", "config", "table", "cache", "_from")
 _NOISE = re.compile(
     r'^(Parser key "\S+":$|Errors:|Given value type|Subtypes:|Does not validate|Problem with given)'
     r"|Expected a NoneType|NestedArg|Namespace\("
@@ -81,6 +81,9 @@ def bundled() -> dict[str, Path]:
 def add_sections(parser: LightningArgumentParser) -> None:
     """Add the sections of a run's config. The typed constructors are their schema."""
     parser.add_argument("--format", type=int, default=FORMAT, help="The config's format version.")
+    parser.add_argument(
+        "--init_from", type=str | None, help="Start a new run from this checkpoint's weights."
+    )
     for key, base, skip in (("model", Model, _FROM_THE_DATA), ("data", StepDataModule, {"seed"})):
         parser.add_subclass_arguments(base, key, skip=skip, instantiate=False, fail_untyped=False)
     parser.add_optimizer_args()
@@ -156,6 +159,8 @@ def make_portable(config: Config) -> None:
         value = data.get(name)
         if isinstance(value, str) and value not in NAMES and Path(value).expanduser().exists():
             data[name] = str(Path(value).expanduser().resolve())
+    if config["init_from"]:
+        config["init_from"] = str(Path(config["init_from"]).expanduser().resolve())
     if isinstance(data.get("table"), str):
         data["table"] = read_weights(Path(data["table"])).tolist()
     if trainer["precision"] is None:

@@ -14,6 +14,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.run_folders import LAST, RUNS, folder_of, is_finished
 from lightning_corrdis.training.config import Config, make_portable, resolve, split_flags
+from lightning_corrdis.training.parent import Parent
 from lightning_corrdis.training.runs import stored_config
 
 _ENDINGS = ("max_steps", "min_steps", "max_time", "callbacks")
@@ -29,6 +30,7 @@ class Origin:
         path: The checkpoint to start from, if any.
         checkpoint: Its content.
         stored: The config that it holds.
+        parent: The checkpoint whose weights a new run starts from, if any.
         out: Where `predict` writes, if the flags say.
     """
 
@@ -37,6 +39,7 @@ class Origin:
     path: Path | None = None
     checkpoint: dict[str, Any] = field(default_factory=dict)
     stored: Config | None = None
+    parent: Parent | None = None
     out: str | None = None
 
     @classmethod
@@ -44,16 +47,18 @@ class Origin:
         """Read the flags on top of their checkpoint's config, or else of the defaults."""
         flags = dict(split_flags(args))
         name, folder = flags.get("--ckpt_path"), flags.get("--trainer.default_root_dir")
+        if name is None and "--init_from" in flags:
+            return cls._new(command, args, schema)
         if name is None:
             config = resolve(args, None, schema)
             name, folder = config["ckpt_path"], config["trainer"]["default_root_dir"]
             if name is None:
-                return cls(config)._settled(command)
+                return cls._new(command, args, schema, config)
         elif name in ("last", "best") and folder is None:
             with suppress(CorrdisError):  # The flags may need the checkpoint's classes.
                 folder = resolve(args, None, schema)["trainer"]["default_root_dir"]
         if (path := _find(name, folder, command)) is None:
-            return cls(resolve(args, None, schema))._settled(command)
+            return cls._new(command, args, schema)
         checkpoint = read_checkpoint(path)
         stored = stored_config(checkpoint, path)
         config = resolve(args, stored, schema)
@@ -62,6 +67,26 @@ class Origin:
             guessed = name in ("last", "best") and folder is None
             origin._refuse_changes(resolve([], stored, schema), guessed)
         return origin
+
+    @classmethod
+    def _new(
+        cls,
+        command: str,
+        args: list[str],
+        schema: LightningArgumentParser,
+        config: Config | None = None,
+    ) -> "Origin":
+        """A run that begins at step 0, on its parent's settings if it has one."""
+        name = dict(split_flags(args)).get("--init_from")
+        if name in (None, "null"):
+            config = config or resolve(args, None, schema)
+            if not (name := config["init_from"]):
+                return cls(config)._settled(command)
+        path = Path(str(name)).expanduser()
+        path = path / LAST if path.is_dir() else path
+        parent = Parent(path, read_checkpoint(path))
+        config = resolve(args, _heritable(parent.checkpoint[KEY].get("config")), schema)
+        return cls(config | {"init_from": str(path)}, parent=parent)._settled(command)
 
     @property
     def is_in_place(self) -> bool:
@@ -113,6 +138,15 @@ class Origin:
                 f"the latest checkpoint, {self.path}, has another model, data or seed than the "
                 "flags: name the run's folder with --trainer.default_root_dir"
             )
+
+
+def _heritable(stored: Config | None) -> Config | None:
+    """A parent's settings, without those that name its own files and its own W&B run."""
+    if not stored:
+        return None
+    own = ("callbacks", "logger", "profiler")
+    trainer = {k: v for k, v in stored["trainer"].items() if k not in own or v is False}
+    return stored | {"trainer": trainer, "wandb": stored["wandb"] | {"name": None, "group": None}}
 
 
 def _find(name: str, folder: str | None, command: str) -> Path | None:
