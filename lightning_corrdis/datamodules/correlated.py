@@ -10,12 +10,13 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from lightning_corrdis.arrays import Array, IntArray
+from lightning_corrdis.datamodules.labelled import LabelledRows, check_budget
 from lightning_corrdis.datamodules.steps import StepDataModule, pieces
 from lightning_corrdis.factors.joint import Joint, Kernel
 from lightning_corrdis.factors.space import find_factor
 from lightning_corrdis.io.resize import Framing
 from lightning_corrdis.io.tables.weights import read_weights
-from lightning_corrdis.nn.batches import Batch, LabelledBatch
+from lightning_corrdis.nn.batches import AnyBatch, Batch, LabelledBatch
 from lightning_corrdis.nn.ranks import share
 from lightning_corrdis.sources import Source, open_source
 from lightning_corrdis.sources.devices import send
@@ -54,6 +55,7 @@ class CorrelatedDataModule(StepDataModule):
         factors: The columns of your own data that are factors; by default all that can be.
         framing: Whether images of other proportions are stretched, or cropped about the centre.
         encoding: That of your text tables, if it is not UTF-8.
+        labelled: How many training rows show the model their labels for the pair.
     """
 
     paired = False
@@ -79,6 +81,7 @@ class CorrelatedDataModule(StepDataModule):
         factors: list[str] | None = None,
         framing: Framing = "stretch",
         encoding: str | None = None,
+        labelled: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -102,12 +105,19 @@ class CorrelatedDataModule(StepDataModule):
         )
         self.observed = [find_factor(name, space.names) for name in observed or ()]
         self.held_out, self.invert, self.split = held_out, invert, split
-        self._with_labels = False
+        self.labelled, self._with_labels = labelled, False
+        if labelled is not None:
+            check_budget(labelled, len(self.joint.columns))
 
     @cached_property
     def population(self) -> Population:
         """The rows that train and the rows that are scored."""
         return Population(self.source, self.joint, self.held_out, split=self.split)
+
+    @cached_property
+    def labelled_rows(self) -> LabelledRows | None:
+        """The rows whose labels the model learns from, if any."""
+        return LabelledRows(self.population, self.labelled, self.seed) if self.labelled else None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -129,6 +139,7 @@ class CorrelatedDataModule(StepDataModule):
         observed = [self.source.space.names[factor] for factor in self.observed]
         own: dict[str, Any] = {"pairing": None, "observed": observed or None}
         own |= {"inverted": True} if self.invert else {}
+        own |= {"labelled": self.labelled} if self.labelled else {}
         return self.population.protocol | super().protocol | own
 
     def prepare_data(self) -> None:
@@ -144,7 +155,13 @@ class CorrelatedDataModule(StepDataModule):
         """The row numbers (batch) of a step's global batch."""
         return self.population.training.draw(self.batch_size, self.rng(step))
 
-    def batch(self, step: int, rank: int = 0, world: int = 1) -> Batch | LabelledBatch:
+    def batch(self, step: int, rank: int = 0, world: int = 1) -> AnyBatch:
+        batch = self._part(step, rank, world)
+        return (
+            self.labelled_rows.added_to(batch, step, rank, world) if self.labelled_rows else batch
+        )
+
+    def _part(self, step: int, rank: int, world: int) -> Batch | LabelledBatch:
         rows = self.rows(step)
         if not isinstance(self.source, DatasetSource):
             return self.load(share(rows, rank, world))

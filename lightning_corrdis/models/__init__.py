@@ -11,6 +11,7 @@ from lightning_corrdis.models.factor_vae import FactorVAE
 from lightning_corrdis.models.hfs_vae import HFSVAE
 from lightning_corrdis.models.latents import Latents
 from lightning_corrdis.models.model import Model
+from lightning_corrdis.models.qlae import QLAE
 from lightning_corrdis.models.vae import VAE
 from lightning_corrdis.nn.gaussians import Gaussian
 
@@ -20,6 +21,7 @@ __all__ = [
     "CVAE",
     "DIPVAE",
     "HFSVAE",
+    "QLAE",
     "VAE",
     "AdaGVAE",
     "AdaMLVAE",

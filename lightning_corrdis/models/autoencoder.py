@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.checkpoint_files import KEY
-from lightning_corrdis.models import inputs
+from lightning_corrdis.models import guide, inputs
+from lightning_corrdis.models.guide import Guide
 from lightning_corrdis.models.latents import Latents
 from lightning_corrdis.models.model import Model
 from lightning_corrdis.models.pictures import Layout, prepare_pictures
 from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.nn import losses, networks
-from lightning_corrdis.nn.batches import AnyBatch
+from lightning_corrdis.nn.batches import AnyBatch, GuidedBatch
 from lightning_corrdis.nn.gaussians import Gaussian
 from lightning_corrdis.nn.layers import Standardise
 from lightning_corrdis.nn.likelihoods import FixedNormal, LikelihoodName, reconstruction_likelihood
@@ -37,6 +38,9 @@ class Autoencoder(Model):
         likelihood: bernoulli, or gaussian (the squared error). Vectors always take gaussian.
         noise_std: The Gaussian likelihood's standard deviation, in the units of pixels in [0, 1]
             or of standardised features. A smaller one weighs the reconstruction more.
+        label_weight: With `--data.labelled`, the weight of the labelled rows' squared error.
+        teacher_weight: With it, the weight of the error against labels that are guessed for the
+            other rows. With 0 nothing is guessed, and few labels may be memorised.
     """
 
     paired = False
@@ -45,6 +49,8 @@ class Autoencoder(Model):
     """Whether the regularizer reads `latents.labels`, which our datamodules then fill in."""
     outputs_per_latent = 1
     """How many numbers the encoder gives for each latent."""
+    latent_scale = 1.0
+    """The standard deviation that a latent is given when it is tied to labels."""
 
     def __init__(
         self,
@@ -54,6 +60,8 @@ class Autoencoder(Model):
         decoder: nn.Module | None = None,
         likelihood: LikelihoodName = "bernoulli",
         noise_std: float = 0.1,
+        label_weight: float = 200.0,
+        teacher_weight: float = 500.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -67,6 +75,11 @@ class Autoencoder(Model):
         self.encoder = encoder
         self.decoder = networks.Decoder(self.shape, latents) if decoder is None else decoder
         self.x_scale = None if self._images else Standardise(self.shape)
+        self.label_weight = inputs.not_negative("label_weight", label_weight)
+        self.teacher_weight = inputs.not_negative("teacher_weight", teacher_weight)
+        self.guide: Guide | None = None
+        self.supervised: dict[str, dict[str, Any]] = {}
+        """For each factor that `--data.labelled` taught, by name, how a latent is tied to it."""
         self._shape_known = not self._own_encoder
         """With the user's encoder, `shape` may be a mere default until the model has trained."""
         self._bounded = True
@@ -95,6 +108,11 @@ class Autoencoder(Model):
         with torch.autocast(images.device.type, enabled=False):
             posterior, z = self._draw(encoded, batch)
             terms = self.regularizer(self._gather(posterior, z, batch, step))
+        if self.guide is not None and isinstance(batch, GuidedBatch):
+            examples = _means(self.encode(batch.examples))
+            with torch.autocast(images.device.type, enabled=False):
+                errors = self.guide(_means(encoded), self._scaled(images), examples, batch.targets)
+            terms = terms | errors
         weight = losses.resolution_weight(images) if self._images else 1
         return {"reconstruction": self._reconstruction(z, images) * weight, **terms}
 
@@ -208,6 +226,30 @@ class Autoencoder(Model):
             batches = map(self.as_batch, inputs.training_sample(self.trainer))
             rows = torch.cat([batch.images.flatten(0, -2) for batch in batches])
             self.x_scale.fit(self._checked(rows))
+        self.supervised, self.guide = self.supervised if self.global_step else {}, None
+        if labelled := getattr(self.trainer.datamodule, "labelled_rows", None):  # type: ignore[attr-defined]
+            self._learn_from(labelled)
+
+    @torch.no_grad()
+    def _learn_from(self, rows: Any) -> None:
+        """Tie latents to a datamodule's `labelled_rows`. A resumed run keeps its ties."""
+        batches = [self._as_tensor(images) for images in rows.images(guide.MOST_ROWS)]
+        if not guide.fits(self.supervised, rows):
+            modes = {module: module.training for module in self.encoder.modules()}
+            self.encoder.eval()
+            encoded = torch.cat([_means(self.encode(images)) for images in batches])
+            for module, training in modes.items():
+                module.training = training
+            self.supervised = guide.choose_latents(encoded, rows, self.latent_scale)
+        weights = self.label_weight, self.teacher_weight
+        self.guide = Guide(
+            self.supervised, rows, self.latents, map(self._scaled, batches), *weights
+        )
+        self.supervised = self.guide.to(self.device).ties
+
+    def note_progress(self) -> None:
+        super().note_progress()
+        self.provenance |= {"supervised": self.supervised} if self.supervised else {}
 
     def measure(self, batch: AnyBatch) -> dict[str, Tensor]:
         """The negative log-likelihood of the reconstruction, in nats an image."""
@@ -258,10 +300,13 @@ class Autoencoder(Model):
             inputs.check_values(x, self._images, self._bounded)
         return x
 
+    def _scaled(self, x: Tensor) -> Tensor:
+        return x if self.x_scale is None else self.x_scale(x)
+
     def _run_encoder(self, images: Any) -> Tensor:
         x = self._checked(images)
         try:
-            output = self.encoder(x if self.x_scale is None else self.x_scale(x))
+            output = self.encoder(self._scaled(x))
         except RuntimeError as error:
             if x.shape[1:] == self.shape:
                 raise
@@ -310,6 +355,7 @@ class Autoencoder(Model):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self._bounded = checkpoint[KEY].get("bounded", True)
+        self.supervised = self.provenance.get("supervised", {})
         if self._own_encoder and "shape" in checkpoint[KEY]:
             self.shape, self._shape_known = tuple(checkpoint[KEY]["shape"]), True
 
@@ -328,6 +374,8 @@ class Autoencoder(Model):
                 f"{type(self).__name__} learns from pairs of images, but the data are unpaired: "
                 "add --data PairedDataModule, or start from --config weak"
             )
+        if getattr(datamodule, "labelled", None) and len(datamodule.joint.columns) > self.latents:
+            raise CorrdisError("each labelled factor needs a latent of its own: raise latents")
         shape = tuple(getattr(datamodule, "shape", self.shape))
         if shape != self.shape and isinstance(self.encoder, networks.Encoder):
             raise CorrdisError(
@@ -343,3 +391,7 @@ class Autoencoder(Model):
             network = ", ".join(map(class_path, own))
         described = {"network": network, "latent_count": self.latents}
         return super().protocol | described | self._likelihood.protocol
+
+
+def _means(encoded: Tensor | Gaussian) -> Tensor:
+    return encoded.mean if isinstance(encoded, Gaussian) else encoded

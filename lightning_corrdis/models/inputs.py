@@ -105,3 +105,10 @@ def training_sample(trainer: Trainer) -> list[Any]:
             "DataLoader of a dataset with a length, or first call model.x_scale.fit(rows)"
         )
     return list(itertools.islice(batches, max(1, _SAMPLED_ROWS // size)))
+
+
+def not_negative(name: str, value: float) -> float:
+    """A regularizer's weight, checked."""
+    if not 0 <= value < float("inf"):
+        raise CorrdisError(f"{name} is {value}: give a finite number, 0 or above")
+    return value

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.models.autoencoder import MOST_LATENTS as MOST_LATENTS
 from lightning_corrdis.models.autoencoder import Autoencoder
+from lightning_corrdis.models.inputs import not_negative as not_negative
 from lightning_corrdis.models.latents import Latents as Latents
 from lightning_corrdis.nn.batches import AnyBatch, LabelledBatch
 from lightning_corrdis.nn.gaussians import Gaussian
@@ -167,10 +168,3 @@ class VAE(Autoencoder):
     @property
     def protocol(self) -> dict[str, Any]:
         return super().protocol | {"prior": self.prior_name}
-
-
-def not_negative(name: str, value: float) -> float:
-    """A regularizer's weight, checked."""
-    if not 0 <= value < float("inf"):
-        raise CorrdisError(f"{name} is {value}: give a finite number, 0 or above")
-    return value

@@ -40,7 +40,25 @@ class LabelledBatch(NamedTuple):
     labels: Tensor
 
 
-AnyBatch = Batch | LabelledBatch
+class GuidedBatch(NamedTuple):
+    """A training batch with labelled rows beside it, which enter the supervised term alone.
+
+    Attributes:
+        images: As in `Batch`.
+        context: As in `Batch`.
+        labels: As in `LabelledBatch`, or None.
+        examples: The labelled rows' images (batch, ...).
+        targets: Their standardised labels (batch, labelled factors).
+    """
+
+    images: Tensor
+    context: Tensor | None
+    labels: Tensor | None
+    examples: Tensor
+    targets: Tensor
+
+
+AnyBatch = Batch | LabelledBatch | GuidedBatch
 
 
 class ConditionalBatch(NamedTuple):

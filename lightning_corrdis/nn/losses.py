@@ -8,7 +8,7 @@ from torch import Tensor
 from lightning_corrdis.nn.gaussians import Gaussian
 from lightning_corrdis.nn.likelihoods import Bernoulli
 
-_PAPER_PIXELS = 64 * 64
+PAPER_PIXELS = 64 * 64
 
 
 def reconstruction(logits: Tensor, images: Tensor) -> Tensor:
@@ -18,7 +18,7 @@ def reconstruction(logits: Tensor, images: Tensor) -> Tensor:
 
 def resolution_weight(images: Tensor) -> float:
     """(64 / side)²: with it, a regularizer's strength means at any size what it does at 64 px."""
-    return _PAPER_PIXELS / (images.shape[-2] * images.shape[-1])
+    return PAPER_PIXELS / (images.shape[-2] * images.shape[-1])
 
 
 def total_correlation(posterior: Gaussian, z: Tensor) -> Tensor:
