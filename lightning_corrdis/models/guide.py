@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lightning_corrdis.nn.teacher import Teacher
 
 Ties = dict[str, dict[str, Any]]
-MOST_ROWS = 1_000
+MOST_ROWS = 500
 """The most labelled rows that choose the latents and fit the teacher. All of them train."""
 
 

@@ -20,6 +20,7 @@ def views(inputs: Tensor) -> list[Tensor]:
     """
     if inputs.ndim != 4 or min(inputs.shape[-2:]) < 2:
         return [inputs.flatten(1)]
+    inputs = inputs.contiguous()  # Sums over channels are slow where those come last.
     steps = inputs[..., 1:, :].diff(dim=-1), inputs[..., 1:].diff(dim=-2)
     edges = torch.stack([step.square().sum(1) for step in steps], 1).sqrt().sqrt()
     grids = (inputs, 8), (edges, 16), (edges, 4)
