@@ -21,13 +21,13 @@ from lightning_corrdis.evaluation.codebook import encode_rows
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.metrics import conditional_leak
-from lightning_corrdis.models import load_model
+from lightning_corrdis.models import Autoencoder, load_model
 from lightning_corrdis.training.hardware import native_precision
 
 CORRELATED_ROWS, INDEPENDENT_ROWS = 10_000, 3_000
 
 
-def measure(model, data: CorrelatedDataModule) -> list[float]:
+def measure(model: Autoencoder, data: CorrelatedDataModule) -> list[float]:
     """The pair's leak under the training distribution, then each factor's R² off it."""
     rng, source, pair = np.random.default_rng(0), data.source, data.joint.pairs[0]
     correlated, independent = (
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("runs", nargs="+", type=Path)
     parser.add_argument("--labels", nargs="+", type=int, default=[100, 1_000])
     parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--teacher_weight", type=float, default=argparse.SUPPRESS)
     given = vars(parser.parse_args())
     runs, budgets, draws = map(given.pop, ("runs", "labels", "draws"))
