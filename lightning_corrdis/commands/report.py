@@ -69,6 +69,14 @@ def main(argv: list[str]) -> None:
             CorrdisWarning,
             stacklevel=1,
         )
+    stale = [run for run in report.collection.results if run.stale and not run.replaced]
+    if stale and not report.run:
+        warnings.warn(
+            f"the code or the data of {len(stale)} runs have changed since they were trained, and "
+            "the page marks them as stale: corrdis study --redo-stale trains them again",
+            CorrdisWarning,
+            stacklevel=1,
+        )
     print(*filter(None, [report.page, report.table, report.export]), sep="\n")
 
 

@@ -4,16 +4,20 @@ import argparse
 import re
 import shlex
 import sys
+import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lightning_corrdis.commands.parsing import CommandParser
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study import grid
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io.run_folders import scored_protocol
+from lightning_corrdis.study import grid, staleness
 from lightning_corrdis.study import planning as plan
 from lightning_corrdis.study.launch import pool, slurm
 from lightning_corrdis.study.launch import tasks as folder
+
+_MOST_LISTED = 20
 
 
 def main(argv: list[str]) -> None:
@@ -27,46 +31,81 @@ def main(argv: list[str]) -> None:
     planned = plan.plan(study)
     runs = plan.select(planned, args.only)
     tasks = folder.tasks(out, runs)
-    unfinished = [run for run, task in zip(runs, tasks, strict=True) if not task.finished()]
-    plan.check(runs if args.dry_run else unfinished)
+    stale = staleness.find_stale(runs, tasks)
+    redone = stale if args.redo_stale else {}
+    due = [r for r, task in zip(runs, tasks, strict=True) if task in redone or not task.is_over()]
+    plan.check(runs if args.dry_run else due)
+    _name_stale(stale)
     if args.dry_run:
-        print(_summary(runs, len(runs) - len(unfinished), out))
+        finished = sum(task.finished() and task not in stale for task in tasks)
+        print(_summary(runs, finished, len(stale), out))
         return
 
     if args.slurm is None:
         places = pool.slots(args.jobs, args.threads, pool.choose_gpus(args.gpus))
-        folder.write_manifest(out, study.name, planned)
-        outcome = pool.run_locally(tasks, places)
     else:
         options = dict(option.partition("=")[::2] for option in args.slurm)
         cluster = slurm.executor(out, study.name, args.threads, args.jobs or 256, options)
-        folder.write_manifest(out, study.name, planned)
-        jobs = slurm.submit(tasks, cluster, args.threads)
+    folder.write_manifest(out, study.name, planned)
+    staleness.mark(tasks, stale)
+    if redone:
+        place = staleness.set_aside(redone, out)
+        print(f"The stale runs are kept in {place}, and start again.", file=sys.stderr)
+        stale = {}
+    elif stale and not args.keep_stale:
+        raise CorrdisError(
+            f"{len(stale)} of {len(tasks)} runs are stale, so nothing was trained: add "
+            f"--redo-stale to train them again and keep their old results in "
+            f"{out / staleness.REPLACED}, or --keep-stale to leave them and go on with the rest"
+        )
+    current = [task for task in tasks if task not in stale]
+    if args.slurm is None:
+        outcome = pool.run_locally(current, places)
+    else:
+        jobs = slurm.submit(current, cluster, args.threads)
         if args.detach:
             print(f"{len(jobs)} runs are in the queue. Run this again to follow or retry them.")
             return
-        outcome = slurm.watch(tasks, jobs)
-    _conclude(tasks, outcome, out)
+        outcome = slurm.watch(current, jobs)
+    _warn_of_mixed_precision(runs, tasks)
+    _conclude(tasks, len(stale), outcome, out)
 
 
-def _summary(runs: Sequence[plan.PlannedRun], finished: int, out: Path) -> str:
+def _name_stale(stale: Mapping[folder.Task, list[str]]) -> None:
+    alike: dict[str, list[str]] = {}
+    for task, reasons in stale.items():
+        name = task.folder.name + ("" if task.is_over() else " (unfinished)")
+        alike.setdefault(" and ".join(reasons), []).append(name)
+    for reason, names in alike.items():
+        more = [f"and {len(names) - _MOST_LISTED} more"] if len(names) > _MOST_LISTED else []
+        print(f"Stale, since {reason}:", *names[:_MOST_LISTED], *more, sep="\n  ", file=sys.stderr)
+
+
+def _summary(runs: Sequence[plan.PlannedRun], finished: int, stale: int, out: Path) -> str:
     counts = Counter(part for run in runs for part in run.parts)
     width = max(map(len, counts))
     lines = [f"{part:<{width}}  {count:>6}" for part, count in counts.items() if len(counts) > 1]
     if finished:
         lines.append(f"{finished} finished in {out}")
+    if stale:
+        lines.append(f"{stale} stale in {out}")
     steps = f"{sum(max(run.steps, 0) for run in runs):,} steps in all"
     if timed := sum(run.steps < 0 for run in runs):
         steps += f", besides {timed} runs that end by the clock"
     return "\n".join([*lines, steps, f"{len(runs)} runs"])
 
 
-def _conclude(tasks: Sequence[folder.Task], outcome: pool.Outcome, out: Path) -> None:
+def _conclude(tasks: Sequence[folder.Task], stale: int, outcome: pool.Outcome, out: Path) -> None:
     for task in outcome.failed:
         print(f"failed: {task.log}\n        {task.last_words()}", file=sys.stderr)
-    finished = sum(task.finished() for task in tasks)
+    diverged = [task for task in tasks if task.divergence()]
+    for task in diverged:
+        print(f"diverged: {task.folder}\n          {task.divergence()}", file=sys.stderr)
+    finished = sum(task.finished() and not task.divergence() for task in tasks)
+    counts = {"diverged": len(diverged), "stale": stale}
+    besides = "".join(f" {kind.capitalize()}: {count}." for kind, count in counts.items() if count)
     compare = f" Compare them with: corrdis report {shlex.quote(str(out))}" if finished else ""
-    print(f"{finished} of {len(tasks)} runs are finished.{compare}")
+    print(f"{finished} of {len(tasks)} runs are finished.{besides}{compare}")
     if outcome.signal is not None:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         raise SystemExit(128 + outcome.signal)
@@ -74,6 +113,22 @@ def _conclude(tasks: Sequence[folder.Task], outcome: pool.Outcome, out: Path) ->
         raise CorrdisError(
             f"{len(outcome.failed)} of {len(tasks)} runs failed: "
             "see the logs above, then run the same command to retry them"
+        )
+
+
+def _warn_of_mixed_precision(runs: Sequence[plan.PlannedRun], tasks: Sequence[folder.Task]) -> None:
+    counts = Counter(
+        scored_protocol(task.folder).get("precision")
+        for run, task in zip(runs, tasks, strict=True)
+        if run.settings["trainer.precision"] is None and task.finished()
+    )
+    if len(counts) > 1:
+        mix = ", ".join(f"{count} in {precision}" for precision, count in counts.items())
+        warnings.warn(
+            f"the runs trained in different precisions ({mix}), which the report does not "
+            "average: for one precision on every machine, set trainer.precision in the study",
+            CorrdisWarning,
+            stacklevel=1,
         )
 
 
@@ -112,7 +167,18 @@ def _parser() -> argparse.ArgumentParser:
         "--threads", type=_count, default=1, metavar="N", help="threads a run (default: 1)"
     )
     parser.add_argument(
-        "--gpus", default="all", help="this machine's GPUs to use: all (default), none, or 0,1"
+        "--gpus",
+        default="all",
+        help="this machine's CUDA devices to use: all (default), none, or 0,1; or mps, for a Mac's",
+    )
+    stale = parser.add_mutually_exclusive_group()
+    stale.add_argument(
+        "--redo-stale",
+        action="store_true",
+        help="train again the runs whose code or data have changed; the old go to DIR/replaced",
+    )
+    stale.add_argument(
+        "--keep-stale", action="store_true", help="leave those runs as they are, and train the rest"
     )
     parser.add_argument(
         "--slurm",

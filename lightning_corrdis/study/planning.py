@@ -9,7 +9,7 @@ import pkgutil
 import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -132,6 +132,18 @@ def check(runs: Sequence[PlannedRun]) -> None:
             with _blaming(run.flags):
                 config.check(resolved)
             seen |= pieces
+
+
+def describe_data(run: PlannedRun) -> dict[str, Any]:
+    """The protocol that a run's data have today, with their `table`. Empty if they are gone."""
+    from lightning_corrdis.training import config
+
+    with suppress(CorrdisError):
+        resolved = _resolve(run.flags)
+        config.make_portable(resolved)
+        table = resolved["data"].get("init_args", {}).get("table")
+        return config.instantiate(resolved).data.protocol | {"table": table}
+    return {}
 
 
 def _values(run: PlannedRun, key: str) -> set[str]:

@@ -12,13 +12,15 @@ from pathlib import Path
 import pytest
 import yaml
 
+from lightning_corrdis.study.launch import tether
 from lightning_corrdis.study.launch.tasks import Task
 
 RECORDS = Path(__file__).parent / "records"
 
 # It keeps fit's contract: a checkpoint on a signal, exit 128 + the signal, scores at the end.
 STAND_IN = """
-import json, os, signal, subprocess, sys, time
+import json, os, runpy, signal, subprocess, sys, time
+runpy.run_path(TETHER)["stop_with_launcher"]()
 flags = dict(zip(sys.argv[1::2], sys.argv[2::2]))
 checkpoint = flags.get("--ckpt_path")
 os.chdir(os.path.dirname(checkpoint) + "/.." if checkpoint else flags["--trainer.default_root_dir"])
@@ -37,6 +39,7 @@ attempt = {
     "resumed": bool(checkpoint),
     "threads": os.environ["OMP_NUM_THREADS"],
     "gpu": os.environ.get("CUDA_VISIBLE_DEVICES"),
+    "accelerator": flags["--trainer.accelerator"],
     "nice": os.nice(0),
 }
 with open("attempts", "a") as file:
@@ -45,7 +48,12 @@ deadline = time.time() + 100
 while os.path.exists("hold") and not checkpoint and time.time() < deadline:
     time.sleep(0.02)
 if os.path.exists("fail"):
-    sys.exit("corrdis: the loss is not finite")
+    sys.exit("corrdis: the disk is full")
+if os.path.exists("diverge"):
+    with open("scores.json", "w") as file:
+        protocol = {"steps": 5, "max_steps": 10, "diverged": "the loss grew"}
+        json.dump({"format": 1, "protocol": protocol, "scores": {}}, file)
+    sys.exit(2)
 if not os.path.exists("forget"):
     with open("scores.json", "w") as file:
         json.dump({"format": 1, "protocol": {"steps": 10, "max_steps": 10}, "scores": {}}, file)
@@ -55,13 +63,13 @@ if not os.path.exists("forget"):
 @pytest.fixture
 def stand_in(tmp_path):
     script = tmp_path / "stand_in.py"
-    script.write_text(STAND_IN)
+    script.write_text(STAND_IN.replace("TETHER", repr(tether.__file__)))
     return (sys.executable, "-S", str(script))
 
 
 @pytest.fixture
 def make_task(tmp_path, stand_in):
-    """A task for the stand-in; a file named `hold`, `fail` or `forget` steers it."""
+    """A task for the stand-in; a file named `hold`, `fail`, `diverge` or `forget` steers it."""
 
     def make(name, *markers, flags=()):
         folder = tmp_path / "study" / "runs" / name

@@ -3,10 +3,12 @@ import pickle
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.run_folders import occupy
 from lightning_corrdis.study.launch import countdown as progress
 from lightning_corrdis.study.launch import pool
 from lightning_corrdis.study.launch.pool import Slot, run_locally
@@ -50,7 +52,7 @@ def alive(pid):
 def test_a_failure_stops_nothing_and_is_the_only_run_tried_again(make_task, attempts, capsys):
     tasks = [make_task("a", "fail"), make_task("b"), make_task("c")]
     assert run_locally(tasks, [Slot(1)]).failed == tasks[:1]
-    assert tasks[0].last_words() == "corrdis: the loss is not finite"
+    assert tasks[0].last_words() == "corrdis: the disk is full"
     assert "[2/3 done, 1 failed] finished c" in capsys.readouterr().err
 
     (tasks[0].folder / "fail").unlink()
@@ -129,17 +131,53 @@ def test_two_launchers_share_the_runs(make_task, attempts, launch, wait_for):
     assert [len(attempts(task)) for task in tasks] == [1] * 8
 
 
-def test_a_run_that_outlives_a_killed_launcher_stays_claimed(make_task, attempts, launch, wait_for):
-    task = make_task("a", "hold")
-    first, _ = launch([task])
-    wait_for(lambda: attempts(task))
-    first.kill()
-    first.wait()
-    second, log = launch([task])
-    wait_for(lambda: "another process is training a" in log.read_text())
-    (task.folder / "hold").unlink()
-    assert second.wait() == 0
+def test_the_runs_of_a_killed_launcher_save_and_stop(make_task, attempts, launch, wait_for):
+    tasks = [make_task(name, "hold") for name in "ab"]
+    launcher, _ = launch(tasks)
+    wait_for(lambda: all(map(attempts, tasks)))
+    launcher.kill()
+    wait_for(lambda: not any(alive(attempts(task)[0]["pid"]) for task in tasks))
+    assert all(task.checkpoint.exists() and not task.finished() for task in tasks)
+    assert run_locally(tasks, [Slot(1)]).failed == []
+
+
+def test_a_run_that_is_still_saving_is_waited_for(make_task, attempts, launch, wait_for):
+    task = make_task("a")
+    with occupy(task.folder):
+        launcher, log = launch([task])
+        wait_for(lambda: "another process is training a" in log.read_text())
+        assert not attempts(task)
+    assert launcher.wait() == 0
+
+
+def test_a_diverged_run_is_named_and_not_tried_again(make_task, attempts, capsys):
+    task = make_task("a", "diverge")
+    for _ in range(2):
+        assert run_locally([task], [Slot(1)]).failed == []
     assert len(attempts(task)) == 1
+    assert capsys.readouterr().err.count("DIVERGED a") == 1
+
+
+def test_on_a_mac_each_run_takes_a_core_unless_its_gpu_is_asked_for(
+    make_task, attempts, monkeypatch
+):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: True)
+    tasks = [make_task("a"), make_task("b"), replace(make_task("c"), accelerator="mps")]
+    for task, choice in zip(tasks, ["all", "mps", "all"], strict=True):
+        run_locally([task], pool.slots(None, 1, pool.choose_gpus(choice)))
+    assert [attempts(task)[0]["accelerator"] for task in tasks] == ["cpu", "mps", "mps"]
+    assert len(pool.slots(None, 1, pool.choose_gpus("mps"))) == 1
+
+
+def test_a_launcher_needs_nothing_that_windows_lacks(make_task):
+    windows = """
+import filelock, joblib, os, signal, sys
+sys.modules["fcntl"] = None
+del os.killpg, signal.SIGHUP
+"""
+    tasks = pickle.dumps([make_task("a")]).hex()
+    subprocess.run([sys.executable, "-c", windows + LAUNCHER, tasks], check=True)
 
 
 def test_time_left_follows_the_pace_of_whole_runs(make_task, monkeypatch, capsys):

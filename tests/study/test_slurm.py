@@ -22,6 +22,7 @@ def commands(tmp_path, monkeypatch):
         "sbatch": 'n=$(ls | grep -c "[.]sh$"); n=$((n + 1)); cp "$1" $n.sh\n'
         'echo "Submitted batch job $n"',
         "sacct": "echo 'JobID|State|NodeList'; cat queue",
+        "squeue": "exit 1",
         "scancel": 'echo "$@" >> cancelled',
     }
     for name, body in scripts.items():
@@ -50,7 +51,7 @@ def test_the_local_executor_finishes_fails_and_requeues(tmp_path, make_task, att
     assert slurm.watch(tasks, jobs, seconds=0.1).failed == [tasks[1]]
     assert [attempt["resumed"] for attempt in attempts(tasks[2])] == [False, True]
     assert attempts(tasks[0])[0]["threads"] == "2"
-    assert tasks[1].last_words() == "corrdis: the loss is not finite"
+    assert tasks[1].last_words() == "corrdis: the disk is full"
 
 
 def test_the_script_is_an_array_that_requeues(tmp_path, make_task, commands):
@@ -88,11 +89,39 @@ def test_runs_still_in_the_queue_are_not_submitted_again(tmp_path, make_task, co
     assert [jobs[task].job_id for task in tasks] == ["1_0", "2", "1_2"]
 
 
+def test_an_unknown_state_is_not_a_finished_job(tmp_path, make_task, commands):
+    tasks = [make_task(name) for name in "abc"]
+    cluster = slurm.executor(tmp_path, "s", 1, 256, {})
+    slurm.submit(tasks, cluster, threads=1)
+    (commands / "sacct").write_text("#!/bin/sh\nexit 1\n")
+    with pytest.raises(CorrdisError, match="whether 3 runs are still in the queue"):
+        slurm.submit(tasks, cluster, threads=1)
+    assert not (commands / "2.sh").exists()
+
+    (commands / "squeue").write_text("#!/bin/sh\necho 1_0 RUNNING; echo 1_2 REQUEUE_HOLD\n")
+    jobs = slurm.submit(tasks, cluster, threads=1)
+    assert [jobs[task].job_id for task in tasks] == ["1_0", "2", "1_2"]
+    assert slurm.watch(tasks[1:2], {tasks[1]: jobs[tasks[1]]}, seconds=0).failed == tasks[1:2]
+
+
+def test_a_job_passes_sigterm_on_to_its_run(tmp_path, make_task, attempts, wait_for):
+    task = make_task("a", "hold")
+    slurm.submit([task], slurm.executor(tmp_path, "s", 1, 1, {}, cluster="local"), threads=1)
+    wait_for(lambda: attempts(task))
+    job = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(attempts(task)[0]["pid"])]))
+    os.kill(job, signal.SIGTERM)
+    try:
+        wait_for(task.checkpoint.exists)
+    finally:
+        os.kill(job, signal.SIGKILL)
+    assert not task.finished()
+
+
 @pytest.mark.parametrize(("stop", "cancels"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
 def test_only_ctrl_c_cancels_the_jobs(tmp_path, make_task, commands, monkeypatch, stop, cancels):
     tasks = [make_task(name) for name in "ab"]
     jobs = slurm.submit(tasks, slurm.executor(tmp_path, "s", 1, 256, {}), threads=1)
-    monkeypatch.setattr(submitit.SlurmJob, "done", lambda _: signal.raise_signal(stop))
+    monkeypatch.setattr(slurm.time, "sleep", lambda _: signal.raise_signal(stop))
     assert slurm.watch(tasks, jobs).signal == stop
     cancelled = commands / "cancelled"
     assert (cancelled.read_text().split() if cancelled.exists() else []) == ["1_0", "1_1"] * cancels

@@ -28,7 +28,7 @@ class Countdown:
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         self.total = len(tasks)
-        self.pending = {task for task in tasks if not task.finished()}
+        self.pending = {task for task in tasks if not task.is_over()}
         self.failed: list[Task] = []
         self._started: dict[Task, float] = {}
         self._resumed: set[Task] = set()
@@ -51,6 +51,7 @@ class Countdown:
         """Note that a run is over."""
         self.pending.discard(task)
         began = self._started.pop(task, None)
+        ending = "DIVERGED" if task.divergence() else "finished"
         if not succeeded:
             self.failed.append(task)
         elif began is not None and task.steps and task not in self._resumed:
@@ -58,7 +59,7 @@ class Countdown:
             self._steps += task.steps
         left = self.seconds_left()
         self.say(
-            f"{'finished' if succeeded else 'FAILED'} {task.folder.name}"
+            f"{ending if succeeded else 'FAILED'} {task.folder.name}"
             + (f"; about {duration(left)} left" if left else "")
         )
 

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -12,19 +11,13 @@ from dataclasses import dataclass, field
 from joblib import cpu_count
 
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.study.launch.attempts import Attempt, Slot, start
 from lightning_corrdis.study.launch.countdown import Countdown
 from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study.launch.tether import SAVE_SECONDS
 
 POLL_SECONDS = 0.2
-SAVE_SECONDS = 120
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A place for one run at a time: its threads, and the GPU that it alone may see."""
-
-    threads: int
-    gpu: str = ""
+APPLE_GPU = "mps"
 
 
 @dataclass(frozen=True)
@@ -38,19 +31,30 @@ class Outcome:
 def slots(jobs: int | None, threads: int, gpus: Sequence[str]) -> list[Slot]:
     """By default one slot for each GPU or, with none, as many as the cores hold.
 
+    No variable hides Apple's GPU from a process, so each slot names its accelerator.
+
     >>> [slot.gpu for slot in slots(4, 1, ["0", "1"])]
     ['0', '1', '0', '1']
     """
     jobs = jobs or len(gpus) or max(1, cpu_count(only_physical_cores=True) // threads)
-    return [Slot(threads, gpus[index % len(gpus)] if gpus else "") for index in range(jobs)]
+    if not gpus or APPLE_GPU in gpus:
+        return [Slot(threads, "", APPLE_GPU if gpus else "cpu")] * jobs
+    return [Slot(threads, gpus[index % len(gpus)], "cuda") for index in range(jobs)]
 
 
 def choose_gpus(choice: str) -> list[str]:
-    """The devices for `all`, `none` or a list such as `0,2`, which counts the visible GPUs."""
+    """The devices for `all`, `none`, `mps` or a list such as `0,2`, which counts the visible GPUs.
+
+    `all` means all CUDA devices, so on a Mac it leaves each run a core.
+    """
     if choice.lower() == "none":
         return []
     import torch
 
+    if choice.lower() == APPLE_GPU:
+        if not torch.backends.mps.is_available():
+            raise CorrdisError(f"--gpus {choice} needs Apple's GPU, and none is here: leave it out")
+        return [APPLE_GPU]
     visible = [str(index) for index in range(torch.cuda.device_count())]
     if named := os.environ.get("CUDA_VISIBLE_DEVICES"):
         visible = [name.strip() for name in named.split(",")][: len(visible)]
@@ -70,18 +74,18 @@ def run_locally(tasks: Sequence[Task], places: Sequence[Slot]) -> Outcome:
     progress = Countdown(tasks)
     waiting = deque(task for task in tasks if task in progress.pending)
     elsewhere: deque[Task] = deque()
-    active: dict[int, tuple[Task, subprocess.Popen]] = {}
+    active: dict[int, Attempt] = {}
     progress.say(f"{len(waiting)} to train, {len(places)} at a time")
 
     def fill(index: int, queue: deque[Task]) -> None:
         for _ in range(len(queue)):
             if index in active or caught:
                 return
-            task, slot = queue.popleft(), places[index]
-            if process := task.start(slot.threads, {"CUDA_VISIBLE_DEVICES": slot.gpu}):
-                active[index] = task, process
+            task = queue.popleft()
+            if attempt := start(task, places[index]):
+                active[index] = attempt
                 progress.started(task)
-            elif task.finished():
+            elif task.is_over():
                 progress.ended(task, succeeded=True)
             else:
                 elsewhere.append(task)
@@ -92,15 +96,14 @@ def run_locally(tasks: Sequence[Task], places: Sequence[Slot]) -> Outcome:
         try:
             while progress.pending and not caught:
                 for index in range(len(places)):
-                    if index in active and active[index][1].poll() is not None:
-                        task, process = active.pop(index)
-                        _kill_group(process)
-                        progress.ended(task, process.returncode == 0 and task.finished())
+                    if index in active and active[index].process.poll() is not None:
+                        attempt = active.pop(index)
+                        progress.ended(attempt.task, attempt.succeeded())
                     fill(index, waiting)
                     fill(index, elsewhere)
                 time.sleep(POLL_SECONDS)
         finally:
-            _stop([process for _, process in active.values()], caught, progress)
+            _stop(list(active.values()), caught, progress)
     return Outcome(progress.failed, caught[0] if caught else None)
 
 
@@ -109,7 +112,8 @@ def catching_stops() -> Iterator[list[int]]:
     """Collect the signals that ask to stop, so that none lands between a start and its record."""
     caught: list[int] = []
     stops = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it, and means it
+    # nohup ignores SIGHUP, and means it.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         stops.append(signal.SIGHUP)
     previous = {
         stop: signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops
@@ -121,8 +125,9 @@ def catching_stops() -> Iterator[list[int]]:
             signal.signal(stop, handler)
 
 
-def _stop(processes: list[subprocess.Popen], caught: list[int], progress: Countdown) -> None:
+def _stop(attempts: list[Attempt], caught: list[int], progress: Countdown) -> None:
     """Let each run save, then end whatever is left of it."""
+    processes = [attempt.process for attempt in attempts]
     for process in processes:
         process.terminate()
     if processes:
@@ -133,11 +138,5 @@ def _stop(processes: list[subprocess.Popen], caught: list[int], progress: Countd
         if signal.SIGINT in caught[1:] or time.monotonic() > deadline:
             break
         time.sleep(POLL_SECONDS)
-    for process in processes:
-        _kill_group(process)
-        process.wait()
-
-
-def _kill_group(process: subprocess.Popen) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+    for attempt in attempts:
+        attempt.close()

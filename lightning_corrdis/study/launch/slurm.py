@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import write_text
+from lightning_corrdis.study.launch.attempts import Slot, start
 from lightning_corrdis.study.launch.countdown import Countdown
 from lightning_corrdis.study.launch.pool import POLL_SECONDS, Outcome, catching_stops
 from lightning_corrdis.study.launch.tasks import Task
@@ -21,7 +22,8 @@ MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001.
 MAX_TIMEOUTS = 100
 WARNING_SECONDS = 120
 SAVE_SECONDS = 90
-_QUEUED = {"PENDING", "RUNNING", "REQUEUED", "SUSPENDED", "CONFIGURING", "COMPLETING"}
+_QUEUED = {"PENDING", "RUNNING", "REQUEUED", "SUSPENDED", "CONFIGURING", "COMPLETING", "UNKNOWN"}
+_SQUEUE = ("squeue", "--noheader", "--all", "--array", "--format=%i %T", "--user")
 
 
 class Job:
@@ -32,21 +34,22 @@ class Job:
         self._process: subprocess.Popen | None = None
 
     def __call__(self) -> None:
-        while (process := self.task.start(self.threads, {})) is None:
-            if self.task.finished():
+        while (attempt := start(self.task, Slot(self.threads, gpu=None))) is None:
+            if self.task.is_over():
                 return
             time.sleep(5)
-        self._process = process
-        # Popen.wait would hold a lock that `checkpoint`, called by a signal handler, needs.
+        self._process = process = attempt.process
+        # submitit ignores SIGTERM, and not every cluster sends it to a job's other processes.
+        signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+        # Popen.wait would hold a lock that the signal handlers need.
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         self._process = None
-        code = process.wait()
-        if code in (128 + signal.SIGTERM, -signal.SIGTERM):
-            # Preemption sends SIGTERM to every process first. To fail now would end the job
-            # before it is requeued.
+        if attempt.succeeded():
+            return
+        if process.returncode in (128 + signal.SIGTERM, -signal.SIGTERM):
+            # Preemption sends SIGTERM first. To fail now would end the job before it is requeued.
             time.sleep(WARNING_SECONDS)
-        if code != 0 or not self.task.finished():
-            raise RuntimeError(f"The run exited with {code}; see {self.task.log}")
+        raise RuntimeError(f"The run exited with {process.returncode}; see {self.task.log}")
 
     def checkpoint(self) -> Any:
         """Let the run save, and give submitit the job to requeue."""
@@ -99,13 +102,19 @@ def submit(tasks: Sequence[Task], cluster: Any, threads: int) -> dict[Task, Any]
     submitit = _submitit()
     cluster.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(cluster.folder / ".lock"):
-        unfinished = [task for task in tasks if not task.finished()]
+        unfinished = [task for task in tasks if not task.is_over()]
         known = {
             task: submitit.SlurmJob(cluster.folder, (task.folder / "job.txt").read_text().strip())
             for task in unfinished
             if cluster.cluster == "slurm" and (task.folder / "job.txt").exists()
         }
-        jobs = {task: job for task, job in known.items() if job.state in _QUEUED}
+        queued = _queued(known.values())
+        if unknown := list(queued.values()).count("UNKNOWN"):
+            raise CorrdisError(
+                f"neither squeue nor sacct says whether {unknown} runs are still in the queue, "
+                "so nothing was submitted: try again when Slurm answers"
+            )
+        jobs = {task: job for task, job in known.items() if job.job_id in queued}
         new = [task for task in unfinished if task not in jobs]
         for first in range(0, len(new), MAX_ARRAY):
             array = new[first : first + MAX_ARRAY]
@@ -127,14 +136,19 @@ def watch(tasks: Sequence[Task], jobs: dict[Task, Any], seconds: float = 30) -> 
     """Follow the jobs to their end. Ctrl-C cancels them; any other signal leaves them queued."""
     progress = Countdown(tasks)
     progress.say(f"{len(jobs)} in the queue")
-    running = dict(jobs)
+    running, gone = dict(jobs), set()
     with catching_stops() as caught:
         while running and not caught:
+            queued = _queued(running.values())
             for task, job in list(running.items()):
-                if job.done() and (job.paths.result_pickle.exists() or job.state not in _QUEUED):
-                    progress.ended(task, task.finished())
-                    del running[task]
-                elif not progress.is_running(task) and job.state == "RUNNING":
+                state = queued.get(job.job_id)
+                if state is None or job.paths.result_pickle.exists():
+                    # A shared file system may show the scores late, so a failure is asked twice.
+                    if task.is_over() or task in gone:
+                        progress.ended(task, task.is_over())
+                        del running[task]
+                    gone.add(task)
+                elif state == "RUNNING" and not progress.is_running(task):
                     progress.started(task)
             pause = time.monotonic() + seconds
             while running and not caught and time.monotonic() < pause:
@@ -144,6 +158,20 @@ def watch(tasks: Sequence[Task], jobs: dict[Task, Any], seconds: float = 30) -> 
             for job in running.values():
                 job.cancel(check=False)
     return Outcome(progress.failed, caught[0] if caught else None)
+
+
+def _queued(jobs: Collection[Any]) -> dict[str, str]:
+    """The states of the jobs that have not ended, by id. Not to know is the state UNKNOWN.
+
+    submitit asks sacct, which lags behind the queue and which some clusters do not serve.
+    """
+    if any(isinstance(job, _submitit().SlurmJob) for job in jobs):
+        with suppress(OSError, subprocess.SubprocessError):
+            listed = subprocess.check_output(
+                [*_SQUEUE, str(os.getuid())], stderr=subprocess.DEVNULL, text=True, timeout=60
+            )
+            return dict(line.partition(" ")[::2] for line in listed.splitlines())
+    return {job.job_id: job.state for job in jobs if job.state in _QUEUED or not job.done()}
 
 
 def _submitit() -> Any:

@@ -4,26 +4,21 @@ study.json          the name, and every planned run with its flags
 runs/NAME/          a run's own folder, with its log.txt
 """
 
-import fcntl
 import json
-import os
-import shlex
-import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.io.run_folders import LAST, holds_finished_run, require_free
+from lightning_corrdis.io.run_folders import LAST, holds_finished_run, require_free, scored_protocol
 from lightning_corrdis.study.grid import as_arguments
 from lightning_corrdis.study.planning import PlannedRun
 
 FORMAT = 1
 FIT = (sys.executable, "-m", "lightning_corrdis", "fit")
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,7 @@ class Task:
     arguments: tuple[str, ...]
     steps: int
     command: tuple[str, ...] = FIT
+    accelerator: str = "auto"
 
     @property
     def log(self) -> Path:
@@ -49,41 +45,21 @@ class Task:
         """Whether the scores of the last step are written."""
         return holds_finished_run(self.folder)
 
-    def start(self, threads: int, environment: Mapping[str, str]) -> subprocess.Popen | None:
-        """Start or resume the run, unless it is finished or another process trains it.
+    def divergence(self) -> str | None:
+        """How training diverged, if it did. The same seed would do so again."""
+        return scored_protocol(self.folder).get("diverged")
 
-        The process inherits the lock, so the run stays claimed for exactly as long as it lives,
-        even if its launcher is killed. It leads a group of its own, so that a terminal's Ctrl-C
-        reaches it once, through the launcher.
-        """
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / ".lock").open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return None
-            except OSError as error:
-                raise CorrdisError(
-                    f"files in {self.folder} cannot be locked ({error.strerror}): "
-                    "put --out on a file system that supports flock"
-                ) from None
-            if self.finished():
-                return None
-            arguments = (*self.arguments, "--trainer.default_root_dir", str(self.folder))
-            if self.checkpoint.exists():
-                arguments = ("--ckpt_path", str(self.checkpoint))
-            limits = dict.fromkeys(_THREAD_VARIABLES, str(threads))
-            with self.log.open("a", encoding="utf-8") as log:
-                print(f"$ corrdis fit {shlex.join(arguments)}", file=log, flush=True)
-                return subprocess.Popen(
-                    [*self.command, *arguments],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env={**os.environ, **limits, "PYTHONUNBUFFERED": "1", **environment},
-                    pass_fds=[lock.fileno()],
-                    process_group=0,
-                )
+    def is_over(self) -> bool:
+        """Whether nothing is left to train."""
+        return self.finished() or bool(self.divergence())
+
+    def next_arguments(self, accelerator: str) -> tuple[str, ...]:
+        """The flags that start the run or resume it, on that accelerator unless it names one."""
+        device = accelerator if self.accelerator == "auto" else self.accelerator
+        flags = (*self.arguments, "--trainer.default_root_dir", str(self.folder))
+        if self.checkpoint.exists():
+            flags = ("--ckpt_path", str(self.checkpoint))
+        return (*flags, "--trainer.accelerator", device)
 
     def last_words(self) -> str:
         """The last line of the log, which names the cause of a failure."""
@@ -98,8 +74,15 @@ class Task:
 def tasks(out: Path, runs: Sequence[PlannedRun]) -> list[Task]:
     """Give each run its folder under `out`."""
     root = out.resolve() / "runs"
-    # A run that only time limits has -1 steps, and takes no part in the estimate of the time left.
-    return [Task(root / r.name, tuple(as_arguments(r.flags)), max(r.steps, 0)) for r in runs]
+    return [
+        Task(
+            root / run.name,
+            tuple(as_arguments(run.flags)),
+            max(run.steps, 0),  # A run that only time limits is no part of the time left.
+            accelerator=str(run.settings["trainer.accelerator"]),
+        )
+        for run in runs
+    ]
 
 
 def write_manifest(out: Path, name: str, runs: Sequence[PlannedRun]) -> None:

@@ -4,12 +4,14 @@ A `Cohort` shares its data and its way of scoring, so its runs may stand side by
 shares everything but σ and the seed. Only seeds are ever averaged.
 """
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from lightning_corrdis.io.origins import CODE
 from lightning_corrdis.study.report.results import RunRecord, spelled
 from lightning_corrdis.study.settings import Settings, is_number
 
@@ -113,12 +115,16 @@ def at_each_sigma(compared: Iterable[Series]) -> dict[str, dict[Series, list[Run
 
 
 def cohorts(results: Sequence[RunRecord]) -> list[Cohort]:
-    """Sort the finished runs, the largest cohort first."""
-    runs = [run for run in results if run.finished]
+    """Sort the finished runs that nothing has replaced, the largest cohort first."""
+    runs = [run for run in results if run.finished and not run.replaced]
     traits: dict[str, Settings] = {}
     for same in grouped(runs, lambda run: run.method).values():
         strengths = _strength_keys(same)
         traits |= {run.name: _traits(run, strengths) for run in same}
+        versions = {run.name: _code_version(run) for run in same}
+        if len(set(versions.values()) - {None}) > 1:
+            for name, version in versions.items():
+                traits[name]["model.code"] = version
     # That a run without pairs lacks a setting of pairs makes its data no different.
     unpaired = {key for run in runs if not run.paired for key in traits[run.name]}
     keys = [
@@ -173,7 +179,13 @@ def _traits(run: RunRecord, strengths: set[str]) -> Settings:
             traits[key] = value
     if module := str(run.settings.get("model")).rpartition(".")[0]:
         traits["model.module"] = module  # Two files may each hold a class of one name.
-    return traits
+    return traits | ({"stale": "yes"} if run.stale else {})
+
+
+def _code_version(run: RunRecord) -> str | None:
+    """A short name for the user's code that trained a run, where it was recorded."""
+    code = sorted(item for item in run.protocol.items() if item[0].startswith(f"{CODE}."))
+    return hashlib.sha256(repr(code).encode()).hexdigest()[:6] if code else None
 
 
 def _strength_keys(runs: list[RunRecord]) -> set[str]:

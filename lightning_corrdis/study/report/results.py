@@ -13,11 +13,13 @@ import yaml
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import atomic
+from lightning_corrdis.io.origins import CODE, changes
 from lightning_corrdis.io.record import read_scores
 from lightning_corrdis.io.run_folders import is_finished
 from lightning_corrdis.io.tables import as_text
 from lightning_corrdis.study.launch.tasks import read_manifest
 from lightning_corrdis.study.settings import Settings, canonical, flatten, scientific
+from lightning_corrdis.study.staleness import REPLACED, marked_changes
 
 CSV_FORMAT = 1
 MAX_RUNS = 100_000
@@ -39,6 +41,7 @@ class RunRecord:
         scores: By key. Plain keys are always from before any adaptation.
         verdicts: As in `scores.json`; none where it was scored without the leak.
         remarks: What a reader should know of it. They go on the page and into `results.csv`.
+        stale: Whether its code or its data have changed since it was trained.
     """
 
     name: str
@@ -47,6 +50,12 @@ class RunRecord:
     scores: dict[str, float]
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    stale: bool = False
+
+    @property
+    def replaced(self) -> bool:
+        """Whether its study has set it aside, to train it again."""
+        return self.stale and REPLACED in self.name.split("/")
 
     @property
     def finished(self) -> bool:
@@ -135,7 +144,8 @@ def collect(root: Path) -> Collection:
     collection.missing = {f"runs/{name}": "not started" for name in manifest["runs"]}
     for folder in _run_folders(root):
         name = folder.relative_to(root).as_posix()
-        collection.missing[name] = "no scores yet"
+        changed = " and ".join(marked_changes(folder))
+        collection.missing[name] = f"stale: {changed}" if changed else "no scores yet"
         if not (folder / "scores.json").exists():
             continue
         try:
@@ -156,12 +166,12 @@ def write_csv(path: Path, results: list[RunRecord]) -> None:
     """Write a row for each run: its name, protocol and settings, then its scores."""
     rows = [
         {"run": result.name, "finished": result.finished, "format": CSV_FORMAT}
-        | {"verdict": result.verdict, "remarks": " ".join(result.remarks)}
+        | {"stale": result.stale, "verdict": result.verdict, "remarks": " ".join(result.remarks)}
         | {k: v for k, v in result.protocol.items() if not k.startswith(("skipped.", "warnings."))}
         | {f"config.{key}": value for key, value in result.settings.items()}
         for result in results
     ]
-    first = ["run", "finished", "method", "strength", "sigma", "seed", "verdict"]
+    first = ["run", "finished", "method", "strength", "sigma", "seed", "verdict", "stale"]
     described = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
     scores = sorted({key for result in results for key in result.scores})
     with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
@@ -215,7 +225,12 @@ def _read(folder: Path, name: str) -> RunRecord:
     if not all(isinstance(v, dict) and {"factors", "verdict"} <= v.keys() for v in verdicts):
         raise CorrdisError("its scores.json has verdicts that cannot be read: score the run again")
     settings = _settings(folder / "config.yaml")
-    return RunRecord(name, protocol, settings, scores, verdicts, _remarks(content))
+    changed = marked_changes(folder) or changes({CODE: content["protocol"].get(CODE)})
+    run = RunRecord(name, protocol, settings, scores, verdicts, _remarks(content), bool(changed))
+    if changed:
+        fate = "Replaced, and in no table or plot" if run.replaced else "Stale"
+        run.remarks.insert(0, f"{fate}: {' and '.join(changed)} since it was trained.")
+    return run
 
 
 def _remarks(content: dict[str, Any]) -> list[str]:

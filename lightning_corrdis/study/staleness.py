@@ -1,0 +1,92 @@
+"""Find the runs whose code or data have changed since they began, and keep them apart.
+
+runs/NAME/stale.json    what has changed, while the run is stale
+replaced/N/NAME/        a stale run that the Nth redoing moved out of the way
+"""
+
+import itertools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io import origins
+from lightning_corrdis.io.atomic import write_text
+from lightning_corrdis.io.run_folders import scored_protocol
+from lightning_corrdis.study.launch.attempts import claim
+from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study.planning import PlannedRun, describe_data
+from lightning_corrdis.study.settings import flatten
+
+FORMAT = 1
+REPLACED = "replaced"
+_MARK = "stale.json"
+
+
+def find_stale(runs: Sequence[PlannedRun], tasks: Sequence[Task]) -> dict[Task, list[str]]:
+    """The finished and unfinished runs that today's code or data would not give, with reasons."""
+    stale, today = {}, dict[str, dict[str, Any]]()
+    for run, task in zip(runs, tasks, strict=True):
+        if not (recorded := _recorded(task)):
+            continue
+        # Reading the data can be slow, and neither σ nor the seed changes them.
+        own = {k: v for k, v in run.settings.items() if k.startswith("data") and k != "data.sigma"}
+        if repr(own) not in today:
+            today[repr(own)] = describe_data(run)
+        data = today[repr(own)]
+        reasons = origins.changes(recorded, data)
+        if data.get("table") and _stored_table(task) not in (None, data["table"]):
+            reasons.append(f"the table in {run.settings['data.table']} has changed")
+        if reasons:
+            stale[task] = reasons
+    return stale
+
+
+def mark(tasks: Iterable[Task], stale: Mapping[Task, list[str]]) -> None:
+    """Leave word for the report in each stale run's folder, and take it back from the others."""
+    for task in tasks:
+        if task in stale:
+            write_text(task.folder / _MARK, json.dumps({"format": FORMAT, "changes": stale[task]}))
+        elif (task.folder / _MARK).exists():
+            (task.folder / _MARK).unlink(missing_ok=True)
+
+
+def marked_changes(folder: Path) -> list[str]:
+    """What a study found changed for the run in this folder."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return list(map(str, json.loads((folder / _MARK).read_bytes())["changes"]))
+    return []
+
+
+def set_aside(tasks: Iterable[Task], out: Path) -> Path:
+    """Move runs, whole, into a new folder under `replaced`, so that they start from nothing."""
+    for task in tasks:
+        if (lock := claim(task)) is None:
+            raise CorrdisError(f"a process is still training {task.folder}: stop it first")
+        lock.release()
+    places = (out / REPLACED / str(number) for number in itertools.count(1))
+    place = next(place for place in places if not place.exists())
+    place.mkdir(parents=True)
+    for task in tasks:
+        task.folder.rename(place / task.folder.name)
+    return place
+
+
+def _recorded(task: Task) -> dict[str, Any]:
+    if task.is_over() or not task.checkpoint.exists():
+        return scored_protocol(task.folder)
+    from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
+
+    with suppress(CorrdisError):  # The run itself will say that its checkpoint is damaged.
+        return read_checkpoint(task.checkpoint)[KEY].get("provenance", {})
+    return {}
+
+
+def _stored_table(task: Task) -> Any:
+    with suppress(OSError, yaml.YAMLError):
+        return flatten(yaml.safe_load((task.folder / "config.yaml").read_bytes())).get("data.table")
+    return None
