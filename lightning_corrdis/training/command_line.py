@@ -1,5 +1,6 @@
 """The LightningCLI behind `corrdis fit`, `validate`, `test` and `predict`."""
 
+import copy
 import logging
 import shlex
 import sys
@@ -15,7 +16,6 @@ from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
@@ -28,7 +28,7 @@ from lightning_corrdis.io import run_folders
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.checkpoint_files import KEY
 from lightning_corrdis.io.run_folders import LAST
-from lightning_corrdis.training import config, hardware, outputs, trainers
+from lightning_corrdis.training import config, hardware, launching, outputs, trainers
 from lightning_corrdis.training.origin import Origin
 
 _DOING = {"fit": "Training", "validate": "Validating", "test": "Testing", "predict": "Running"}
@@ -56,7 +56,6 @@ class CorrdisCLI(LightningCLI):
         _quieten()
         hardware.keep_freed_memory()
         self.command, *self.flags = args
-        self.leads = rank_zero_only.rank == 0  # type: ignore[attr-defined]
         super().__init__(
             args=args,
             seed_everything_default=0,
@@ -107,17 +106,19 @@ class CorrdisCLI(LightningCLI):
         else:
             built.trainer.update(Namespace(**trainers.scoring_hardware(self.command, self.flags)))
         try:  # A trial, since the real trainer needs the folder, which is not yet made.
-            self.trainer = self._trainer(logger=False)
+            self.trainer = self._trainer(logger=False, strategy=copy.copy(built.trainer.strategy))
         except (MisconfigurationException, ValueError) as error:
             raise CorrdisError(f"the trainer refuses its settings: {error}") from error
+        self.leads = launching.leads(self.trainer)
         if self.command == "fit":
             self.datamodule.check_ranks(self.trainer.world_size)
 
     def fit(self, **arguments: Any) -> None:
         """Train, or go on training, and score the result."""
         origin = self.origin
-        if self.leads and origin.is_in_place and origin.has_ended and self._is_scored():
-            print(outputs.finished_line(self.model.provenance))
+        if origin.is_in_place and origin.has_ended and self._is_scored():
+            if self.leads:  # Every rank returns, or the others would wait for this one.
+                print(outputs.finished_line(self.model.provenance))
             return
         with self._running() as folder:
             curves = CurveLog(folder, lambda: self.trainer.global_step)
@@ -169,6 +170,8 @@ class CorrdisCLI(LightningCLI):
     def _running(self) -> Iterator[Path]:
         """Prepare the data, the folder, the loggers and the trainer, and report an early end."""
         data, writes = self.datamodule, self.leads and self.command in ("fit", "test")
+        if self.command in ("fit", "test") and self.origin.folder and not self.origin.is_in_place:
+            run_folders.require_free(self.origin.folder, self.command)  # Every rank, or some wait.
         data.prepare_data()
         data.batch(0)
         watched = self.command == "fit" and monitored(trainers.listed(self.built.trainer.callbacks))
@@ -194,8 +197,6 @@ class CorrdisCLI(LightningCLI):
         if (folder := self.origin.folder) is None:
             name = f"{datetime.now():%Y%m%d-%H%M%S}-{type(self.model).__name__}"
             return run_folders.new_folder(name)
-        if not self.origin.is_in_place:
-            run_folders.require_free(folder, self.command)
         return folder
 
     def _loggers(self, folder: Path, stack: ExitStack, writes: bool) -> list[Logger]:

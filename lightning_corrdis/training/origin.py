@@ -1,7 +1,5 @@
 """Where a command starts from: flags alone, or a checkpoint and the config stored in it."""
 
-import os
-import secrets
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +12,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.run_folders import LAST, RUNS, folder_of, is_finished
 from lightning_corrdis.training.config import Config, make_portable, resolve, split_flags
+from lightning_corrdis.training.launching import random_seed
 from lightning_corrdis.training.parent import Parent
 from lightning_corrdis.training.runs import stored_config
 
@@ -120,7 +119,8 @@ class Origin:
         if folder := config["trainer"].pop("default_root_dir"):
             self.folder = Path(folder).expanduser()
         if isinstance(config["seed_everything"], bool):
-            config["seed_everything"] = self.stored["seed_everything"] if self.stored else _seed()
+            stored, drawn = self.stored or {}, random_seed(config["trainer"])
+            config["seed_everything"] = stored.get("seed_everything", drawn)
         make_portable(config)
         return self
 
@@ -168,9 +168,3 @@ def _find(name: str, folder: str | None, command: str) -> Path | None:
             beside = last.with_name(Path(best).name)
             return beside if beside.exists() else Path(best)
     raise CorrdisError(f"no ModelCheckpoint monitored a score in {folder_of(last)}: give last")
-
-
-def _seed() -> int:
-    """A random seed. Ranks share it by Lightning's variable; those started apart take 0."""
-    apart = any(int(os.environ.get(name, 1)) > 1 for name in ("WORLD_SIZE", "SLURM_NTASKS"))
-    return int(os.environ.get("PL_GLOBAL_SEED", 0 if apart else secrets.randbits(31)))

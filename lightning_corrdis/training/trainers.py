@@ -6,13 +6,13 @@ from typing import Any
 from jsonargparse import Namespace
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint, ProgressBar
-from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from lightning_corrdis import callbacks
 from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.training.config import Config
+from lightning_corrdis.training.launching import with_environment
 
 VALIDATE_EVERY = 500
 """The most steps between validations, where something watches a score and no flag says."""
@@ -62,12 +62,9 @@ def trainer_arguments(built: Namespace, command: str) -> dict[str, Any]:
         chosen.append(built.checkpoint)
     if command in ("fit", "test"):
         chosen += [built.evaluation, *(cls() for cls in callbacks.STANDARD), built.adaptation]
-    plugins = listed(given.plugins)
-    if SLURMEnvironment.detect() and not plugins:
-        plugins = [SLURMEnvironment(auto_requeue=False)]
     arguments = {
         "callbacks": chosen + own,
-        "plugins": plugins,
+        "plugins": with_environment(listed(given.plugins), given),
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in own),
         "use_distributed_sampler": False,
     }
