@@ -14,6 +14,7 @@ _SECTIONS = {
     "data",
     "evaluation",
     "adaptation",
+    "init_from",
     "optimizer",
     "lr_scheduler",
 }
@@ -43,6 +44,8 @@ _ADDED = {
     "evaluation.metrics": None,
     "model.lr_scheduler": None,
     "model.optimizer": None,
+    "data.labelled": None,
+    "init_from": None,
     "lr_scheduler": None,
     "optimizer": None,
 }
