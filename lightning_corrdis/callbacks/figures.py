@@ -1,5 +1,7 @@
 """The figures of a run, and the check on combinations that it never saw."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -26,9 +28,10 @@ class Figures(ScoreCallback):
         if not scoring.draw:
             return
         evaluation, view = scoring.evaluation, _Pictures(scoring)
-        if view.can_be_drawn:
-            if evaluation.pairs:
+        if evaluation.pairs:
+            with suppress(UnavailableError):
                 scoring.figures["joint"] = view.joint()
+        if view.can_be_drawn:
             scoring.figures |= {
                 "reconstructions": view.reconstructions(evaluation.test, "Reconstructions"),
                 "traversals": view.traversals(evaluation.test, "Latent traversals"),
@@ -57,8 +60,8 @@ class OutOfDistribution(ScoreCallback):
                 "ood_reconstructions": view.reconstructions(unseen, "Unseen combinations"),
                 "ood_traversals": view.traversals(unseen, "Traversals from an unseen combination"),
             }
-            if unseen.codes.shape[1] > 1:
-                scoring.figures["ood_latents"] = view.scatter(unseen)
+        if scoring.draw and unseen.codes.shape[1] > 1:
+            scoring.figures["ood_latents"] = view.scatter(unseen)
 
 
 class _Pictures:
@@ -80,16 +83,15 @@ class _Pictures:
 
     def joint(self) -> Figure:
         population = self._scoring.population
-        rows = population.training.draw(_SHOWN, Stream.SHUFFLE.rng())
+        rows = population.labelled_training(self._pair).draw(_SHOWN, Stream.SHUFFLE.rng())
         sigma = population.joint.sigma
         width = "" if sigma is None else f"{population.joint.kernel} kernel, σ = {sigma:g}, "
         r, v = population.pearson[*self._pair], self._evaluation.association[*self._pair]
         strength = f"Cramér's V = {v:.2f}" if np.isnan(r) else f"r = {r:z.2f}"
         title = f"Training data: {width}{strength}"
         table, cells = population.table(self._evaluation.pairs[0]), self._source.factors(rows)
-        return figures.joint_figure(
-            table, self._names, self.images(rows), cells[:, self._pair], title
-        )
+        images = self.images(rows if self.can_be_drawn else rows[:0])
+        return figures.joint_figure(table, self._names, images, cells[:, self._pair], title)
 
     def reconstructions(self, sample: Sample, title: str) -> Figure:
         assert sample.rows is not None
@@ -97,7 +99,8 @@ class _Pictures:
         captions = None
         if self._pair:
             title += f" (below: {', '.join(self._names)})"
-            captions = [f"{a}, {b}" for a, b in self._source.factors(rows)[:, self._pair]]
+            values = self._source.factors(rows)[:, self._pair]
+            captions = [", ".join("?" if v < 0 else str(v) for v in row) for row in values]
         drawn = self.decode(sample.codes[:_SHOWN])
         return figures.reconstruction_figure(self.images(rows), drawn, title, captions)
 

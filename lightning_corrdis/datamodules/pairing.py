@@ -8,7 +8,7 @@ import numpy as np
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.sources.base import Source
-from lightning_corrdis.sources.population import Population, Rows
+from lightning_corrdis.sources.population import Population, Rows, UnavailableError
 from lightning_corrdis.streams import Stream
 
 Mode = Literal["observational", "confounded", "causal"]
@@ -38,7 +38,7 @@ class Pairing:
         self._population, self._mode, self._changed = population, mode, changed
         self._pairs, self._sizes = joint.pairs, source.space.sizes
         self._tables = joint.tables or [population.table(pair) for pair in joint.pairs]
-        self._rows = population.training if population.is_grid else _fully_labelled(population)
+        self._rows = _fully_labelled(population)
         self._index = None if population.is_grid else _Index(source, self._rows.numbers)
         effects = {second for _, second in joint.pairs}
         self._order = sorted(range(len(self._sizes)), key=effects.__contains__)
@@ -72,20 +72,19 @@ class Pairing:
 
 
 def _fully_labelled(population: Population) -> Rows:
-    rows = population.training
-    kept = (population.source.factors(rows.numbers) >= 0).all(axis=1)
-    if kept.all():
-        return rows
     remedy = "list pairs in --data.image_pairs, or name fewer factors in --data.factors"
-    if not kept.any():
-        raise CorrdisError(f"no training image has every label, which pairs are drawn by: {remedy}")
-    warnings.warn(
-        f"pairs are drawn by the labels, so only the {kept.sum():,} of {len(rows):,} training "
-        f"images that have them all will train: to use more, {remedy}",
-        CorrdisWarning,
-        stacklevel=2,
-    )
-    return Rows(rows.numbers[kept], None if rows.weights is None else rows.weights[kept])
+    try:
+        rows = population.labelled_training(range(len(population.source.space)))
+    except UnavailableError as reason:
+        raise CorrdisError(f"{reason}, which pairs are drawn by: {remedy}") from None
+    if len(rows) < len(population.training):
+        warnings.warn(
+            f"pairs are drawn by the labels, so only the {len(rows):,} training images that have "
+            f"them all will train: to use more, {remedy}",
+            CorrdisWarning,
+            stacklevel=2,
+        )
+    return rows
 
 
 class _Index:

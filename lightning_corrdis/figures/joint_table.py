@@ -91,7 +91,8 @@ def _samples(figure: Figure, axes: Axes, images: FloatArray, cells: IntArray) ->
     numbers: dict[tuple[int, int], list[str]] = {}
     for place, (image, cell) in enumerate(zip(as_rgb(images, 1)[order], cells[order], strict=True)):
         y, x = divmod(place, columns)
-        extent = (x + 0.04, x + 0.96, y + 0.96, y + 0.04)
+        down, across = 0.92 * np.array(image.shape[:2]) / max(image.shape[:2])
+        extent = (x + 0.04, x + 0.04 + across, y + 0.04 + down, y + 0.04)
         block.imshow(image, extent=extent, origin="upper", aspect="auto", interpolation="nearest")
         _badge(block, x + 0.15, y + 0.15, str(place + 1))
         numbers.setdefault((cell[1], cell[0]), []).append(str(place + 1))

@@ -13,6 +13,7 @@ from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
 from lightning_corrdis.io.resize import Framing
+from lightning_corrdis.streams import Stream
 
 _ROWS_AT_ONCE = 256
 
@@ -30,6 +31,7 @@ class Source(ABC):
         split: Each row's part, as in `factors.splits`, if the data come with a split.
         notes: Sentences that tell the user how the data were understood.
         reads_from_disk: Whether worker processes can speed up the loading of batches.
+        feature_names: For vectors from a table, the names of its columns.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Source(ABC):
     split: IntArray | None = None
     notes: tuple[str, ...] = ()
     reads_from_disk: bool = False
+    feature_names: tuple[str, ...] | None = None
 
     @abstractmethod
     def __len__(self) -> int:
@@ -92,11 +95,14 @@ class Source(ABC):
 
     @cached_property
     def identities(self) -> Array:
-        """A 64-bit hash for each row, which decides its part where there is no `split`."""
-        return hashes(str(row).encode() for row in range(len(self)))
+        """A 64-bit hash for each row, which decides its part where there is no `split`.
+
+        It comes from the row's name or content, or from its number where it has neither.
+        """
+        return Stream.SHUFFLE.rng().integers(2**64, size=len(self), dtype=np.uint64)
 
     @cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str | None:
         """Changes with the rows, their labels or their split, but not when files are moved."""
         labels = self.labels(np.arange(len(self)))
         described = repr((len(self), labels.names, labels.classes)).encode()

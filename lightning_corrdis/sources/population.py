@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -254,19 +255,27 @@ class Population:
 
     def table(self, pair: Pair) -> FloatArray:
         """The training probabilities (first factor, second factor) of a pair's combinations."""
-        factors, weights = self._labelled_training(list(pair))
+        known = self.labelled_training(pair)
+        factors = self.source.factors(known.numbers)[:, pair].astype(np.int64)
         rows, columns = (self.source.space.sizes[factor] for factor in pair)
-        mass = np.bincount(factors[:, 0] * columns + factors[:, 1], weights, rows * columns)
+        mass = np.bincount(factors[:, 0] * columns + factors[:, 1], known.weights, rows * columns)
         return mass.reshape(rows, columns) / mass.sum()
 
-    def _labelled_training(self, columns: list[int]) -> tuple[IntArray, FloatArray | None]:
-        """Some factors' values in the training rows that have them all, and those rows' weights."""
-        factors = self.source.factors(self.training.numbers)[:, columns].astype(np.int64)
-        known, weights = (factors >= 0).all(axis=1), self.training.weights
+    def labelled_training(self, factors: Sequence[int]) -> Rows:
+        """The training rows that have a label for each of some factors.
+
+        Raises:
+            UnavailableError: There are none.
+        """
+        rows = self.training
+        if self.is_grid:
+            return rows
+        if (known := (self.source.factors(rows.numbers)[:, factors] >= 0).all(axis=1)).all():
+            return rows
         if not known.any():
-            names = " and ".join(self.source.space.names[column] for column in columns)
+            names = " and ".join(self.source.space.names[factor] for factor in factors)
             raise UnavailableError(f"no training row has labels for {names}")
-        return factors[known], None if weights is None else weights[known]
+        return Rows(rows.numbers[known], None if rows.weights is None else rows.weights[known])
 
     @cached_property
     def pearson(self) -> FloatArray:
@@ -281,8 +290,9 @@ class Population:
             if not np.isnan(r := np.mean([self.pearson[pair] for pair in self.joint.pairs])):
                 scores["data/pearson_r"] = float(r)
             with suppress(UnavailableError):
-                linked = self._labelled_training(self.joint.columns)
-                scores["data/likelihood_gap"] = likelihood_gap(*linked)
+                rows = self.labelled_training(self.joint.columns)
+                linked = self.source.factors(rows.numbers)[:, self.joint.columns]
+                scores["data/likelihood_gap"] = likelihood_gap(linked, rows.weights)
         if not self.is_grid:
             scores["data/effective_sample_size"] = self.training.effective_size
         return scores

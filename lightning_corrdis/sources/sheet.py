@@ -62,7 +62,14 @@ def contact_sheet(source: Source) -> Figure:
         images = source.images(strip.rows).cpu()[:, : 3 if source.shape[0] > 2 else 1]
         if not source.in_unit_range and len(images):
             images = (images - images.min()) / (images.max() - images.min()).clamp(min=1e-12)
-        pixels = images.clamp(0, 1).expand(-1, 3, -1, -1).permute(0, 2, 3, 1).numpy()
+        pixels = (
+            (255 * images.clamp(0, 1))
+            .round()
+            .byte()
+            .expand(-1, 3, -1, -1)
+            .permute(0, 2, 3, 1)
+            .numpy()
+        )
         for left, (image, caption) in enumerate(zip(pixels, strip.captions, strict=True)):
             x, y = left + 0.47, top + 0.47
             axes.imshow(image, extent=(x - across, x + across, y + down, y - down), aspect="auto")

@@ -21,7 +21,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.tables.weights import read_weights
 from lightning_corrdis.models import Model
 from lightning_corrdis.models.saving import find_class
-from lightning_corrdis.sources.official.catalog import NAMES
+from lightning_corrdis.sources.official.catalog import RESERVED
 from lightning_corrdis.training.hardware import native_precision
 from lightning_corrdis.training.tracking import Tracking
 
@@ -146,7 +146,8 @@ def _parsed(schema: LightningArgumentParser, config: Config, defaults: bool = Tr
 def _migrated(stored: Config, parsed: Namespace) -> Namespace:
     """Where a checkpoint's config lacks a key, put what its release did in the default's place."""
     data = stored["data"].get("init_args", {})
-    splits = "data.init_args.split" in parsed and data.get("source") not in NAMES
+    whole_grid = data.get("source") in RESERVED and "task" not in data
+    splits = "data.init_args.split" in parsed and not whole_grid
     if splits and "split" not in data:
         parsed["data.init_args.split"] = "by_position"
     return parsed
@@ -157,7 +158,8 @@ def make_portable(config: Config) -> None:
     data, trainer = config["data"].get("init_args", {}), config["trainer"]
     for name in _PATH_ARGUMENTS:
         value = data.get(name)
-        if isinstance(value, str) and value not in NAMES and Path(value).expanduser().exists():
+        named = value in RESERVED or (value == "digits" and data.get("resolution") is None)
+        if isinstance(value, str) and not named and Path(value).expanduser().exists():
             data[name] = str(Path(value).expanduser().resolve())
     if config["init_from"]:
         config["init_from"] = str(Path(config["init_from"]).expanduser().resolve())

@@ -69,7 +69,7 @@ def test_subfolders(folder, opened, check):
     frame.to_csv(folder / "mine.csv")
     check(folder)
     frame.replace("bee/2.png", "dog/2.png").to_csv(folder / "mine.csv")
-    with pytest.raises(CorrdisError, match=r"'dog/2.png', but there is no such image"):
+    with pytest.warns(CorrdisWarning, match=r"'dog/2.png', but there is no such image"):
         opened(folder)
     frame.replace("bee/2.png", "2.png").to_csv(folder / "mine.csv")
     with pytest.raises(CorrdisError, match=r"may be any of 'images/ant/2.png'"):
@@ -100,22 +100,23 @@ def test_which_table(folder, opened, check, tmp_path):
         opened(folder, labels="a.csv")
 
 
-def test_images_without_a_label_are_left_out(folder, opened, pixels, pictures):
+def test_images_without_a_row_follow_the_others_unlabelled(folder, opened, pixels, pictures):
     table()[:9].to_csv(folder / "mine.csv")
-    with pytest.warns(CorrdisWarning, match="no row for 3 of the 12 images"):
-        assert_array_equal(pixels(opened(folder)), pictures[ORDER[:9]])
+    source = opened(folder)
+    assert_array_equal(pixels(source), pictures[[*ORDER[:9], *sorted(ORDER[9:])]])
+    assert source.factors(np.arange(12))[:, 0].tolist() == [*ORDER[:9] % 3, -1, -1, -1]
+    assert_array_equal(pixels(opened(folder, first_release=True)), pictures[ORDER[:9]])
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table().to_csv() + "12,img99.png,ant\n", "line 14: .*'img99.png', but there is no such"),
+        (table("x{}.png").to_csv(), "line 2: .* but there is no such image"),
         (table().to_csv() + "12,img3.png,ant\n", "line 14: .*'img3.png' again, after line"),
-        (table().replace("bee", "").to_csv(), "column 'kind' is empty"),
         (table().to_csv(header=False, index=False), "no header"),
         (table()[["kind"]].to_csv(index=False), "none of the columns 'kind' names the images"),
     ],
-    ids=["no image", "twice", "no label", "no header", "no names"],
+    ids=["no image", "twice", "no header", "no names"],
 )
 def test_bad_tables_are_named(folder, opened, text, message):
     (folder / "mine.csv").write_text(text)

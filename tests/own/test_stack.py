@@ -113,8 +113,8 @@ def test_no_labels(save, opened, pictures):
 
 
 def test_a_constant_factor_is_left_out(save, opened, pictures):
-    with pytest.warns(CorrdisWarning, match="'factor_0' is constant"):
-        source = opened(save(images=pictures, factors=np.array([[1, 0], [1, 1]] * 6)))
+    source = opened(save(images=pictures, factors=np.array([[1, 0], [1, 1]] * 6)))
+    assert "'factor_0' is constant" in source.notes[0]
     assert source.space.names == ("factor_1",)
 
 
@@ -146,7 +146,7 @@ def test_hdf5_records(tmp_path, opened, pictures):
     ("change", "message"),
     [
         (lambda p: {"imgs": p}, "no array 'images'.*'imgs'"),
-        (lambda p: {"images": p.reshape(12, -1)}, r"shape \(12, 192\)"),
+        (lambda p: {"images": p.ravel()}, r"shape \(2304,\)"),
         (lambda p: {"images": np.zeros((3, 8, 8, 8))}, "without 1 to 4 channels"),
         (lambda p: {"images": p.astype("S3")}, "pixels as numbers"),
         (lambda p: {"images": p, "factors": np.ones((11, 2))}, "'images' has 12 rows"),
@@ -174,7 +174,7 @@ def test_pickles_are_refused(tmp_path, opened, pictures):
 
 
 def test_paths_that_are_no_source(tmp_path, opened):
-    with pytest.raises(CorrdisError, match="does not exist"):
+    with pytest.raises(CorrdisError, match="check the path"):
         opened(tmp_path / "mine.zip")
     (tmp_path / "mine.zip").touch()
     with pytest.raises(CorrdisError, match="unpack"):

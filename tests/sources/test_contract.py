@@ -65,6 +65,17 @@ def test_a_smaller_image_is_the_full_one_resized(prepared, side):
     np.testing.assert_allclose(served, resize(pixels, side), atol=2.5)
 
 
+@pytest.mark.parametrize("name", ["shapes3d_rendered", "dsprites_rendered"])
+@pytest.mark.parametrize("framing", ["stretch", "crop"])
+def test_rendered_images_need_not_be_square(name, framing):
+    full, wide = open_source(name, 64), open_source(name, [16, 32], framing=framing)
+    rows = some_rows(full)
+    kept = full.images(rows)[:, :, 16:48] if framing == "crop" else full.images(rows)
+    expected = torch.nn.functional.adaptive_avg_pool2d(kept, (16, 32))
+    torch.testing.assert_close(wide.images(rows), expected, atol=0.01, rtol=0)
+    assert next(wide.originals())[1].shape == (64, 64, full.shape[0])
+
+
 def test_autocast_changes_nothing(prepared):
     source = prepared(24)
     rows = some_rows(source)
@@ -123,7 +134,7 @@ def test_a_name_is_read_in_any_letter_case():
 @pytest.mark.parametrize(
     ("source", "side", "options", "message"),
     [
-        ("shapes3d-rendered", 32, {}, r"did you mean shapes3d_rendered\?.*mpi3d_real$"),
+        ("shapes3d-rendered", 32, {}, r"did you mean shapes3d_rendered\?.*mpi3d_real"),
         ("3dshapes", 32, {}, "choose from shapes3d_rendered, dsprites_rendered, dsprites"),
         ("absent.npz", 32, {}, "'absent.npz': check the path"),
         ("", 32, {}, "no dataset, file or folder"),

@@ -46,7 +46,7 @@ def test_list_names_every_dataset_without_torch():
         "main(['list']); sys.exit('torch' in sys.modules)"
     )
     listed = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    assert [line.split()[0] for line in listed.stdout.decode().splitlines()[1:8]] == list(NAMES)
+    assert [line.split()[0] for line in listed.stdout.decode().splitlines()[1:-2]] == list(NAMES)
 
 
 def test_download_fetches_a_large_set_and_list_shows_it(run, publish, server, monkeypatch):
@@ -105,7 +105,7 @@ def test_each_image_of_a_sheet_stands_above_its_own_label(own):
     source = open_source(own, 8, continuous=["dose"])
     source.prepare()
     axes = contact_sheet(source).axes[0]
-    greys = [round(255 * float(image.get_array().mean())) for image in axes.images[:9]]
+    greys = [round(float(image.get_array().mean())) for image in axes.images[:9]]
     captions = [text.get_text() for text in axes.texts[2:11]]
     assert set(zip(greys, captions, strict=True)) == {(0, "$\\a$"), (100, "b"), (200, "c")}
 

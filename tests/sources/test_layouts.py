@@ -73,7 +73,14 @@ def test_a_file_that_is_no_grid_keeps_its_rows(sprites, saved, everything, rows)
 
 @pytest.mark.parametrize(
     "recast",
-    [lambda x: x * 255, lambda x: x > 0, np.float32, lambda x: x * 255.0, lambda x: x[..., None]],
+    [
+        lambda x: x * 255,
+        lambda x: x > 0,
+        np.float32,
+        np.asfortranarray,
+        lambda x: x * 255.0,
+        lambda x: x[..., None],
+    ],
 )
 def test_white_is_one_however_it_was_saved(sprites, saved, everything, recast):
     source = saved(recast(sprites.images), sprites.factors)
@@ -95,10 +102,7 @@ def test_a_changed_file_is_converted_again(sprites, saved, everything, tmp_path)
         (lambda x, f: (x, f[1:]), "72 images but 71 rows"),
         (lambda x, f: (x, 0 * f), "no factor varies"),
         (lambda x, f: (x.reshape(72, -1), f), r"shape \(72, 4096\)"),
-        (lambda x, f: (x - 0.5, f), "not all from 0 to 1"),
-        (lambda x, f: (x * np.nan, f), "not all from 0 to 1"),
-        (lambda x, f: (x * 1000.0, f), "nor all from 0 to 255"),
-        (lambda x, f: (np.asfortranarray(x), f), "Fortran order"),
+        (lambda x, f: (x * np.nan, f), "NaN or infinite"),
         (lambda x, f: (x, f.astype(object)), "never loaded"),
     ],
 )
@@ -144,6 +148,7 @@ def test_any_hdf5_chunks_are_read_in_order(small, tmp_path, chunks):
 def test_conversion_holds_a_small_part_of_the_images(saved):
     factors = np.indices((3, 6, 10, 8, 8)).reshape(5, -1).T
     images = np.ones((len(factors), 64, 64), np.uint8)
+    images[0] = 0
     source = saved(images, factors, side=32)
     tracemalloc.start()
     try:

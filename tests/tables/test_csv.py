@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.tables import delimited, read_codes
 
 
@@ -78,9 +78,61 @@ def test_every_form_reads_like_the_clean_one(frame, save, form):
     assert_holds(read_codes(save(FORMS[form](frame))), frame)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_spreadsheet_encodings(frame, save, encoding):
     assert_holds(read_codes(save(frame, encoding)), frame)
+
+
+def test_valid_utf8_is_utf8_however_odd(frame, save):
+    text = plain(frame.assign(shape=["−−−−", "é"] * 45)).replace("-", "−").replace("e−", "e-")
+    file = read_codes(save(text))
+    assert file.labels.classes[0] == ("é", "−−−−")
+    np.testing.assert_array_equal(file.codes, frame[["z0", "z1", "z2"]])
+
+
+def test_another_encoding_is_named_or_given(frame, save):
+    with pytest.warns(CorrdisWarning, match="read as cp1252.*--encoding"):
+        assert_holds(read_codes(save(frame, "cp1252")), frame)
+    path = save(frame.assign(shape=["Łódź", "Plzeň"] * 45), "cp1250")
+    assert read_codes(path, encoding="cp1250").labels.classes[0] == ("Plzeň", "Łódź")
+    for encoding, message in ("utf-8", "name its encoding"), ("klingon", "unknown encoding"):
+        with pytest.raises(CorrdisError, match=message):
+            read_codes(path, encoding=encoding)
+
+
+@pytest.mark.parametrize("options", [{"sep": ";", "decimal": ","}, {"sep": " "}, {"sep": "|"}])
+@pytest.mark.parametrize("columns", [["z0", "size"], ["z0", "z1"], ["z0", "z1", "z2", "mass"]])
+def test_separators_among_nothing_but_numbers(frame, save, columns, options):
+    file = read_codes(save(plain(frame[columns], **options)))
+    np.testing.assert_array_equal(file.codes[:, 0], frame["z0"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("remarks", ["checked"] * 90),
+        ("Notes", ["blurred", "", "", "seen twice", "", ""] * 15),
+        ("said", [f"sentence {i}" for i in range(90)]),
+        ("step", range(0, 270, 3)),
+        ("img_filename", [f"birds/{i}.jpg" for i in range(90)]),
+        ("background", [f"/o/ocean/{i % 7}.jpg" for i in range(90)]),
+    ],
+)
+def test_what_cannot_be_a_factor_is_left_out_with_a_note(frame, save, name, cells):
+    file = read_codes(save(frame.assign(**{name: cells})))
+    assert_holds(file, frame)
+    assert any(repr(name) in note for note in file.notes)
+
+
+def test_a_named_factor_is_never_left_out_silently(frame, save):
+    with pytest.raises(CorrdisError, match="column 'size' is constant"):
+        read_codes(save(frame.assign(size=7)), factors=["size", "mass"])
+
+
+@pytest.mark.parametrize("cell", ["", "NA"])
+def test_one_label_may_be_missing(frame, save, cell):
+    missing = np.isnan(read_codes(save(with_cell(frame, "size", cell))).labels.values)
+    assert np.argwhere(missing).tolist() == [[5, 1]]
 
 
 def test_a_wide_table(save):
@@ -139,16 +191,12 @@ def with_cell(frame, name, cell):
         (lambda f: with_cell(f, "z1", "1_0"), "line 7: column 'z1' holds '1_0'"),
         (lambda f: with_cell(f, "z1", ""), "line 7: column 'z1' is empty"),
         (lambda f: "Title\n\n" + plain(with_cell(f, "z1", "")), "line 9: column 'z1' is empty"),
-        (lambda f: with_cell(f, "shape", ""), "line 7: column 'shape' is empty"),
-        (lambda f: with_cell(f, "size", "NA"), "line 7: column 'size' holds 'NA'"),
         (lambda f: with_cell(f, "size", "big"), "line 7: column 'size' holds 'big'.*--discrete"),
         (lambda f: with_cell(f, "mass", "inf"), "line 7: column 'mass' holds 'inf'"),
         (lambda f: plain(f) + "1,2,3\n", "line 92: .* has 3 cells but line 1 has 6"),
         (lambda f: plain(f) + "1,2,3,a,2,6,7\n", "line 92: .* has 7 cells but line 1 has 6"),
         (lambda f: plain(f).replace("z1,", ""), "line 2: .* has 6 cells but line 1 has 5"),
-        (lambda f: f.assign(size=7), "column 'size' is constant"),
-        (lambda f: f.assign(size=f.index * 3), "'size' has as many values as rows.*--continuous"),
-        (lambda f: f.assign(shape=[f"s{i}" for i in f.index]), "'shape' has as many values as"),
+        (lambda f: f.T.to_csv(), "looks transposed"),
         (lambda f: f[:5], r"too few rows \(5\)"),
         (lambda f: f[:0], "no rows under its header"),
         (lambda f: "\n", "is empty"),

@@ -36,7 +36,26 @@ def test_classes(cells, expected):
 def test_continuous_needs_fractions_and_more_than_64_values():
     assert len(classes(np.arange(64) / 2)) == 64
     assert classes(np.arange(65) / 2) is None
-    assert len(classes(np.arange(65))) == 65
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_quantity"),
+    [
+        ("age", range(1, 90), True),
+        ("AgeInYears", range(20, 40), True),
+        ("level", range(101), True),
+        ("height", range(150, 200), True),
+        ("orientation", range(40), False),
+        ("age_group", range(20), False),
+        ("speaker_id", range(200), False),
+        ("class", range(200), False),
+        ("factor_2", range(183), False),
+    ],
+)
+def test_whole_numbers_with_many_values_are_a_quantity(name, values, is_quantity):
+    column = Column(name, np.tile(values, 3), "file")
+    assert Labeller().read([column], len(column)).continuous == (is_quantity,)
+    assert Labeller(discrete=[name]).read([column], len(column)).continuous == (False,)
 
 
 def test_flags_overrule():
@@ -48,4 +67,4 @@ def test_flags_overrule():
 
 def test_too_many_classes():
     with pytest.raises(CorrdisError, match=r"'f' has 1,001 classes.*--continuous"):
-        classes(np.arange(1001))
+        classes(np.arange(1001), discrete=["f"])

@@ -75,7 +75,8 @@ class Column:
     def error(self, problem: str, row: int | None = None) -> CorrdisError:
         """An error that names the file, this column and perhaps a row."""
         where = self.file if row is None else f"{self.file}, {self.place(row)}"
-        return CorrdisError(f"{where}: column {quoted(self.name)} {problem}")
+        name = f"column {quoted(self.name)}" if self.name else "the column without a name"
+        return CorrdisError(f"{where}: {name} {problem}")
 
     def shown(self, row: int) -> str:
         """What a row holds, for a message."""

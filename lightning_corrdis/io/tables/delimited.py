@@ -126,14 +126,20 @@ def text_encoding(path: Path, given: str | None = None) -> str:
 
 
 def _separator(path: Path, encoding: str) -> str:
-    """What separates the cells of the last of the first rows, which lie below any title."""
-    from clevercsv import Detector
+    """What separates the cells of the last of the first rows, which lie below any title.
 
+    Only a mark that most of them have can, and spaces, which names hold too, only if none does.
+    """
     with path.open(encoding=encoding, errors="replace") as file:
         lines = list(islice(filter(str.strip, file), _HEAD_ROWS))[-_SNIFFED_ROWS:]
-    sample = "".join(re.sub(" +", " ", line[:1000]).strip() + "\n" for line in lines)
-    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS)) if sample else None
-    return dialect.delimiter if dialect and dialect.delimiter else ","
+    lines = [re.sub(r'"[^"]*"', "x", line)[:1000].strip(" \n") for line in lines]
+    marks = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in lines) > len(lines)]
+    if len(marks := [mark for mark in marks if mark != " "] or marks or [","]) == 1:
+        return marks[0]
+    from clevercsv import Detector
+
+    found = Detector().detect("\n".join(lines), delimiters=marks)
+    return (found and found.delimiter) or marks[0]
 
 
 def _rows(path: Path, encoding: str, separator: str) -> Generator[Row, None, None]:

@@ -6,7 +6,7 @@ import sys
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -112,6 +112,10 @@ class AbsentSource(Source):
             f"{self.name} is not here: run {_command(self.name, self._cache)}, or put its files "
             f"{self._dataset.pattern} in {self._cache / self._dataset.folder}"
         )
+
+    @cached_property
+    def fingerprint(self) -> None:
+        return None
 
     prepare = images = to = factors = labels = _refuse
 

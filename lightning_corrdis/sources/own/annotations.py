@@ -26,6 +26,7 @@ class Annotations:
     split: IntArray | None = None
     names: Array | None = None
     notes: list[str] = field(default_factory=list)
+    feature_names: tuple[str, ...] | None = None
 
     def padded(self, rows: int) -> Labels:
         """The labels, followed by missing ones up to `rows` rows."""

@@ -104,8 +104,8 @@ class DatasetSource(AnnotatedSource):
 
     @cached_property
     def identities(self) -> Array:
-        names = range(len(self)) if self.row_names is None else self.row_names
-        return hashes(str(name).encode() for name in names)
+        names = self.row_names
+        return super().identities if names is None else hashes(name.encode() for name in names)
 
     def prepare(self) -> None:
         """Items are read as they are needed."""

@@ -31,6 +31,7 @@ class AnnotatedSource(Source, ABC):
     def __init__(self, name: str, annotations: Annotations) -> None:
         self.name, self.split, self.notes = name, annotations.split, tuple(annotations.notes)
         self._labels, self._names = annotations.labels, annotations.names
+        self.feature_names = annotations.feature_names
         self._classes = np.full(self._labels.values.shape, -1, np.int16)
         for i, values in enumerate(self._labels.values.T):
             known = ~np.isnan(values)
@@ -99,7 +100,8 @@ class OwnSource(AnnotatedSource):
         return self._stored
 
     def _blocks(self) -> Iterator[Array]:
-        return require_variety(self.name, self._files.blocks(self._size, self.framing))
+        blocks = self._files.blocks(self._size, self.framing)
+        return require_variety(self.name, blocks) if len(self) > 1 else blocks
 
     def _originals(self) -> Iterator[Array]:
         return (row for block in self._files.blocks(None) for row in block)

@@ -80,12 +80,13 @@ def read_features(
     vectors = np.stack([column.numbers for column in features], axis=1)
     others = roles.without(columns, [*features, *found.splits])
     annotations = reading.annotate(apart or others, rows, found.splits)
+    names = tuple(column.name for column in features)
     note = (
-        f"The {len(features):,} features are {listing([c.name for c in features], 4)}. "
+        f"The {len(features):,} features are {listing(names, 4)}. "
         "To score a column rather than train on it, name it in --data.factors."
     )
     stack = Stack(InMemory({"vectors": vectors}, name), "vectors", cache)
-    return stack, replace(annotations, notes=[note, *annotations.notes])
+    return stack, replace(annotations, notes=[note, *annotations.notes], feature_names=names)
 
 
 def _other_arrays(archive: Archive, key: str) -> list[str]:
