@@ -14,6 +14,7 @@ COMMANDS = {
     "validate": "print a checkpoint's loss on the validation rows",
     "test": "compute every metric for a checkpoint",
     "predict": "write a checkpoint's codes to a file that audit reads",
+    "encode": "write the codes of pictures, by a checkpoint, timm or your own encoder",
     "audit": "score any model's codes from a file",
     "adapt": "disentangle a pair of factors with a few labels",
     "study": "run a grid of models, here or on Slurm",
