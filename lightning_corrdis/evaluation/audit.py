@@ -1,9 +1,13 @@
 """Score any model's codes from a file."""
 
+import json
+import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -13,7 +17,7 @@ from lightning_corrdis.evaluation.copies import first_copies
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metrics
 from lightning_corrdis.evaluation.judgement import View
-from lightning_corrdis.evaluation.wording import doubts, ranked_pairs
+from lightning_corrdis.evaluation.wording import doubts, ranked_pairs, summary
 from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.factors.splits import (
     TEST,
@@ -22,8 +26,9 @@ from lightning_corrdis.factors.splits import (
     describe_split,
     rows_to_test,
 )
+from lightning_corrdis.io.archives import Npz
 from lightning_corrdis.io.record import Record
-from lightning_corrdis.io.tables import CodesFile, read_codes
+from lightning_corrdis.io.tables import CodesFile, as_codes, read_codes
 from lightning_corrdis.io.tables.codes import MIN_ROWS
 from lightning_corrdis.metrics import BACKENDS
 from lightning_corrdis.streams import Stream
@@ -105,6 +110,9 @@ def audit_record(
         "split": "a seeded shuffle" if file.split is None else "the file's own",
         "latents": list(file.code_names),
     }
+    if Path(source).suffix.lower() == ".npz":
+        with suppress(ValueError):  # Only `encode` records what made the codes.
+            record.protocol["made_by"] = json.loads(str(Npz(Path(source)).read("made_by")))
     for note in (*_notes_on_rows(evaluation, file), *file.notes):
         record.note(note)
     if others := [name for name in GROUPS if name not in [metric.name for metric in chosen]]:
@@ -130,44 +138,127 @@ def _notes_on_rows(evaluation: Evaluation, file: CodesFile) -> Iterator[str]:
         )
 
 
+@dataclass(repr=False)
+class AuditRecord(Record):
+    """A `Record` that prints as `corrdis audit` does.
+
+    Attributes:
+        summary: The verdicts, the tables and the notes, as text.
+    """
+
+    summary: str = ""
+
+    def __repr__(self) -> str:
+        return self.summary
+
+
 def audit(
-    path: str | Path,
+    path: str | Path | Any,
     pair: Sequence[str] | None = None,
     *,
     trees: Backend = "xgboost",
     seed: int = 0,
     codes: Sequence[str] | None = None,
-    factors: Sequence[str] | None = None,
+    factors: Sequence[str] | Any = None,
     continuous: Sequence[str] = (),
     discrete: Sequence[str] = (),
     metrics: Sequence[Group] = GROUPS,
     force: bool = False,
     view: View = "auto",
-) -> Record:
+    factor_names: Sequence[str] | None = None,
+    split: Any = None,
+    encoding: str | None = None,
+) -> AuditRecord:
     """The record that `corrdis audit` writes for a codes file. This call writes nothing.
 
     Args:
-        path: An npz file or a text table of codes and factors.
+        path: A codes file; the same in memory, as a DataFrame or a dict of arrays; or only the
+            codes (rows, latents), as an array, a tensor or a DataFrame.
         pair: The names of the two factors under suspicion.
         trees: What builds the trees.
         seed: Seeds the split, where the file has none, and the trees.
         codes: Names or patterns of the code columns. By default `z0`, `z1` and so on.
-        factors: Names or patterns of the factors. By default all other columns but ids.
+        factors: Names or patterns of the factors. By default all other columns but ids. Or the
+            labels themselves, as an array (rows, factors), a DataFrame or a dict of columns.
         continuous: Factors to take as continuous, whatever their values.
         discrete: Factors to take as classes, whatever their values.
         metrics: Names from `GROUPS`, or your own metrics or their import paths.
         force: Whether to compute even the scores that would take minutes.
         view: Whether verdicts look at single `latents` or at directions in a `wide` code.
+        factor_names: The names of the columns of an array of labels.
+        split: (rows,) each row's part, as a name or as 0, 1 or 2, if not the file's own.
+        encoding: Of a text file that is not UTF-8.
     """
-    file = read_codes(
-        path, codes=codes, factors=factors, continuous=continuous, discrete=discrete, partial=True
-    )
-    require_enough_rows(file, path)
+    if isinstance(pair, Mapping) or getattr(pair, "shape", (2,)) != (2,):
+        raise CorrdisError("the second argument names a pair: pass the labels as factors=labels")
+    kinds = {"continuous": continuous, "discrete": discrete, "encoding": encoding}
+    file = given_codes(path, factors, factor_names=factor_names, split=split, codes=codes, **kinds)
+    source = os.fspath(path) if isinstance(path, str | os.PathLike) else "the data in memory"
+    require_enough_rows(file, source)
     evaluation = evaluate_codes(file, pair, trees=trees, seed=seed, force=force, view=view)
-    record = audit_record(evaluation, file, path, metrics)
+    record = audit_record(evaluation, file, source, metrics)
     for sentence in doubts(record):
         warnings.warn(sentence, CorrdisWarning, stacklevel=2)
-    return record
+    return AuditRecord(**vars(record), summary=summary(evaluation, record))
+
+
+def given_codes(
+    data: Any,
+    factors: Any = None,
+    *,
+    factor_names: Sequence[str] | None = None,
+    split: Any = None,
+    **options: Any,
+) -> CodesFile:
+    """The codes and labels in any form that `audit` takes. `options` are those of `read_codes`."""
+    whole = isinstance(data, str | os.PathLike | Mapping | CodesFile)
+    if not whole and not (hasattr(data, "columns") and _are_names(factors)):
+        if _are_names(factors) and factors is not None and len(factors) != len(data):
+            raise CorrdisError("an array has no columns to name: pass the labels as factors=labels")
+        _require_aligned(data, factors, split)
+        series = [factors.name] if getattr(factors, "name", None) else None
+        named = factor_names if factor_names is not None else series
+        arrays = {"codes": data, "factors": factors, "factor_names": named, "split": split}
+        file = read_codes(arrays, partial=True, **options)
+        if both := [name for name in file.code_names if name in file.labels.names]:
+            raise CorrdisError(f"{both[0]!r} is both a code and a factor: drop it from the codes")
+        return file
+    if factor_names is not None or not _are_names(factors):
+        raise CorrdisError(
+            "a file or a whole table holds its own labels: give factors= their names, or pass "
+            "only the codes, as an array"
+        )
+    if isinstance(data, CodesFile):
+        if factors is not None or any(options.values()):
+            raise CorrdisError("a CodesFile is already read: choose its columns in read_codes")
+        file = data
+    else:
+        names = factors if factors is None or isinstance(factors, str) else list(factors)
+        file = read_codes(data, factors=names, partial=True, **options)
+    if split is None:
+        return file
+    _require_aligned(data, split)
+    return replace(file, split=as_codes(file.codes[:, :1], split=split, partial=True).split)
+
+
+def _are_names(factors: Any) -> bool:
+    """Whether `factors` chooses columns, rather than holds labels, which repeat."""
+    if factors is None or isinstance(factors, str):
+        return True
+    if isinstance(factors, Mapping) or getattr(factors, "ndim", 1) != 1:
+        return False
+    return all(isinstance(name, str) for name in factors) and len(set(factors)) == len(factors)
+
+
+def _require_aligned(*tables: Any) -> None:
+    """Rows are matched by position, so refuse DataFrames whose indexes say otherwise."""
+    indexes = [table.index for table in tables if hasattr(getattr(table, "index", 0), "equals")]
+    for other in indexes[1:]:
+        if not other.equals(indexes[0]) and set(other) == set(indexes[0]):
+            raise CorrdisError(
+                "the codes and the labels have their rows in different orders, by their indexes: "
+                "align them, as in labels.loc[codes.index]"
+            )
 
 
 def require_enough_rows(file: CodesFile, path: str | Path) -> None:
