@@ -39,6 +39,8 @@ _ADDED = {
     "data.split": "own",
     "model.likelihood": "bernoulli",
     "model.noise_std": 0.1,
+    "model.label_weight": 200,
+    "model.teacher_weight": 500,
     "data.encoding": None,
     "data.factors": None,
     "evaluation.metrics": None,
