@@ -32,7 +32,9 @@ nav:
       - Train a conditional VAE: conditional.md
       - Train on a cluster: clusters.md
   - Compare methods:
+      - From a new method to its table: new-method.md
       - Run a study: studies.md
+      - Read a report: reports.md
       - See which findings held: findings.md
   - Reference:
       - Python API:

@@ -27,7 +27,7 @@ from lightning_corrdis.study.launch import tasks as folder
 from lightning_corrdis.study.report import columns
 
 KEYS = [
-    *(column.key for column in (*columns.OF_THE_PAIR, *columns.OF_THE_MODEL, *columns.FURTHER)),
+    *(column.key for column in (*columns.of_the_pair([]), *columns.OF_THE_MODEL, *columns.FURTHER)),
     *(f"accuracy/{index}" for index in range(6)),
 ]
 

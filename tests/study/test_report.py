@@ -31,6 +31,20 @@ TABLE_4 = {
 }
 MARKUP = "<script>document.title='ran'</script><b id=bold>$\\x$"
 
+MEASURE = """<script>onload = () => {
+  const pages = [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => {
+    page.querySelectorAll("details").forEach(details => details.open = true);
+    return {
+      text: page.body.innerText,
+      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      images: page.images.length,
+      broken: [...page.images].filter(image => !image.naturalWidth).length,
+      injected: page.title == "ran" || page.getElementById("bold") != null,
+    };
+  });
+  document.body.appendChild(document.createElement("pre")).textContent = JSON.stringify(pages);
+}</script>"""
+
 
 @pytest.fixture
 def undrawn(monkeypatch):
@@ -181,18 +195,58 @@ def test_names_stay_text(awkward):
     assert table(awkward, "pair")[1][1] == f"{MARKUP} (8)"
 
 
-@pytest.mark.slow
+@pytest.mark.browser
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_names_stay_text_in_a_browser(awkward, tmp_path_factory):
+def test_the_pages_fit_a_phone_and_names_stay_text_in_a_browser(awkward, recorded, tmp_path):
+    study = recorded("sparse")
+    main([str(study), "--baseline", "BetaVAE"])
+    main([str(run := min(study.glob("runs/*")))])
+    frames = "".join(
+        f'<iframe width={width} src="{(folder / "report.html").as_uri()}"></iframe>'
+        for folder in (awkward, study, run)
+        for width in (375, 1280)
+    )
+    (tmp_path / "frames.html").write_text(frames + MEASURE)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
     flags += " --disable-background-networking --disable-component-update"
-    flags += " --no-sandbox" * (os.geteuid() == 0)
-    profile = f"--user-data-dir={tmp_path_factory.mktemp('profile')}"
-    command = ["chromium", *flags.split(), profile, (awkward / "report.html").as_uri()]
+    flags += " --allow-file-access-from-files" + " --no-sandbox" * (os.geteuid() == 0)
+    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}"]
+    command.append((tmp_path / "frames.html").as_uri())
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=200).stdout
-    assert "study report</title>" in dom
-    assert html.escape(MARKUP, quote=False) in dom
-    assert 'id="bold"' not in dom
+    pages = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom)[1]))
+    assert len(pages) == 6 and MARKUP in pages[0]["text"] and pages[2]["images"] > 10
+    assert "ENTANGLED" in pages[4]["text"]
+    for page in pages:
+        assert (page["overflow"], page["broken"], page["injected"]) == (0, 0, False)
+
+
+def test_one_run_has_a_page_with_its_verdict_and_figures(recorded, capsys):
+    run = min(recorded("sparse").glob("runs/*"))
+    for name in ("traversals", "importance", "loss", "leak"):
+        add_figure(run, f"{name}.png")
+    main([str(run)])
+    record, page = json.loads((run / "scores.json").read_text()), (run / "report.html").read_text()
+    assert ["Leak ↓", f"{record['scores']['leak/pair']:.2f}"] in table(run, "scores")
+    assert table(run, "verdicts")[1][:2] == ["floor_color and wall_color", "entangled"]
+    assert len(table(run, "verdicts")) == 1 + 15 and "ENTANGLED" in capsys.readouterr().out
+    assert re.findall(r'alt="(\w+)', page) == ["leak", "loss", "traversals", "importance"]
+    assert not re.search(r'(href|src)="(?!data:)', page)
+
+
+def test_an_adaptations_plain_keys_are_from_before(add_run, tmp_path, undrawn):
+    for kind, after in ("linear", 0.6), ("gp", 0.2):
+        scores = {"leak/pair": 1.3, "adapted_100/leak/pair": after}
+        folder = add_run(scores, command="adapt", adaptation={"maps": [kind], "labels": [100]})
+    main([str(tmp_path)])
+    assert [row[2:] for row in table(tmp_path, "adaptation")[1:]] == [
+        ["linear", "100", "1", "1.30", "0.60"],
+        ["gp", "100", "1", "1.30", "0.20"],
+    ]
+    main([str(folder)])
+    assert table(folder, "scores") == [
+        ["Score", "Before", "100 labels, gp"],
+        ["Leak ↓", "1.30", "0.20"],
+    ]
 
 
 @pytest.mark.parametrize(("name", "message"), [("", "holds no runs"), ("absent", "is no folder")])

@@ -114,7 +114,7 @@ def _chapter(
 
 def _groups(cohort: Cohort, chosen: list[ScoreColumn]) -> Groups:
     wanted = {
-        ("pair", "The correlated pair"): [*columns.OF_THE_PAIR, *columns.worst_groups(cohort.runs)],
+        ("pair", "The correlated pair"): columns.of_the_pair(cohort.runs),
         ("model", "The whole model"): [*columns.OF_THE_MODEL, columns.CONDITIONAL],
     }
     if chosen:

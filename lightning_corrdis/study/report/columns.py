@@ -37,13 +37,9 @@ SEEN = ScoreColumn("ood/reconstruction_seen", "Error, seen", "lower", 4)
 UNSEEN = ScoreColumn("ood/reconstruction_unseen", "Error, unseen", "lower", 4)
 MEAN_IMAGE = ScoreColumn("ood/reconstruction_baseline", "Error of the mean image", None, 4)
 
-OF_THE_PAIR = (
-    LEAK,
-    ScoreColumn("angle/pair", "Angle", "higher", 0),
-    PAPER,
-    UNFAIRNESS,
-    ScoreColumn("parity/pair", "Parity", "lower", 3),
-)
+ANGLE = ScoreColumn("angle/pair", "Angle in degrees", "higher", 0)
+PARITY = ScoreColumn("parity/pair", "Parity", "lower", 3)
+
 OF_THE_MODEL = (
     DCI,
     MIG,
@@ -64,6 +60,7 @@ STANDARD = (
 FURTHER = (
     ScoreColumn("data/pearson_r", "Pearson r"),
     LEAK_OTHERS,
+    ANGLE,
     ScoreColumn("independent/leak/pair", "Leak, independent rows", "lower"),
     PAPER_OTHERS,
     FROM_INFORMATION,
@@ -88,18 +85,20 @@ def present(columns: Iterable[ScoreColumn], runs: Sequence[RunRecord]) -> list[S
 
 def of_each_factor(runs: Sequence[RunRecord], prefix: str, title: str) -> list[ScoreColumn]:
     """A column such as `worst_group/size` for each factor of the runs' pairs."""
-    names = dict.fromkeys(name for run in runs[:1] for pair in run.pairs for name in pair)
+    names = dict.fromkeys(name for run in runs for pair in run.pairs for name in pair)
     return [ScoreColumn(f"{prefix}/{name}", f"{title}, {name}", "higher") for name in names]
 
 
-def worst_groups(runs: Sequence[RunRecord]) -> list[ScoreColumn]:
-    """The worst-group accuracy of each factor of the runs' pairs."""
-    return of_each_factor(runs, "worst_group", "Worst group")
+def of_the_pair(runs: Sequence[RunRecord]) -> list[ScoreColumn]:
+    """The scores of the runs' pair, led by the one that gives the verdict."""
+    wide = any(run.protocol.get("view") == "wide" for run in runs)
+    worst = of_each_factor(runs, "worst_group", "Worst group")
+    return [ANGLE if wide else LEAK, PAPER, UNFAIRNESS, PARITY, *worst]
 
 
 def find_column(name: str, runs: Sequence[RunRecord]) -> ScoreColumn:
     """The column with this key or title, in any letter case, which some run must have."""
-    known = (*OF_THE_PAIR, *worst_groups(runs), *OF_THE_MODEL, CONDITIONAL, *FURTHER)
+    known = (*of_the_pair(runs), *OF_THE_MODEL, CONDITIONAL, *FURTHER)
     matches = (c for c in known if name.casefold() in (c.key.casefold(), c.title.casefold()))
     column = next(matches, ScoreColumn(name, name, digits=3))
     if not present([column], runs):

@@ -47,13 +47,15 @@ _METHODS = {
 _SCORES = {
     "leak": "the conditional leak (how much one factor's latent moves with the other while its own "
     f"is held fixed; a leak above {LARGEST_LEAK:g} counts as {LARGEST_LEAK:g})",
+    "angle": "the angle between the two factors' effects on the code",
+    "parity": "the gap in demographic parity",
     "entanglement": "pairwise entanglement (Träuble et al., 2021)",
     "unfairness": "unfairness (Locatello et al., 2019)",
     "worst_group": "worst-group accuracy",
     "dci": "DCI (Eastwood and Williams, 2018)",
     "mig": "MIG (Chen et al., 2018)",
     "infomec": "InfoMEC (Hsu et al., 2023)",
-    "validation": "the reconstruction error and the ELBO, in nats an example",
+    "validation": "the ELBO with its reconstruction error, in nats an example",
 }
 _TRAINING = {
     "steps": "{} steps",

@@ -39,8 +39,7 @@ def tables(run: RunRecord) -> tuple[list[ResultTable], list[ResultTable]]:
     """The main scores and every verdict; then every score and the protocol."""
     done = adaptations([run])
     rows = []
-    of_the_pair = *columns.OF_THE_PAIR, *columns.worst_groups([run])
-    for column in (*of_the_pair, *columns.OF_THE_MODEL, columns.CONDITIONAL):
+    for column in (*columns.of_the_pair([run]), *columns.OF_THE_MODEL, columns.CONDITIONAL):
         keys = [column.key, *(adapted_key(column.key, labels, kind) for kind, labels in done)]
         if not run.scores.keys().isdisjoint(keys):
             rows.append(

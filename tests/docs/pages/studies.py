@@ -1,0 +1,2 @@
+REPLACE = {"report runs/smoke": "report runs/smoke --scores mig"}
+STUDY_RUNS = 1
