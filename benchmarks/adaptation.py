@@ -1,80 +1,129 @@
-"""Measure fast adaptation on the reference codes, and time the gp map at 10,000 labels.
+"""Measure the maps with 100 labels, by the leak and by accuracy on independent rows.
 
-Run `python benchmarks/adaptation.py [linear] [gp] [time]`; all three by default.
+Run `python benchmarks/adaptation.py RUN...` on trained runs of `quickstart`, one for each seed.
+Each line is a median over the runs and five draws of labels, with the range of the runs' medians.
 """
 
-import sys
+import argparse
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lightning_corrdis.adaptation import adapt_codes, fit_map
+from lightning_corrdis import metrics
+from lightning_corrdis.adaptation import CodeMap, fit_map, suggest_rows
 from lightning_corrdis.adaptation.fits import on_factors
-from lightning_corrdis.adaptation.maps import Kind
-from lightning_corrdis.evaluation.audit import evaluate_codes
-from lightning_corrdis.evaluation.wording import pair_latents
-from lightning_corrdis.factors.space import find_pair
-from lightning_corrdis.io.tables import CodesFile, read_codes
+from lightning_corrdis.adaptation.kinds import Kind
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
+from lightning_corrdis.evaluation.core import Sample
+from lightning_corrdis.io.tables import CodesFile, read_codes, write_codes
 
-REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "reference"
-PAIR = ("object_size", "azimuth")
-DRAWS, LABELS = 10, 100
-
-
-def turned(file: CodesFile) -> CodesFile:
-    """The file with the pair's two latents standardised and turned by 45°."""
-    evaluation = evaluate_codes(file, PAIR)
-    latents = list(pair_latents(evaluation.trees.importance, evaluation.pairs[0]))
-    codes = file.codes.copy()
-    standard = (codes[:, latents] - codes[:, latents].mean(0)) / codes[:, latents].std(0)
-    codes[:, latents] = standard @ np.array([[1, -1], [1, 1]]) / np.sqrt(2)
-    return replace(file, codes=codes)
+PAIR, DRAWS, LABELS = (3, 5), 5, 100
+TREE_ROWS = 3_000
+COLUMNS = ("leak", "leak, independent", "R² of the pair", "worst fall")
 
 
-def measure(title: str, file: CodesFile, kind: Kind, target: float) -> None:
-    """Print every draw of labels, and their median beside the target."""
-    print(f"{title}: {kind} map, {LABELS} labels", flush=True)
-    after = []
-    for seed in range(DRAWS):
-        result = adapt_codes(file, LABELS, PAIR, kind, seed=seed)
-        scores, prefix = result.record.scores, f"adapted_{LABELS}/"
-        after.append(scores[f"{prefix}entanglement/pair"])
-        keys = [f"accuracy/{name}" for name in file.labels.names]
-        worst = min(keys, key=lambda key: scores[prefix + key] - scores[key])
-        print(
-            f"  seed {seed}: pair {scores['entanglement/pair']:.3f} to {after[-1]:.3f}, latents "
-            f"{result.largest.map.latents}, worst change {worst} "
-            f"{scores[worst]:.2f} to {scores[prefix + worst]:.2f}",
-            flush=True,
-        )
-    median = np.median(after)
-    print(f"  median {median:.3f}, target {target:.2f}: {'met' if median <= target else 'MISSED'}")
+def encoded(run: Path, cache: Path) -> list[CodesFile]:
+    """The run's scored rows, correlated and independent. They are encoded once."""
+    paths = [cache / f"{run.name}_{name}.npz" for name in ("correlated", "independent")]
+    if not all(path.exists() for path in paths):
+        from lightning_corrdis.training.runs import load_run
+
+        loaded = load_run(run / "checkpoints" / "last.ckpt")
+        source = loaded.population.source
+        book = CodeBook(partial(encode_rows, loaded.model.represent, source), len(source))
+        evaluation = loaded.plan.evaluate(book, loaded.population)
+        for path, each in zip(paths, (evaluation, evaluation.on_independent), strict=True):
+            assert each is not None
+            rows = each.train.joined(each.test).distinct
+            names = tuple(f"z{latent}" for latent in range(rows.codes.shape[1]))
+            is_test = np.arange(len(rows.codes)) >= len(each.train.distinct.codes)
+            write_codes(path, CodesFile(rows.codes, names, rows.labels, is_test))
+    return [read_codes(path) for path in paths]
 
 
-def time_gp(file: CodesFile) -> None:
-    """Print the CPU time to choose the latents and fit the map, and to apply it."""
-    labels = on_factors(file.labels, find_pair(PAIR, file.labels.names))
-    start = time.process_time()
-    fitted = fit_map(file.codes[:10_000], labels[:10_000], "gp")
-    middle = time.process_time()
-    adapted = fitted(file.codes)
-    errors = (adapted[10_000:, fitted.latents] - labels.values[10_000:]) ** 2
-    print(
-        f"gp map, 10,000 labels: {middle - start:.1f} CPU-seconds to fit (target 60), "
-        f"{time.process_time() - middle:.1f} to apply to {len(adapted):,} rows; R² on the other "
-        f"rows {(1 - errors.mean(0) / labels.values[10_000:].var(0)).round(3).tolist()}"
-    )
+def at_random(file: CodesFile, seed: int) -> IntArray:
+    """Training rows, all alike."""
+    return np.random.default_rng(seed).permutation(np.flatnonzero(file.split == 0))[:LABELS]
+
+
+def suggested(file: CodesFile, seed: int, rounds: int) -> IntArray:
+    """Each round sees the labels of the rounds before it, and no others."""
+    labels, rows = on_factors(file.labels, PAIR), np.empty(0, int)
+    for _ in range(rounds):
+        values = np.full_like(labels.values, np.nan)
+        values[rows] = labels.values[rows]
+        hidden = replace(file, labels=replace(labels, values=values))
+        rows = np.r_[rows, suggest_rows(hidden, LABELS // rounds, labels.names, seed)]
+    return rows
+
+
+METHODS: dict[str, tuple[Kind, Callable[[CodesFile, int], IntArray]]] = {
+    "linear": ("linear", at_random),
+    "gp": ("gp", at_random),
+    "unmix": ("unmix", at_random),
+    "suggested": ("unmix", partial(suggested, rounds=1)),
+    "two_rounds": ("unmix", partial(suggested, rounds=2)),
+}
+
+
+def leak(rows: Sample, fitted: CodeMap | None) -> float:
+    """The pair's leak in the whole code, as an audit of it finds."""
+    codes = fitted(rows.codes) if fitted else rows.codes
+    return metrics.conditional_leak(codes, rows.labels.values, pairs=[PAIR])[PAIR].leak
+
+
+def other_accuracies(file: CodesFile, codes: FloatArray) -> FloatArray:
+    """The trees' accuracy for each factor outside the pair."""
+    values, test = np.delete(file.labels.values, PAIR, axis=1), file.split != 0
+    trees = metrics.fit_trees(codes[:TREE_ROWS], values[:TREE_ROWS])
+    return trees.accuracy(codes[test], values[test])
+
+
+def measure(files: list[CodesFile], method: str, seed: int, before: FloatArray) -> list[float]:
+    """`COLUMNS` for one draw. The labelled rows are not scored."""
+    (file, independent), (kind, choose) = files, METHODS[method]
+    rows = choose(file, seed)
+    rest = ~np.isin(np.arange(len(file.codes)), rows)
+    labels, unlabelled = on_factors(file.labels[rows], PAIR), file.codes[rest & (file.split == 0)]
+    fitted = fit_map(file.codes[rows], labels, kind, seed=seed, unlabelled=unlabelled)
+    adapted, truth = fitted(independent.codes), independent.labels.values[:, PAIR]
+    errors = (adapted[:, [own[0] for own in fitted.written]] - truth) ** 2
+    return [
+        leak(Sample(file.codes, file.labels).take(rest), fitted),
+        leak(Sample(independent.codes, independent.labels), fitted),
+        float(np.mean(1 - errors.mean(0) / truth.var(0))),
+        float(np.max(before - other_accuracies(independent, adapted))),
+    ]
+
+
+def show(name: str, found: FloatArray) -> None:
+    """Print one line from figures (runs, draws, columns)."""
+    runs, cells = np.nanmedian(found, axis=1), []
+    for middle, own in zip(np.nanmedian(found, axis=(0, 1)), runs.T, strict=True):
+        cells.append(f"{middle:z.2f} ({own.min():z.2f} to {own.max():z.2f})".rjust(23))
+    absent = int(np.isnan(found[..., 0]).sum())
+    print(f"{name:<10}", *cells, f"{absent} draws hold no pair" * bool(absent), flush=True)
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["linear", "gp", "time"]
-    entangled = read_codes(REFERENCE / "codes_entangled.npz")
-    if "linear" in parts:
-        aligned = read_codes(REFERENCE / "codes_aligned.npz")
-        measure("codes_aligned.npz turned by 45°", turned(aligned), "linear", 0.10)
-    if "gp" in parts:
-        measure("codes_entangled.npz", entangled, "gp", 0.17)
-    if "time" in parts:
-        time_gp(entangled)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=Path, nargs="+", help="the runs' folders")
+    parser.add_argument("--cache", type=Path, default=Path("runs/codes"), help="for their codes")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    args = parser.parse_args()
+    models = [encoded(run, args.cache) for run in args.runs]
+    print(" " * 10, *(column.rjust(23) for column in COLUMNS))
+    show("before", np.array([[[leak(Sample(f.codes, f.labels), None) for f in m]] for m in models]))
+    accuracies = [other_accuracies(files[1], files[1].codes) for files in models]
+    for method in args.methods:
+        figures = [
+            [measure(files, method, seed, before) for seed in range(DRAWS)]
+            for files, before in zip(models, accuracies, strict=True)
+        ]
+        show(method, np.array(figures))
+    print(f"{time.process_time():.0f} CPU-seconds")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +20,45 @@ from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.factors.splits import TRAINING, describe_split
-from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.io.tables import CodesFile, as_codes, read_codes
 from lightning_corrdis.io.tables.cells import listing
 
 FEWEST_SCORED, FEWEST_IN_A_PART = 100, 20
+
+
+def adapt(
+    codes: Any,
+    factors: Any = None,
+    *,
+    pair: Sequence[str] | None = None,
+    kind: Kind = "linear",
+    labels: int | Sequence[int] | None = None,
+    trees: Backend = "xgboost",
+    seed: int = 0,
+    **options: Any,
+) -> Result:
+    """What `corrdis adapt` finds, for codes in memory or in a file. This call writes nothing.
+
+    Args:
+        codes: An array or tensor (rows, latents). Or whatever `read_codes` takes: a path, or a
+            DataFrame or dict of arrays that holds the factors too.
+        factors: The labels of an array's rows, as an array, a DataFrame or a dict of columns, with
+            NaN or `None` where one is missing. Otherwise, the names of the columns to take.
+        pair: The two factors. `reweight` and `erase` protect the first from the second.
+        kind: The map.
+        labels: How many labelled rows to use, as in `adapt_codes`.
+        trees: What builds the trees.
+        seed: Seeds the draw of labelled rows, the maps, and any split.
+        options: Those of `as_codes`, such as `split` and `factor_names`, or of `read_codes`.
+    """
+    named = isinstance(factors, list | tuple) and all(isinstance(name, str) for name in factors)
+    if isinstance(codes, CodesFile):
+        file = codes
+    elif (factors is None or named) and not hasattr(codes, "dtype"):
+        file = read_codes(codes, factors=factors, partial=True, **options)
+    else:
+        file = as_codes(codes, factors, partial=True, **options)
+    return adapt_codes(file, labels, pair, kind, trees=trees, seed=seed)
 
 
 def adapt_codes(
@@ -58,6 +94,8 @@ def adapt_codes(
         raise CorrdisError(
             f"--map {kind} protects one factor from another: name them with --pair TARGET OTHER"
         )
+    if dropped := (file.split is not None) * int(pool.is_test[pool.chosen].sum()):
+        notes.append(f"{dropped:,} of the rows that you named are test rows, which never teach.")
     if pair is None and len(names) > 2:
         labelled = pool.labelled(range(len(names)))
         if len(labelled) < max(budgets, default=FEWEST_LABELS):
@@ -77,8 +115,8 @@ def adapt_codes(
 
     def fit(own: IntArray) -> Fit:
         codes, known = file.codes[own], on_factors(file.labels[own], factors)
-        options = {"code_names": file.code_names, "unlabelled": file.codes[pool.peers(own)]}
-        fitted = fit_map(codes, known, kind, backend=trees, seed=seed, **options)  # type: ignore[arg-type]
+        options: dict[str, Any] = {"code_names": file.code_names, "backend": trees, "seed": seed}
+        fitted = fit_map(codes, known, kind, unlabelled=file.codes[pool.peers(own)], **options)
         return Fit(fitted, Sample(codes, known, own), pool.origin(own))
 
     fits = [fit(labelled[:budget]) for budget in budgets]
@@ -91,6 +129,7 @@ def adapt_codes(
     split = "a seeded shuffle" if file.split is None else "the file's own"
     result.record.protocol |= {"split": before and split, "latents": list(file.code_names)}
     result.notes.extend(notes)
+    result.record.protocol["notes"] = [*result.record.protocol.get("notes", ()), *file.notes]
     _note_missing(result, len(train.codes) + len(test.codes))
     return result
 

@@ -1,21 +1,30 @@
-"""Disentangle a pair of factors with a few labels, or apply a saved map to new codes."""
+"""Mend a code with a few labels, suggest rows to label, or apply a saved map to new codes."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from lightning_corrdis.adaptation import ALL_KINDS, Result, adapt_codes, load_map, save_map, summary
 from lightning_corrdis.adaptation.kinds import Kind
+from lightning_corrdis.adaptation.label_tables import LabelTable, with_tables, write_suggestions
 from lightning_corrdis.adaptation.result import checked_budgets
+from lightning_corrdis.adaptation.suggestions import labels_so_far, suggest_rows
+from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend
 from lightning_corrdis.evaluation.wording import wrapped
+from lightning_corrdis.factors.splits import describe_split
 from lightning_corrdis.io.run_folders import require_free
 from lightning_corrdis.io.tables import CodesFile, read_codes, write_codes
+from lightning_corrdis.io.tables.columns import SUFFIXES
 from lightning_corrdis.metrics import BACKENDS
+from lightning_corrdis.metrics.readout import WIDE
 
 _COLUMNS = {
     "codes": "the code columns, or a pattern such as 'mu_*' (default: z0, z1, ...)",
@@ -28,7 +37,7 @@ _MAPS = (
     "reweight adds a last layer for A that does not lean on B, and erase removes B"
 )
 _BINARY = (".ckpt", ".npz", ".npy")
-_FITTING = ("labels", "pair", "map", "seed", "trees")
+_FITTING = ("labels", "pair", "map", "seed", "trees", "suggest")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -37,13 +46,14 @@ def _parser() -> argparse.ArgumentParser:
     add("input", type=Path, metavar="CHECKPOINT_OR_CODES", help="a .ckpt, an npz or a CSV file")
     add(
         "--labels",
-        type=int,
+        type=_count_or_table,
         nargs="+",
         action="extend",
-        metavar="M",
-        help="how many labelled rows to use, one map for each number "
-        "(default: all, in a table that is labelled in part)",
+        metavar="M|TABLE",
+        help="how many labelled rows to use, one map for each number (default: all but the test "
+        "rows); or tables from --suggest that you have filled in",
     )
+    add("--suggest", type=int, metavar="N", help="write the N rows that are most worth labelling")
     add("--pair", nargs=2, metavar=("A", "B"), help="default: the run's, or the most correlated")
     add("--map", choices=ALL_KINDS, type=str.lower, help=_MAPS)
     add("--seed", type=int, metavar="N", help="seeds the draw of labels (default: the run's, or 0)")
@@ -54,11 +64,21 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         required=True,
         metavar="DIR",
-        help="where to write; with --apply, an .npz or .csv file",
+        help="where to write; with --apply, an .npz or .csv file; with --suggest, a .csv file",
     )
     for flag, purpose in _COLUMNS.items():
         add(f"--{flag}", nargs="+", action="extend", metavar="NAME", help=purpose)
+    add("--encoding", metavar="NAME", help="of a text file of codes that is not UTF-8")
     return parser
+
+
+def _count_or_table(text: str) -> int | Path:
+    if text.lower().endswith(SUFFIXES):
+        return Path(text)
+    try:
+        return int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no whole number and no .csv file") from None
 
 
 def main(argv: list[str]) -> None:
@@ -69,11 +89,17 @@ def main(argv: list[str]) -> None:
             f"{args.input} is a folder: give a codes file, or a checkpoint such as "
             f"{args.input / 'checkpoints' / 'last.ckpt'}"
         )
-    if args.apply:
-        _apply(args)
+    args.tables = [each for each in args.labels or () if isinstance(each, Path)]
+    args.budgets = [each for each in args.labels or () if isinstance(each, int)] or None
+    if _is_checkpoint(args.input) and (args.tables or args.suggest is not None):
+        raise CorrdisError(
+            "--suggest and its tables go with a codes file: write one with corrdis encode"
+        )
+    if args.apply or args.suggest is not None:
+        (_apply if args.apply else _suggest)(args)
         return
-    if args.labels:
-        checked_budgets(args.labels)
+    if args.budgets:
+        checked_budgets(args.budgets)
     _require_free(args.out, args.input)
     result = _from_checkpoint(args) if _is_checkpoint(args.input) else _from_file(args)
     # A run may have taken the folder in the meantime.
@@ -86,16 +112,19 @@ def _is_checkpoint(path: Path) -> bool:
 
 
 def _from_file(args: argparse.Namespace) -> Result:
-    file = _read(args)
+    file, rows, labelled = _read(args)
+    pair = args.pair or (labelled if len(labelled) == 2 else None)
     trees: Backend = args.trees or "xgboost"
     kind: Kind = args.map or "linear"
-    result = adapt_codes(file, args.labels, args.pair, kind, trees=trees, seed=args.seed or 0)
-    result.record.protocol |= {"source": str(args.input), "notes": list(file.notes)}
+    result = adapt_codes(
+        file, args.budgets, pair, kind, trees=trees, seed=args.seed or 0, rows=rows
+    )
+    result.record.protocol["source"] = str(args.input)
     return result
 
 
 def _from_checkpoint(args: argparse.Namespace) -> Result:
-    _refuse(args, list(_COLUMNS), "is for a codes file, not for a checkpoint")
+    _refuse(args, [*_COLUMNS, "encoding"], "is for a codes file, not for a checkpoint")
     if not args.labels:
         raise CorrdisError("a checkpoint needs a number of labels: pass one, as in --labels 100")
     from lightning_corrdis.adaptation.encoder import adapt_encoder
@@ -125,7 +154,7 @@ def _apply(args: argparse.Namespace) -> None:
         if args.out.resolve() == kept.resolve():
             raise CorrdisError(f"--out would replace {kept}: name a new file")
     fitted = load_map(args.apply)
-    file = _read(args)
+    file = _read(args)[0]
     write_codes(args.out, fitted.apply(file))
     print(
         wrapped(f"In all {len(file.codes):,} rows, {fitted.describe()}."),
@@ -135,15 +164,55 @@ def _apply(args: argparse.Namespace) -> None:
     print(f"\nAdapted codes: {args.out}")
 
 
-def _read(args: argparse.Namespace) -> CodesFile:
-    return read_codes(
-        args.input,
-        codes=args.codes,
-        factors=args.factors,
-        continuous=args.continuous or (),
-        discrete=args.discrete or (),
-        partial=True,
-    )
+def _suggest(args: argparse.Namespace) -> None:
+    _refuse(args, ("map", "trees"), "has no effect with --suggest")
+    if args.budgets:
+        raise CorrdisError("with --suggest, --labels takes only tables: leave the number out")
+    if args.out.suffix.lower() != ".csv":
+        raise CorrdisError("--suggest writes a table: end --out with .csv, as in --out rows.csv")
+    if args.out.exists():
+        raise CorrdisError(f"{args.out} exists, and may hold your labels: name a new file")
+    file, _, labelled = _read(args)
+    pair = args.pair or labelled or file.labels.names
+    if len(pair) != 2 or pair[0].casefold() == pair[1].casefold():
+        raise CorrdisError("name the two factors that you will label, as in --pair size angle")
+    rows = suggest_rows(file, args.suggest, pair, args.seed or 0)
+    write_suggestions(args.out, file, rows, pair)
+    known = np.isfinite(labels_so_far(file, pair).values).sum(1) == 2
+    known = known if file.is_test is None else known & ~file.is_test
+    lines = [
+        f"{len(rows):,} rows to label, the most useful first, chosen from the codes"
+        + f" and {known.sum():,} rows that have both labels" * bool(known.any())
+        + ". Rows are counted from 0.",
+        *(
+            []
+            if file.split is None
+            else [f"{describe_split(file.split)} No test row is suggested."]
+        ),
+        *file.notes,
+        f"Fill in {pair[0]} and {pair[1]}, and then run:",
+    ]
+    columns = [w for f in _COLUMNS if getattr(args, f) for w in (f"--{f}", *getattr(args, f))]
+    tables = map(str, [*args.tables, args.out])
+    kind = "reweight" if len(file.code_names) >= WIDE else "unmix"
+    command = [str(args.input), *columns, "--labels", *tables, "--map", kind, "--out", "adapted"]
+    print(*map(wrapped, lines), f"  corrdis adapt {shlex.join(command)}", sep="\n")
+    print(f"\nRows: {args.out}")
+
+
+def _read(args: argparse.Namespace) -> tuple[CodesFile, IntArray, list[str]]:
+    """The file with the labels of any tables, the rows that those name, and their factors."""
+    tables = [LabelTable(path) for path in args.tables]
+    factors = list({c.name.casefold(): c.name for table in tables for c in table.factors}.values())
+    kinds = {"continuous": args.continuous or (), "discrete": args.discrete or ()}
+    options = {"codes": args.codes, "factors": args.factors, "encoding": args.encoding}
+    # A factor that these flags name may be in the tables alone.
+    tabled = {name.casefold() for name in factors}
+    options |= {k: [n for n in names if n.casefold() not in tabled] for k, names in kinds.items()}
+    file = read_codes(args.input, partial=True, **options)
+    if not tables:
+        return file, np.empty(0, int), factors
+    return *with_tables(file, tables, **kinds), factors
 
 
 def _write(result: Result, out: Path, suffix: str) -> None:

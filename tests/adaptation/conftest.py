@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.io.tables import CodesFile, as_codes
 
 NAMES = ("color", "size", "angle")
 
@@ -33,3 +33,20 @@ def made_up():
 @pytest.fixture(autouse=True)
 def _few_rows_are_enough(monkeypatch):
     monkeypatch.setattr("lightning_corrdis.metrics.checks.FEW_ROWS", 0)
+
+
+def _embeddings(seed=0, width=96, sizes=(600, 240, 800), agreeing=(0.95, 0.5, 0.5)):
+    """A faint class and a strong background in random directions, matching in training."""
+    rng = np.random.default_rng(seed)
+    split = np.repeat([0, 1, 2], sizes)
+    bird = rng.integers(2, size=len(split))
+    place = np.where(rng.random(len(split)) < np.array(agreeing)[split], bird, 1 - bird)
+    directions = np.linalg.qr(rng.normal(size=(width, 2)))[0].T
+    codes = np.c_[3 * bird, 8 * place] @ directions + rng.normal(size=(len(split), width))
+    return as_codes(codes, {"bird": bird, "place": place}, split=split)
+
+
+@pytest.fixture(scope="session")
+def embeddings():
+    """Makes a wide codes file on which a plain probe takes the shortcut."""
+    return _embeddings

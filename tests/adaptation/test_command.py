@@ -88,7 +88,7 @@ def test_a_users_table_with_text_and_empty_labels(folder, made_up, capsys):
         ("adapted_60.npz --labels 60 --out .", "adapted_60.npz could be replaced"),
         ("codes.npz --labels 60 --out codes.npz/out", "cannot write into"),
         ("codes.npz --labels 3 --out out", "too few"),
-        ("codes.npz --labels many --out out", "invalid int value"),
+        ("codes.npz --labels many --out out", "is no whole number"),
         ("codes.npz --labels 60 --seed -1 --out out", "the seed is -1"),
         ("codes.npz --labels 60", "--out"),
         ("absent.npz --labels 60 --out out", "cannot read"),

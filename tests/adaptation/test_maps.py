@@ -137,7 +137,7 @@ def test_what_no_map_can_be_fitted_on_is_refused(rows):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"map_format": 2}, "upgrade"),
+        ({"map_format": 3}, "upgrade"),
         ({"map_format": None}, "no saved map"),
         ({"first_weights": None}, "damaged"),
         ({"first_weights": np.ones(3)}, "damaged"),

@@ -1,0 +1,138 @@
+"""Choose the rows that are most worth labelling."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_corrdis.adaptation.features import MOST_UNLABELLED, Features
+from lightning_corrdis.adaptation.fits import on_factors
+from lightning_corrdis.adaptation.kinds import target_columns
+from lightning_corrdis.adaptation.predictors import Process, tuned_kernel
+from lightning_corrdis.adaptation.result import require_seed
+from lightning_corrdis.adaptation.unmixing import FIRMNESS
+from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.streams import Stream
+
+MOST_SUGGESTED = 2_000
+_MOST_CONSIDERED, _CANDIDATES = 50_000, 2_000
+_FEWEST_KNOWN, _MOST_KNOWN = 20, 1_000
+_NOISE = 0.05
+_EVEN = 0.2
+"""The share of the weight that all rows get alike, since the predictions may be wrong."""
+
+
+def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0) -> IntArray:
+    """The numbers of `count` rows to label, the most useful first. None is a test row.
+
+    Each is the row whose labels would tell a Gaussian process most about all the others, given
+    the rows before it (Cohn et al., 1996). So rare kinds of row are chosen more often than they
+    occur, and no two are alike. Any labels so far point to the rows off the correlation.
+
+    Args:
+        file: Codes, with any labels so far. If no row lacks a label, they are all ignored.
+        count: How many rows.
+        pair: The two factors, which the file need not have.
+        seed: Seeds the sample of rows that are considered.
+    """
+    from sklearn.metrics.pairwise import rbf_kernel
+
+    require_seed(seed)
+    if not 1 <= count <= MOST_SUGGESTED:
+        raise CorrdisError(f"{count:,} rows were asked for: give 1 to {MOST_SUGGESTED:,} a round")
+    rows = Stream.SUGGESTIONS.rng(seed).permutation(len(file.codes))
+    rows = rows if file.is_test is None else rows[~file.is_test[rows]]
+    labels = labels_so_far(file, pair)[rows]
+    done = np.isfinite(labels.values).sum(1) == 2
+    # Copies of a row would teach nothing new.
+    order = np.argsort(~done, kind="stable")
+    order = order[np.sort(np.unique(file.codes[rows[order]], axis=0, return_index=True)[1])]
+    taught, free = order[done[order]][:_MOST_KNOWN], order[~done[order]]
+    if len(free) < count:
+        raise CorrdisError(
+            f"{count:,} rows were asked for, but only {len(free):,} distinct ones lack a label "
+            "and are no test rows: ask for fewer"
+        )
+    if not np.ptp(file.codes[rows], axis=0).any():
+        raise CorrdisError("no latent varies over these rows: give codes that do")
+    some = np.r_[taught, free[:_MOST_CONSIDERED]]
+    inputs = Features.of(file.codes[rows[order[:MOST_UNLABELLED]]], seed)(file.codes[rows[some]])
+    promise = _promise(inputs, labels[some], seed)
+    # Sorting exponential waiting times draws by weight, without replacement.
+    waits = Stream.SUGGESTIONS.rng(seed, 1).exponential(size=len(some)) / promise
+    waits[: len(taught)] = 0
+    near = np.argsort(waits, kind="stable")[: len(taught) + max(_CANDIDATES, 2 * count)]
+    kernel = rbf_kernel(inputs[near], gamma=0.5 / inputs.shape[1])
+    return rows[some[near[_most_telling(kernel, promise[near], len(taught), count)]]]
+
+
+def labels_so_far(file: CodesFile, pair: Sequence[str]) -> Labels:
+    """The pair's labels that may steer a choice. A file that lacks none is only a trial."""
+    names = [name.casefold() for name in file.labels.names]
+    labels = on_factors(
+        file.labels, [names.index(n.casefold()) for n in pair if n.casefold() in names]
+    )
+    values = labels.values if file.is_test is None else labels.values[~file.is_test]
+    return on_factors(labels, []) if np.isfinite(values).sum() == 2 * len(values) else labels
+
+
+def _promise(inputs: FloatArray, labels: Labels, seed: int) -> FloatArray:
+    """How far each row seems to lie off the correlation, as a weight that is 1 on average.
+
+    Where both factors have labels, that is how ill one's prediction fits the other's. Where only
+    one has, it is the error of a line, which leans on the other factor (Liu et al., 2021).
+    """
+    columns = []
+    for factor, known in enumerate(np.isfinite(labels.values).T):
+        if known.sum() >= _FEWEST_KNOWN and np.ptp(labels.values[known, factor]):
+            own = target_columns(labels[known], factor)
+            columns.append((known, (own - own.mean(0)) / own.std(0)))
+    errors = np.ones(len(inputs))
+    if len(columns) == 2:
+        first, second = (_completed(inputs, *each, seed) for each in columns)
+        errors = _errors(first, second) + _errors(second, first)
+    elif columns and (known := columns[0][0]).sum() > 2 * inputs.shape[1]:
+        errors[known] = _errors(inputs[known], columns[0][1])
+    return _EVEN + (1 - _EVEN) * errors / (errors.mean() or 1)
+
+
+def _completed(inputs: FloatArray, known: BoolArray, truth: FloatArray, seed: int) -> FloatArray:
+    """A factor's labels, and predictions where there are none."""
+    values = np.empty((len(inputs), truth.shape[1]))
+    values[known] = truth
+    if not known.all():
+        kernel = tuned_kernel(inputs[known], truth, seed, FIRMNESS)
+        values[~known] = Process.smoothed(inputs[known], truth, *kernel, seed)[0](inputs[~known])
+    return values
+
+
+def _errors(inputs: FloatArray, targets: FloatArray) -> FloatArray:
+    """Each row's squared error under least squares, as a multiple of the mean."""
+    inputs = np.c_[inputs, np.ones(len(inputs))]
+    errors = ((targets - inputs @ np.linalg.lstsq(inputs, targets)[0]) ** 2).sum(1)
+    return errors / (errors.mean() + 1e-9)
+
+
+def _most_telling(kernel: FloatArray, promise: FloatArray, taught: int, count: int) -> list[int]:
+    """Greedily, the rows that lower the summed posterior variance most, after the first `taught`.
+
+    A row's variance counts more where few others are like it, and its gain is multiplied by its
+    `promise`. The posterior covariance is kernel - factor'·factor, and is never formed.
+    """
+    weights = 1 / kernel.mean(1)
+    factor, chosen = np.zeros((taught + count, len(kernel))), list(range(taught))
+    variance, reach = kernel.diagonal().copy(), np.einsum("ij,ij,j->i", kernel, kernel, weights)
+    for step in range(taught + count):
+        if step >= taught:
+            gain = promise * reach / (variance + _NOISE)
+            gain[chosen] = -np.inf
+            chosen.append(int(gain.argmax()))
+        row, past = chosen[step], factor[:step]
+        new = (kernel[row] - past[:, row] @ past) / np.sqrt(variance[row] + _NOISE)
+        moved = kernel @ (weights * new) - past.T @ (past @ (weights * new))
+        reach += new * (new * (weights @ new**2) - 2 * moved)
+        variance -= new**2
+        factor[step] = new
+    return chosen[taught:]
