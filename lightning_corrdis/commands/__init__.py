@@ -17,6 +17,7 @@ COMMANDS = {
     "encode": "write the codes of pictures, by a checkpoint, timm or your own encoder",
     "audit": "score any model's codes from a file",
     "adapt": "disentangle a pair of factors with a few labels",
+    "example": "find and mend a shortcut in bundled pictures, with any encoder",
     "study": "run a grid of models, here or on Slurm",
     "report": "write a table and a page for a folder of runs",
     "dashboard": "build a Weights & Biases workspace that compares sigmas",
