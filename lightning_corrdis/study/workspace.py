@@ -29,9 +29,9 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
     def by_sigma(column: ScoreColumn) -> Any:
         return wr.LinePlot(
             title=f"{column.title} by σ",
-            x="sigma_order",
+            x="data/pearson_r",  # A line's x must be logged, and σ is only in the config.
             y=[column.key],
-            title_x="σ / (1 + σ), which is 1 for independent factors",
+            title_x="The pair's Pearson r, which rises as σ falls",
             groupby=wr.Config("label"),
             groupby_aggfunc="mean",
             groupby_rangefunc="stderr",

@@ -16,6 +16,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from lightning_corrdis.commands import main
+from lightning_corrdis.metrics import fairness
+from lightning_corrdis.metrics.trees import boosting
 from lightning_corrdis.study import grid
 from lightning_corrdis.study.launch import pool
 
@@ -140,13 +142,19 @@ def shared(tmp_path_factory, reference):
 
 @pytest.fixture
 def terminal(tmp_path, monkeypatch, shared):
-    """A terminal in what looks like a fresh clone. Figures are built, but saved as empty files."""
+    """A terminal in what looks like a fresh clone.
+
+    The slowest scores are cut short, and figures are built but saved as empty files.
+    """
     shutil.copytree(shared / "reference", tmp_path / "tests/data/reference")
     for name in ("benchmarks", "configs", "examples"):
         shutil.copytree(ROOT / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     terminal = Terminal(shared)
+    monkeypatch.setattr(boosting, "ROUNDS", 3)
+    monkeypatch.setattr(fairness, "DRAWS", 1)
+    monkeypatch.setattr(fairness, "ROWS_PER_VALUE", 10)
     monkeypatch.setattr(grid, "read_study", terminal.read_study)
     monkeypatch.setattr(pool, "run_locally", terminal.run_locally)
     monkeypatch.setattr(

@@ -60,7 +60,10 @@ def table(folder, name):
     page = (folder / "report.html").read_text(encoding="utf-8")
     body = re.search(rf'<table class="{name}">(.*?)</table>', page, re.S)[1]
     lines = [re.findall(r"<t[dh][^>]*>(.*?)</t[dh]>", row, re.S) for row in body.split("<tr")[1:]]
-    return [[html.unescape(re.sub("<[^>]+>", "", cell)) for cell in line] for line in lines]
+    return [
+        [html.unescape(re.sub("<[^>]+>", "", cell)).replace("\xa0", " ") for cell in line]
+        for line in lines
+    ]
 
 
 def interval(values, digits=2):
@@ -108,6 +111,16 @@ def test_a_huge_leak_is_capped_and_a_missing_one_is_counted(add_run, tmp_path, u
         ("entangled", "1000000.0"),
         ("not_held", ""),
     ]
+
+
+def test_a_diverged_run_is_named_beside_the_means(add_run, tmp_path, undrawn):
+    add_run({"leak/pair": 0.5})
+    add_run({}, seed=1, diverged="the loss is not finite at step 9")
+    with pytest.warns(CorrdisWarning):
+        main([str(tmp_path)])
+    assert table(tmp_path, "pair")[1] == ["0.2", "BetaTCVAE (8)", "1", "0.50"]
+    assert "has 1 of BetaTCVAE (8)" in (tmp_path / "export/1-pair.md").read_text()
+    assert "diverged: the loss is not finite" in (tmp_path / "report.html").read_text()
 
 
 def test_the_published_methods_average_to_the_published_totals():

@@ -1,5 +1,6 @@
 """All that a report says of each cohort, before any of it is written."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -72,9 +73,10 @@ def chapters(collection: Collection, question: Question) -> list[Chapter]:
             f"no other method has runs with the data and σ of {question.baseline}: train one, or "
             "name one setting as the baseline, as the tables spell it"
         )
+    diverged = _diverged(collection)
     tests, rest = sum(one.p is not None for one in every), iter(every)
     return [
-        _chapter(cohort, own, picked, list(islice(rest, len(count))), tests)
+        _chapter(cohort, own, picked, list(islice(rest, len(count))), tests, diverged)
         for cohort, own, picked, count in zip(found, groups, picks, untested, strict=True)
     ]
 
@@ -84,9 +86,17 @@ Groups = dict[tuple[str, str], list[ScoreColumn]]
 
 
 def _chapter(
-    cohort: Cohort, groups: Groups, picks: Picks | None, differences: list[Difference], tests: int
+    cohort: Cohort,
+    groups: Groups,
+    picks: Picks | None,
+    differences: list[Difference],
+    tests: int,
+    diverged: str,
 ) -> Chapter:
-    reported, note = (picks or cohort).series, tabulation.picking_note(picks)
+    reported, note = (
+        (picks or cohort).series,
+        f"{tabulation.picking_note(picks)} {diverged}".strip(),
+    )
     tables = [tabulation.picks_table(picks)] if picks else []
     tables += [tabulation.scores_table(*key, reported, own, note) for key, own in groups.items()]
     if differences:
@@ -102,14 +112,23 @@ def _chapter(
         ),
         *tabulation.published_tables(cohort.series),
     ]
+    paragraph = methods.paragraph(cohort, _all(groups), picks, tests * bool(differences))
     return Chapter(
         cohort,
         [table for table in tables if table.rows],
         [table for table in further if table.rows],
         charts(cohort.series, _all(groups)),
         claims.judge(cohort),
-        methods.paragraph(cohort, _all(groups), picks, tests * bool(differences)),
+        f"{paragraph} {diverged}".strip(),
     )
+
+
+def _diverged(collection: Collection) -> str:
+    """Leaving them out in silence would flatter an unstable method."""
+    runs = [run for run in collection.results if run.protocol.get("diverged") and not run.replaced]
+    counts = Counter(run.label for run in runs)
+    listed = ", ".join(f"{count} of {label}" for label, count in counts.items())
+    return f"Runs that diverged are in no mean; the whole study has {listed}." * bool(runs)
 
 
 def _groups(cohort: Cohort, chosen: list[ScoreColumn]) -> Groups:

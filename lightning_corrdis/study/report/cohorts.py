@@ -22,6 +22,7 @@ _DATA = {"source", "fingerprint", "resolution", "pair", "kernel", "inverted", "c
 _DATA |= {"command", "scored_on", "train_rows", "test_rows", "trees", "trained_on", "view"}
 _TRAINING = {"steps", "batch_size", "learning_rate", "precision", "network", "latent_count"}
 _TRAINING |= {"prior", "pairing", "changed", "observed", "versions", "optimizer", "lr_scheduler"}
+_TRAINING |= {"labelled"}
 # Every key of a config does, but for axes, repeats, and what only decides which scores exist.
 _FREE = {"seed_everything", "model", "model.latents", "trainer.max_steps", "data.mode"}
 _FREE |= {"evaluation.extra", "evaluation.independent", "evaluation.metrics"}

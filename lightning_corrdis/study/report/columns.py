@@ -22,6 +22,11 @@ class ScoreColumn:
         """The name, with an arrow that points the better way."""
         return self.title + {"lower": " ↓", "higher": " ↑", None: ""}[self.better]
 
+    @property
+    def axis(self) -> str:
+        """The same for a figure, where an arrow would be turned with the label."""
+        return self.title + (f" ({self.better} is better)" if self.better else "")
+
 
 LEAK = ScoreColumn("leak/pair", "Leak", "lower")
 LEAK_OTHERS = ScoreColumn("leak/median_other", "Leak, other pairs", "lower")

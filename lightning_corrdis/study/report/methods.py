@@ -26,15 +26,16 @@ _TITLES = {
     "Kumar et al., 2018": "Variational Inference of Disentangled Latent Concepts from Unlabeled "
     "Observations",
     "Locatello et al., 2019": "On the Fairness of Disentangled Representations",
-    "Locatello et al., 2020": "Weakly-Supervised Disentanglement Without Compromises",
+    "Locatello et al., 2020a": "Weakly-Supervised Disentanglement Without Compromises",
+    "Locatello et al., 2020b": "Disentangling Factors of Variation Using Few Labels",
     "Roth et al., 2023": "Disentanglement of Correlated Factors via Hausdorff Factorized Support",
     "Sohn et al., 2015": "Learning Structured Output Representation using Deep Conditional "
     "Generative Models",
     "Träuble et al., 2021": "On Disentangled Representations Learned from Correlated Data",
 }
 _METHODS = {
-    "AdaGVAE": "Locatello et al., 2020",
-    "AdaMLVAE": "Locatello et al., 2020",
+    "AdaGVAE": "Locatello et al., 2020a",
+    "AdaMLVAE": "Locatello et al., 2020a",
     "AnnealedVAE": "Burgess et al., 2018",
     "BetaTCVAE": "Chen et al., 2018",
     "BetaVAE": "Higgins et al., 2017",
@@ -42,6 +43,7 @@ _METHODS = {
     "DIPVAE": "Kumar et al., 2018",
     "FactorVAE": "Kim and Mnih, 2018",
     "HFSVAE": "Roth et al., 2023",
+    "QLAE": "Hsu et al., 2023",
     "VAE": "Kingma and Welling, 2014",
 }
 _SCORES = {
@@ -64,6 +66,7 @@ _TRAINING = {
     "latent_count": "{} latents",
     "network": "the {} network",
     "precision": "precision {}",
+    "labelled": "{} labelled examples (Locatello et al., 2020b)",
     "optimizer": "the optimizer {}",
     "lr_scheduler": "the schedule {}",
 }

@@ -1,6 +1,7 @@
 """What the page of one run, audit or adaptation says."""
 
 import math
+import re
 from typing import Any
 
 from lightning_corrdis.study.report import columns
@@ -16,6 +17,7 @@ FIGURES = {
     "importance": "How much each latent helps to predict each factor.",
     "joint": "How often each combination of the pair's values occurs.",
 }
+_VERDICTS_AFTER = re.compile(r"adaptation\.adapted_(\d+)(?:_(\w+))?\.verdicts")
 _SIZES = {"leak": ("leak {}", 2), "angle": ("angle {}°", 0)}
 
 
@@ -24,15 +26,25 @@ def title(run: RunRecord) -> str:
     if "method" not in run.protocol:
         what = f"the codes in {run.protocol.get('source', 'a file')}"
     else:
-        what = run.method + ("" if run.strength is None else f" ({run.strength})")
-        what += f" on {run.protocol.get('source')}, σ = {run.sigma}, seed {run.seed}"
+        what = f"{run.label} on {run.protocol.get('source')}, σ = {run.sigma}, seed {run.seed}"
     kind = {"audit": "Audit", "adapt": "Adaptation"}.get(run.protocol.get("command", ""), "Run")
     return f"{kind} of {what}"
 
 
 def headlines(run: RunRecord) -> list[tuple[str, str]]:
     """The verdict on each pair that was asked about, and that in words."""
-    return [(entry["verdict"], entry["text"]) for entry in run.verdicts if "text" in entry]
+    stages = {
+        f"After {match[1]} labels{f', by the {match[2]} map' if match[2] else ''}. ": entries
+        for key, entries in run.protocol.items()
+        if (match := _VERDICTS_AFTER.fullmatch(key))
+    }
+    stages = {"Before adaptation. " if stages else "": run.verdicts} | stages
+    return [
+        (entry["verdict"], stage + entry["text"])
+        for stage, entries in stages.items()
+        for entry in entries
+        if "text" in entry
+    ]
 
 
 def tables(run: RunRecord) -> tuple[list[ResultTable], list[ResultTable]]:
@@ -52,7 +64,11 @@ def tables(run: RunRecord) -> tuple[list[ResultTable], list[ResultTable]]:
     ]
     before = "These are from before adaptation." if done else ""
     scores = [[key, f"{value:.4g}"] for key, value in run.scores.items()]
-    protocol = [[key, spelled(value)] for key, value in run.protocol.items() if value is not None]
+    protocol = [
+        [key, spelled(value)]
+        for key, value in run.protocol.items()
+        if value is not None and not _VERDICTS_AFTER.fullmatch(key)
+    ]
     main = [
         ResultTable("scores", "Main scores", "An arrow points the better way.", header, rows, 1),
         ResultTable(

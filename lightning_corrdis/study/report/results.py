@@ -27,6 +27,7 @@ VERDICTS = ("entangled", "undecided", "not_held", "separate")
 """Where several pairs are correlated, a run takes the first of these that any pair has."""
 _RUN_SUBFOLDERS = {"checkpoints", "figures", "wandb"}
 _ADAPTED = re.compile(r"adapted_(\d+)(?:_([a-z_]+))?/(.+)")
+_UNTABULATED = re.compile(r"^(skipped|warnings|supervised)\.|\.verdicts$")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -60,7 +61,7 @@ class RunRecord:
     @property
     def finished(self) -> bool:
         """Whether these are the scores of the last step."""
-        return is_finished(self.protocol)
+        return is_finished(self.protocol) and not self.protocol.get("diverged")
 
     @property
     def pairs(self) -> list[list[str]]:
@@ -90,6 +91,11 @@ class RunRecord:
     def strength(self) -> Any:
         """The weight of the method's regularizer, if it has one."""
         return self.protocol.get("strength")
+
+    @property
+    def label(self) -> str:
+        """Its method and strength, such as `BetaVAE (4)`."""
+        return self.method + ("" if self.strength is None else f" ({self.strength})")
 
     @property
     def sigma(self) -> str:
@@ -156,6 +162,8 @@ def collect(root: Path) -> Collection:
         collection.results.append(result)
         if result.finished:
             del collection.missing[name]
+        elif cause := result.protocol.get("diverged"):
+            collection.missing[name] = f"diverged: {cause}"
         else:
             progress = "at step {steps} of {max_steps}".format(**result.protocol)
             collection.missing[name] = progress.removesuffix(" of -1")
@@ -167,7 +175,7 @@ def write_csv(path: Path, results: list[RunRecord]) -> None:
     rows = [
         {"run": result.name, "finished": result.finished, "format": CSV_FORMAT}
         | {"stale": result.stale, "verdict": result.verdict, "remarks": " ".join(result.remarks)}
-        | {k: v for k, v in result.protocol.items() if not k.startswith(("skipped.", "warnings."))}
+        | {k: v for k, v in result.protocol.items() if not _UNTABULATED.search(k)}
         | {f"config.{key}": value for key, value in result.settings.items()}
         for result in results
     ]
@@ -234,11 +242,13 @@ def _read(folder: Path, name: str) -> RunRecord:
 
 
 def _remarks(content: dict[str, Any]) -> list[str]:
+    if cause := content["protocol"].get("diverged"):
+        return [f"Diverged: {cause}"]
     remarks = []
     if "verdicts" not in content and content.get("factors"):
         remarks.append("An earlier release scored it, without the leak.")
     for cause, keys in (content["protocol"].get("warnings") or {}).items():
-        remarks.append(f"{cause.rstrip('.')} (this moves {', '.join(keys)}).")
+        remarks.append(f"Take care with {', '.join(keys)}: {cause.rstrip('.')}.")
     return remarks
 
 

@@ -19,7 +19,7 @@ this: the latent then owes nine tenths of its movement to the other factor."""
 
 def is_leak(key: str) -> bool:
     """Whether a key is that of a leak, of any rows and after any adaptation."""
-    return not {"leak", "probe_leak"}.isdisjoint(key.split("/")[:-1])
+    return "leak/" in key
 
 
 def by_seed(runs: Iterable[RunRecord], key: str) -> dict[int, float]:

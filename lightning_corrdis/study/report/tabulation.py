@@ -13,6 +13,8 @@ from lightning_corrdis.study.report.columns import (
     PAPER,
     PAPER_OTHERS,
     ScoreColumn,
+    of_each_factor,
+    of_the_pair,
     present,
 )
 from lightning_corrdis.study.report.markup import ResultTable
@@ -103,7 +105,9 @@ def picking_note(picks: Picks | None) -> str:
 
 def adaptation_table(compared: Sequence[Series], note: str = "") -> ResultTable:
     """The same models before and after each map."""
-    columns = present([LEAK, PAPER], [run for series in compared for run in series.runs])
+    every = [run for series in compared for run in series.runs]
+    worst = of_each_factor(every, "worst_group", "Worst group")
+    columns = present([of_the_pair(every)[0], PAPER, *worst], every)
     rows = []
     for sigma, own in at_each_sigma(compared).items():
         for series, runs in own.items():

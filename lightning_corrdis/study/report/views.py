@@ -46,7 +46,7 @@ class Chart:
 
 
 def charts(compared: Sequence[Series], columns: Sequence[ScoreColumn]) -> list[Chart]:
-    """Each score by σ, then the methods across their settings, then adaptation."""
+    """The first score by σ, the methods across their settings, the other scores, adaptation."""
     runs = [run for series in compared for run in series.runs]
     main = LEAK if any(LEAK.key in run.scores for run in runs) else PAPER
     if len(compared) <= MOST_LINES:
@@ -58,7 +58,8 @@ def charts(compared: Sequence[Series], columns: Sequence[ScoreColumn]) -> list[C
             for column in columns
             if column in (LEAK, PAPER)
         ]
-    kinds += [list(_trade_offs(compared, main)), list(_adaptation(compared, main))]
+    kinds.insert(1, list(_trade_offs(compared, main)))
+    kinds.append(list(_adaptation(compared, main)))
     return [c for kind in kinds for c in kind[:MOST_CHARTS] if any(line.marks for line in c.lines)]
 
 
@@ -79,7 +80,7 @@ def _by_sigma(compared: Sequence[Series], column: ScoreColumn, index: int = 0) -
         f"{name}-{index}" if index else name,
         f"{column.title} by σ" + (f": {compared[0].recipe}" if index else ""),
         "σ (smaller is more correlated)",
-        column.heading,
+        column.axis,
         lines + list(theirs.values()),
     )
 
@@ -98,8 +99,8 @@ def _trade_offs(compared: Sequence[Series], column: ScoreColumn) -> Iterator[Cha
             lines.append(Line(recipe, recipes.index(recipe), marks))
         if len(runs) > 1:
             title = f"{column.title} against reconstruction at σ = {sigma}, with each setting"
-            x = "Reconstruction error (nats an image) ↓"
-            yield Chart(f"strength-sigma{sigma}", title, x, column.heading, lines)
+            x = "Reconstruction error in nats (lower is better)"
+            yield Chart(f"strength-sigma{sigma}", title, x, column.axis, lines)
 
 
 def _adaptation(compared: Sequence[Series], column: ScoreColumn) -> Iterator[Chart]:
@@ -114,4 +115,4 @@ def _adaptation(compared: Sequence[Series], column: ScoreColumn) -> Iterator[Cha
             ]
             lines.append(Line(f"{kind} map", style, [mark for mark in marks if mark.y]))
         title = f"Adaptation of {series.label} at σ = {sigma}"
-        yield Chart(f"adaptation-{index}", title, "Labels", column.heading, lines)
+        yield Chart(f"adaptation-{index}", title, "Labels", column.axis, lines)
