@@ -87,9 +87,10 @@ def paper(args: argparse.Namespace) -> None:
 
 def wide(args: argparse.Namespace) -> None:
     rng, found = np.random.default_rng(args.seed), []
-    kinds, widths = ("binary", "continuous", "unordered"), [64] * 6 + [512] * 2 + [2048]
-    grid = list(itertools.product(kinds, (0, 0.8, 0.95), (0, 30, 90), widths)) * args.repeats
-    for kind, r, degrees, width in tqdm(grid, mininterval=30):
+    kinds, widths = ("binary", "continuous", "unordered"), [64] * 5 + [512]
+    grid = list(itertools.product(kinds, (0, 0.8, 0.95), (0, 30, 90), widths))
+    grid += itertools.product(["binary"], (0, 0.8, 0.95), (0, 30, 90), [2048])
+    for kind, r, degrees, width in tqdm(grid * args.repeats, mininterval=30):
         code = embed(kind, r, degrees, 4000, width, rng.choice([1, 2]), rng)
         angle = effect_angles(code.codes, code.factors, continuous=code.continuous)[0]
         row = {"width": width, "r": r, "truth": degrees, "read": angle.degrees}

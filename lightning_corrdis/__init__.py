@@ -19,6 +19,8 @@ _HOMES = {
     "CorrelatedDataModule": "datamodules",
     "PairedDataModule": "datamodules",
     "audit": "evaluation.audit",
+    "adapt": "adaptation",
+    "encode": "encoding",
     "score": "evaluation",
     "Metric": "evaluation.metric",
     "conditional_leak": "metrics",

@@ -1,7 +1,7 @@
 """What is installed, and under which names."""
 
 import configparser
-import importlib
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,5 +32,7 @@ def test_the_roots_names_exist_and_cost_nothing_until_used():
 
 @pytest.mark.parametrize(("old", "new"), aliases.MOVED.items())
 def test_an_old_import_path_leads_to_the_present_module(old, new):
-    modules = [importlib.import_module(f"lightning_corrdis.{name}") for name in (old, new)]
-    assert modules[0] is modules[1]
+    before, now = (pkgutil.resolve_name(f"lightning_corrdis.{path}") for path in (old, new))
+    names = [] if before is now else [name for name in vars(now) if name[0] != "_"]
+    assert before is now or (":" not in old and names)
+    assert all(getattr(before, name) is getattr(now, name) for name in names)

@@ -15,7 +15,7 @@ from lightning_corrdis.adaptation.maps import Map
 from lightning_corrdis.evaluation.phrases import short, some, wrapped
 from lightning_corrdis.evaluation.verdicts import interval, size
 from lightning_corrdis.metrics.leak import PairLeak
-from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE
+from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE
 from lightning_corrdis.metrics.readout import WIDE, Angle, effect_angles
 
 if TYPE_CHECKING:

@@ -36,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--view", choices=get_args(View), default="auto", help="judge latents, or a wide code")
     add("--force", action="store_true", help="compute even the scores that would take minutes")
+    add("--encoding", metavar="NAME", help="of a text table that is not UTF-8, such as cp1250")
     columns = {
         "--codes": "the code columns, or a pattern such as 'mu_*' (default: z0, z1, ...)",
         "--factors": "the factors to score (default: all other columns but ids)",
@@ -52,8 +53,6 @@ def main(argv: list[str]) -> None:
     args = _parser().parse_args(argv)
     if args.out:
         require_free(args.out, "audit")
-    if "" not in sys.path:
-        sys.path.append("")  # A console script does not look for modules in the current folder.
     names = [
         name for given in args.metrics or ["all"] for name in re.findall(r"[^\s,\[\]]+", given)
     ]
@@ -65,6 +64,7 @@ def main(argv: list[str]) -> None:
         continuous=args.continuous or (),
         discrete=args.discrete or (),
         partial=True,
+        encoding=args.encoding,
     )
     require_enough_rows(file, args.file)
     evaluation = evaluate_codes(

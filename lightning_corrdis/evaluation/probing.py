@@ -16,7 +16,7 @@ from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.record import Scores
 from lightning_corrdis.metrics.leak import Direction, score_leak
-from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE
+from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE
 from lightning_corrdis.metrics.readout import GroupAccuracy, group_accuracy
 
 KEYS = (

@@ -15,7 +15,7 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.metrics.leak import Direction, PairLeak, doubts
 from lightning_corrdis.metrics.leak.carriers import LARGE_SHARE
 from lightning_corrdis.metrics.leak.intervals import LARGEST
-from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE, SEPARATE_BELOW
+from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE, SEPARATE_BELOW
 from lightning_corrdis.metrics.readout import Angle
 
 _MOST_CLASSES, _RANGES = 10, 3

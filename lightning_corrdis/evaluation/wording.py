@@ -15,7 +15,6 @@ from lightning_corrdis.io.record import Record, Scores
 
 __all__ = ["holdings", "pair_latents", "ranked_pairs", "summary", "wrapped"]
 
-ENTANGLED = ORDINARY = 0.1
 CORRELATED = 0.1
 """The |r| or Cramér's V from which two factors are called correlated."""
 BY_CHANCE = 4

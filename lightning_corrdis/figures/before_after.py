@@ -24,9 +24,9 @@ from lightning_corrdis.figures.canvas import (
     page,
     panel,
 )
-from lightning_corrdis.figures.evidence import leak_figure, probe_figure
 from lightning_corrdis.figures.matrices import importance_figure
 from lightning_corrdis.figures.scatter import latent_scatter
+from lightning_corrdis.figures.verdict_evidence import leak_figure, probe_figure
 from lightning_corrdis.metrics.leak import PairLeak
 
 _WIDTH, _BAR = 3.4, 0.16

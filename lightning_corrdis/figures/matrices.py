@@ -25,8 +25,8 @@ from lightning_corrdis.figures.canvas import (
     page,
     panel,
 )
-from lightning_corrdis.figures.evidence import verdict_figures
 from lightning_corrdis.figures.scatter import latent_scatter
+from lightning_corrdis.figures.verdict_evidence import verdict_figures
 from lightning_corrdis.io.record import Record
 
 SCORE_FIGURES = (

@@ -10,9 +10,9 @@ from lightning_corrdis.evaluation.groups.dci import DCI
 from lightning_corrdis.evaluation.groups.fixed_factor import FixedFactor
 from lightning_corrdis.evaluation.groups.info_scores import InfoMEC
 from lightning_corrdis.evaluation.groups.label_free import LabelFree
-from lightning_corrdis.evaluation.groups.leak import Leak
+from lightning_corrdis.evaluation.groups.leak import Verdicts
 from lightning_corrdis.evaluation.groups.mcc import MCC
-from lightning_corrdis.evaluation.groups.probe import Probe
+from lightning_corrdis.evaluation.groups.probe_r2 import ProbeR2
 from lightning_corrdis.evaluation.groups.shared_latents import SharedLatents
 from lightning_corrdis.evaluation.groups.shortcuts import Shortcuts
 from lightning_corrdis.evaluation.groups.standard import Standard
@@ -20,7 +20,7 @@ from lightning_corrdis.evaluation.metric import FunctionMetric, Metric
 
 BUILT_IN: tuple[Metric, ...] = (
     Shortcuts(),
-    Leak(),
+    Verdicts(),
     DCI(),
     SharedLatents(),
     Bias(),
@@ -29,7 +29,7 @@ BUILT_IN: tuple[Metric, ...] = (
     FixedFactor(),
     InfoMEC(),
     MCC(),
-    Probe(),
+    ProbeR2(),
 )
 GROUPS = tuple(metric.name for metric in BUILT_IN)
 

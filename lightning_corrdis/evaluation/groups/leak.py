@@ -30,7 +30,7 @@ def pairs_in_question(evaluation: "Evaluation") -> tuple[Pair, ...]:
     return evaluation.pairs or (((0, 1),) if len(evaluation.names) == 2 else ())
 
 
-class Leak(Metric):
+class Verdicts(Metric):
     """The conditional leak, on the training and the test rows together.
 
     It fits nothing that is used again and has its own interval, so it needs no rows held out.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lightning_corrdis.evaluation.groups.leak import Leak, pairs_in_question
+from lightning_corrdis.evaluation.groups.leak import Verdicts, pairs_in_question
 from lightning_corrdis.evaluation.metric import Findings, Metric
 from lightning_corrdis.evaluation.phrases import listed
 from lightning_corrdis.evaluation.probing import KEYS, ProbeReport
@@ -96,7 +96,7 @@ def _probe(evaluation: "Evaluation", pair: Pair) -> ProbeReport | None:
 
 
 def _angle(evaluation: "Evaluation", pair: Pair) -> Angle:
-    judged = evaluation.findings(Leak.name).details
+    judged = evaluation.findings(Verdicts.name).details
     if isinstance(found := judged.found[pair], Angle):
         return found
     codes, labels = judged.rows.codes, judged.rows.labels
@@ -105,5 +105,5 @@ def _angle(evaluation: "Evaluation", pair: Pair) -> Angle:
 
 
 def _is_wide(evaluation: "Evaluation") -> bool:
-    judged = evaluation.findings(Leak.name).details
+    judged = evaluation.findings(Verdicts.name).details
     return bool(judged and judged.wide)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.metrics.leak.intervals import LARGEST
-from lightning_corrdis.metrics.leak.results import ENTANGLED_ABOVE, SEPARATE_BELOW, PairLeak
+from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE, SEPARATE_BELOW, PairLeak
 
 MOST_WRONG = 0.3
 """Nearer one half, labels say so little that any leak could be put down to them."""

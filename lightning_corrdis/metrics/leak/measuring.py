@@ -13,7 +13,7 @@ from lightning_corrdis.metrics.leak.combinations import Combinations, Shapes
 from lightning_corrdis.metrics.leak.design import Design, Labelled
 from lightning_corrdis.metrics.leak.effects import Effects
 from lightning_corrdis.metrics.leak.one_latent import leak_into
-from lightning_corrdis.metrics.leak.results import Direction, Leaks, PairLeak
+from lightning_corrdis.metrics.leak.pair_leak import Direction, Leaks, PairLeak
 
 
 def conditional_leak(

@@ -5,7 +5,7 @@ import numpy as np
 from lightning_corrdis.metrics.leak.combinations import Combinations
 from lightning_corrdis.metrics.leak.effects import Effects
 from lightning_corrdis.metrics.leak.intervals import Length, ratio_interval
-from lightning_corrdis.metrics.leak.results import Direction
+from lightning_corrdis.metrics.leak.pair_leak import Direction
 
 _TRIES_FOR_A_PRODUCT = 10
 """A product is in the model because it looked large, so the low end must allow for that."""

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag, cholesky, solve_triangular
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE, LARGE_SHARE
 from lightning_corrdis.metrics.leak.design import Design, Labelled
-from lightning_corrdis.metrics.leak.results import Verdict
+from lightning_corrdis.metrics.leak.pair_leak import Verdict
 from lightning_corrdis.metrics.readout.frame import Frame
 from lightning_corrdis.streams import Stream
 

@@ -1,12 +1,5 @@
 """Compare finished runs in a table and a page."""
 
-from typing import Any
+from lightning_corrdis.aliases import moved_names
 
-
-def __getattr__(name: str) -> Any:
-    """The page is imported on demand, as matplotlib and SciPy take a second."""
-    if name not in ("Report", "save_plots", "write_report"):
-        raise AttributeError(name)
-    from lightning_corrdis.study.report import page
-
-    return getattr(page, name)
+__getattr__ = moved_names(__name__)

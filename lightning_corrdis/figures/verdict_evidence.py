@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.evaluation.core import Evaluation
-from lightning_corrdis.evaluation.groups.leak import Leak, pairs_in_question
+from lightning_corrdis.evaluation.groups.leak import Verdicts, pairs_in_question
 from lightning_corrdis.evaluation.groups.shortcuts import Shortcuts
 from lightning_corrdis.evaluation.probing import ProbeReport
 from lightning_corrdis.evaluation.verdicts import interval
@@ -40,7 +40,7 @@ _FEWEST_ROWS = 3
 def verdict_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure]:
     """The figures of the leak and of the probes, by name, for those that `record` holds."""
     measured, figures = record.protocol.get("metrics", ()), {}
-    judged = evaluation.findings(Leak.name).details if Leak.name in measured else None
+    judged = evaluation.findings(Verdicts.name).details if Verdicts.name in measured else None
     if judged and not judged.wide:
         named = pairs_in_question(evaluation)
         found = judged.found[named[0]] if named else judged.ranked[0]

@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation
 
 
-class Probe(Metric):
+class ProbeR2(Metric):
     """How much of each factor's variance a linear map of all latents explains on the test rows."""
 
+    name = "probe"
     moved_by: ClassVar = dict.fromkeys([Hazard.WILD, Hazard.WILD_TEST], ("probe/r2",))
 
     def measure(self, evaluation: "Evaluation") -> Findings:
