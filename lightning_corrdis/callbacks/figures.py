@@ -91,7 +91,9 @@ class _Pictures:
         title = f"Training data: {width}{strength}"
         table, cells = population.table(self._evaluation.pairs[0]), self._source.factors(rows)
         images = self.images(rows if self.can_be_drawn else rows[:0])
-        return figures.joint_figure(table, self._names, images, cells[:, self._pair], title)
+        binned = self._evaluation.train.labels.continuous
+        names = [n + " (bin)" * binned[f] for n, f in zip(self._names, self._pair, strict=True)]
+        return figures.joint_figure(table, names, images, cells[:, self._pair], title)
 
     def reconstructions(self, sample: Sample, title: str) -> Figure:
         assert sample.rows is not None

@@ -80,11 +80,12 @@ class Plan:
         interventions: Interventions | Unavailable
         try:
             grid = population.rows_by_combination()
+            labelled = population.labelled(parts[0], range(len(source.space)))
         except UnavailableError as reason:
             interventions = Unavailable(str(reason))
         else:
             interventions = Interventions(
-                lambda count, rng: source.factors(parts[0].draw(count, rng)),
+                lambda count, rng: source.factors(labelled.draw(count, rng)),
                 lambda factors: codes(grid[source.space.rows(factors)]),
                 source.space.sizes,
             )

@@ -118,9 +118,9 @@ class Population:
         training, fit, test = self._rows
         if self._own_split is not None:
             fit, test = training, np.flatnonzero(rows_to_test(self._own_split))
-        elif not self.is_grid and len(self._labelled(fit)) < len(fit):
+        elif not self.is_grid and len(self._scorable(fit)) < len(fit):
             fit = np.union1d(training, fit)  # Labels are scarce, so all that may be used are.
-        return self._labelled(fit), self._labelled(test)
+        return self._scorable(fit), self._scorable(test)
 
     @cached_property
     def validation(self) -> Rows:
@@ -141,10 +141,10 @@ class Population:
         fit, test = self._rows[0], self.validation.numbers
         if not len(self._rows[1]):
             fit, test = fit[::2], fit[1::2]
-        other._scored = self._labelled(fit), self._labelled(test)
+        other._scored = self._scorable(fit), self._scorable(test)
         return other
 
-    def _labelled(self, numbers: IntArray) -> IntArray:
+    def _scorable(self, numbers: IntArray) -> IntArray:
         """Those rows that have a label, or both of a resampled pair's. All, if none has."""
         if self.is_grid:
             return numbers
@@ -261,21 +261,24 @@ class Population:
         mass = np.bincount(factors[:, 0] * columns + factors[:, 1], known.weights, rows * columns)
         return mass.reshape(rows, columns) / mass.sum()
 
-    def labelled_training(self, factors: Sequence[int]) -> Rows:
-        """The training rows that have a label for each of some factors.
+    def labelled(self, rows: Rows, factors: Sequence[int]) -> Rows:
+        """Those of some rows that have a label for each of some factors.
 
         Raises:
             UnavailableError: There are none.
         """
-        rows = self.training
         if self.is_grid:
             return rows
         if (known := (self.source.factors(rows.numbers)[:, factors] >= 0).all(axis=1)).all():
             return rows
         if not known.any():
             names = " and ".join(self.source.space.names[factor] for factor in factors)
-            raise UnavailableError(f"no training row has labels for {names}")
+            raise UnavailableError(f"too few rows have labels for {names}")
         return Rows(rows.numbers[known], None if rows.weights is None else rows.weights[known])
+
+    def labelled_training(self, factors: Sequence[int]) -> Rows:
+        """The same among the training rows."""
+        return self.labelled(self.training, factors)
 
     @cached_property
     def pearson(self) -> FloatArray:

@@ -35,7 +35,7 @@ def write_codes(path: str | Path, file: CodesFile) -> None:
         ) from error
 
 
-def _label_cells(labels: Labels) -> list[list[str]]:
+def label_cells(labels: Labels) -> list[list[str]]:
     """For each factor, the text of its labels, which is empty where a row has none."""
     return [
         [
@@ -56,7 +56,7 @@ def _write_npz(path: Path, file: CodesFile) -> None:
                 known = ~np.isnan(values)
                 values[known] = np.array(classes, float)[values[known].astype(int)]
     else:
-        factors = np.array(_label_cells(labels), str).T
+        factors = np.array(label_cells(labels), str).T
     arrays: dict[str, Any] = {
         "format": FORMAT,
         "codes": file.codes,
@@ -78,7 +78,7 @@ def _write_csv(path: Path, file: CodesFile) -> None:
     if file.ids is not None:
         columns.append(("" if "id" in file.labels.names else "id", map(as_text, file.ids)))
     columns += zip(file.code_names, (map(float, code) for code in file.codes.T), strict=True)
-    for name, cells in zip(file.labels.names, _label_cells(file.labels), strict=True):
+    for name, cells in zip(file.labels.names, label_cells(file.labels), strict=True):
         columns.append((name, map(as_text, cells)))
     if file.split is not None and VALIDATION in file.split:
         columns.append(("split", np.array(["train", "validation", "test"])[file.split]))

@@ -1,0 +1,54 @@
+"""Each kind of data through the real command."""
+
+import json
+
+import numpy as np
+import torch
+
+from lightning_corrdis.commands import main
+
+NOISY = """
+import torch
+
+class Noisy(torch.utils.data.Dataset):
+    def __init__(self, count: int):
+        self.count = count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, row):
+        return torch.rand(6) + row % 3, {"a": row % 3, "b": row // 3 % 2}
+"""
+
+
+def fit(folder, steps, *flags):
+    quiet = ["--trainer.logger", "false", "--evaluation.figures", "false"]
+    length = ["--trainer.max_steps", str(steps), "--trainer.default_root_dir", str(folder)]
+    assert not main(["fit", "--config", "vectors", "--data.pair", "[a,b]", *quiet, *length, *flags])
+    return folder / "checkpoints" / "last.ckpt"
+
+
+def test_a_dataset_with_random_transforms_resumes_exactly(tmp_path, monkeypatch):
+    (tmp_path / "noisy_rows.py").write_text(NOISY)
+    monkeypatch.syspath_prepend(tmp_path)
+    source = ["--data.source", "noisy_rows.Noisy", "--data.source.count", "90"]
+    whole, resumed = fit(tmp_path / "a", 4, *source), fit(tmp_path / "b", 2, *source)
+    assert not main(["fit", "--ckpt_path", str(resumed), "--trainer.max_steps", "4"])
+    weights = [torch.load(path)["state_dict"] for path in (whole, resumed)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_partly_labelled_vectors_with_a_split_train_and_score(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    factors = rng.integers(2, size=(400, 2)).astype(float)
+    vectors = factors @ rng.normal(size=(2, 8)) + rng.normal(0, 0.01, (400, 8))
+    factors[rng.random(factors.shape) < 0.3] = np.nan
+    split = np.repeat([0, 1, 2], [240, 40, 120])
+    np.savez(tmp_path / "a.npz", x=vectors, factors=factors, factor_names=["a", "b"], split=split)
+    fit(
+        tmp_path / "run", 2, "--data.source", str(tmp_path / "a.npz"), "--data.cache", str(tmp_path)
+    )
+    assert "240 training, 40 validation and 120 test rows" in capsys.readouterr().err
+    scores = json.loads((tmp_path / "run" / "scores.json").read_text())["scores"]
+    assert min(scores["accuracy/a"], scores["accuracy/b"]) > 0.9
