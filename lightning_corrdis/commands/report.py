@@ -86,7 +86,7 @@ def _findings(chapter: "Chapter") -> Iterator[str]:
     judged = [finding for finding in chapter.findings if finding.judged]
     for number, group in itertools.groupby(judged, lambda finding: finding.number):
         own = list(group)
-        yield f"{number}. {own[0].claim}: {tally(own)}"
+        yield _wrapped(f"{number}. {own[0].claim}: {tally(own)}")
         for finding in own if len(own) <= _MOST_FINDINGS else ():
             yield f"   {finding.subject}" + " (the two disagree)" * (len(finding.judged) > 1)
             for measure, ruling in finding.rulings.items():

@@ -67,6 +67,14 @@ def test_other_training_is_another_series(add_run, tmp_path, change, said):
     assert sorted(said in series.label for series in cohort.series) == [False, True]
 
 
+def test_only_two_recorded_fingerprints_part_runs(add_run, tmp_path):
+    add_run({})
+    add_run({}, method="Mine", fingerprint="a", view="latents")
+    assert len(sort(tmp_path)) == 1
+    add_run({}, method="Mine", fingerprint="b", view="latents")
+    assert len(sort(tmp_path)) == 3
+
+
 def test_runs_with_pairs_leave_the_other_labels_short(add_run, tmp_path):
     add_run({})
     add_run({}, method="AdaGVAE", pairing="causal", changed=1, batch_size=32, steps=9, max_steps=9)

@@ -59,7 +59,10 @@ def test_all_hold_on_the_papers_figures_and_give_them():
 def test_the_leak_gives_the_verdict_and_a_disagreement_is_said():
     found = findings({0.2: {ADAPTED: 0.37}})[4]
     assert [ruling.verdict for ruling in found.rulings.values()] == ["did not hold", "held"]
-    assert tally([found]) == "by the leak, did not hold; the paper's score disagrees on 1"
+    assert (
+        tally([found])
+        == "by the leak, did not hold; by the paper's score, held; they disagree on 1 of 1"
+    )
 
 
 def test_runs_without_a_leak_are_counted_and_judged_by_the_papers_score_alone():

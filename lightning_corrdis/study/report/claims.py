@@ -110,15 +110,15 @@ def judge(cohort: Cohort) -> list[Finding]:
 
 
 def tally(findings: list[Finding]) -> str:
-    """The verdicts on one claim in a few words, and how often the paper's score gives another."""
-    counts = Counter(finding.verdict for finding in findings)
-    text = ", ".join(f"{verdict} for {n} of {len(findings)}" for verdict, n in counts.items())
-    text = findings[0].verdict if len(findings) == 1 else text
-    if len(findings[0].rulings) == 1:
-        return text
+    """The verdicts on one claim by each measure, and how often the measures disagree."""
+    parts = []
+    for measure in findings[0].rulings:
+        counts = Counter(finding.rulings[measure].verdict for finding in findings)
+        said = (v if len(counts) == 1 else f"{v} for {n}" for v, n in counts.items())
+        parts.append(f"by {measure}, {', '.join(said)}")
     if disputed := sum(len(finding.judged) > 1 for finding in findings):
-        return f"by the leak, {text}; the paper's score disagrees on {disputed}"
-    return f"by the leak, {text}"
+        parts.append(f"they disagree on {disputed} of {len(findings)}")
+    return "; ".join(parts)
 
 
 def _both_ways(claim: int, subject: str, rule: Callable[[str, str], Ruling]) -> Finding:

@@ -126,6 +126,14 @@ def cohorts(results: Sequence[RunRecord]) -> list[Cohort]:
         if len(set(versions.values()) - {None}) > 1:
             for name, version in versions.items():
                 traits[name]["model.code"] = version
+    # The first release recorded neither of these, so they part runs only where two disagree.
+    for alike in grouped(
+        traits.values(), lambda own: _describe(own, ["source", "resolution"])
+    ).values():
+        for key in ("fingerprint", "view"):
+            if len({own.get(key) for own in alike} - {None}) < 2:
+                for own in alike:
+                    own.pop(key, None)
     # That a run without pairs lacks a setting of pairs makes its data no different.
     unpaired = {key for run in runs if not run.paired for key in traits[run.name]}
     keys = [

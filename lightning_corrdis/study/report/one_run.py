@@ -12,7 +12,7 @@ from lightning_corrdis.study.report.tabulation import ABSENT
 FIGURES = {
     "leak": "The evidence: a latent against one factor, with a line for each value of the other. "
     "The lines of a clean latent lie on top of one another.",
-    "loss": "The loss during training.",
+    "loss_curves": "The loss during training.",
     "traversals": "Each row changes one latent and leaves the others alone.",
     "importance": "How much each latent helps to predict each factor.",
     "joint": "How often each combination of the pair's values occurs.",

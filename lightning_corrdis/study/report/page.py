@@ -23,7 +23,7 @@ from lightning_corrdis.study.report.views import Chart
 MAX_PLOTTED_COHORTS = 12
 MAX_EMBEDDED_BYTES = 30_000_000
 _WRITTEN = ".written.json"
-_FIRST_FIGURES = ("leak", "probe", "adaptation", "pair_latents", "loss", "traversals")
+_FIRST_FIGURES = ("leak", "adaptation", "loss", "traversals", "pair_latents", "probe")
 
 Figures = list[tuple[str, bytes | None]]
 

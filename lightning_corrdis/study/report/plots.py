@@ -52,7 +52,7 @@ def _figure(chart: Chart) -> Figure:
     names = [textwrap.fill(line.label, 50, max_lines=3) for line in lines]
     height = _HEIGHT + _LEGEND_LINE * sum(name.count("\n") + 1 for name in names)
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
-    axes = figure.add_subplot(xlabel=chart.x, ylabel=textwrap.fill(chart.y, 28))
+    axes = figure.add_subplot(xlabel=chart.x, ylabel=chart.y.replace(" (", "\n("))
     marks = [mark for line in lines for mark in line.marks]
     ticks = sorted({mark.x for mark in marks if isinstance(mark.x, str)}, key=order)
     for index, line in enumerate(lines):
