@@ -120,7 +120,7 @@ def _warn_of_mixed_precision(runs: Sequence[plan.PlannedRun], tasks: Sequence[fo
     counts = Counter(
         scored_protocol(task.folder).get("precision")
         for run, task in zip(runs, tasks, strict=True)
-        if run.settings["trainer.precision"] is None and task.finished()
+        if run.settings["trainer.precision"] is None and task.finished() and not task.divergence()
     )
     if len(counts) > 1:
         mix = ", ".join(f"{count} in {precision}" for precision, count in counts.items())

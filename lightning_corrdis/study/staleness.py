@@ -1,12 +1,13 @@
-"""Find the runs whose code or data have changed since they began, and keep them apart.
+"""Find the runs whose code, data or parent have changed since they began, and keep them apart.
 
 runs/NAME/stale.json    what has changed, while the run is stale
 replaced/N/NAME/        a stale run that the Nth redoing moved out of the way
 """
 
+import functools
 import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ _MARK = "stale.json"
 def find_stale(runs: Sequence[PlannedRun], tasks: Sequence[Task]) -> dict[Task, list[str]]:
     """The finished and unfinished runs that today's code or data would not give, with reasons."""
     stale, today = {}, dict[str, dict[str, Any]]()
+    weights_in = functools.cache(_weights_in)
     for run, task in zip(runs, tasks, strict=True):
         if not (recorded := _recorded(task)):
             continue
@@ -41,6 +43,9 @@ def find_stale(runs: Sequence[PlannedRun], tasks: Sequence[Task]) -> dict[Task, 
         reasons = origins.changes(recorded, data)
         if data.get("table") and _stored_table(task) not in (None, data["table"]):
             reasons.append(f"the table in {run.settings['data.table']} has changed")
+        parent = recorded.get("parent")
+        if parent and weights_in(parent["path"]) not in (None, parent["weights"]):
+            reasons.append(f"the first weights, in {parent['path']}, have changed")
         if reasons:
             stale[task] = reasons
     return stale
@@ -62,7 +67,7 @@ def marked_changes(folder: Path) -> list[str]:
     return []
 
 
-def set_aside(tasks: Iterable[Task], out: Path) -> Path:
+def set_aside(tasks: Collection[Task], out: Path) -> Path:
     """Move runs, whole, into a new folder under `replaced`, so that they start from nothing."""
     for task in tasks:
         if (lock := claim(task)) is None:
@@ -84,6 +89,15 @@ def _recorded(task: Task) -> dict[str, Any]:
     with suppress(CorrdisError):  # The run itself will say that its checkpoint is damaged.
         return read_checkpoint(task.checkpoint)[KEY].get("provenance", {})
     return {}
+
+
+def _weights_in(checkpoint: str) -> str | None:
+    from lightning_corrdis.io.checkpoint_files import read_checkpoint
+    from lightning_corrdis.training.parent import hash_weights
+
+    with suppress(CorrdisError):
+        return hash_weights(read_checkpoint(checkpoint)["state_dict"])
+    return None
 
 
 def _stored_table(task: Task) -> Any:
