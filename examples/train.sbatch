@@ -1,6 +1,6 @@
 #!/bin/bash
 # One run on four GPUs, which saves before its time is up and then queues itself again:
-#   sbatch examples/train.sbatch runs/a
+#   sbatch examples/train.sbatch runs/a --config paper_a
 #SBATCH --job-name=corrdis
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=4
@@ -11,10 +11,16 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-folder=${1:?give the folder of the run}
+folder=${1:?give the folder of the run, then the flags of corrdis fit}
+shift
+(($#)) || set -- --config paper_a
+set -- "$@" --trainer.default_root_dir "$folder"
+if [[ -f $folder/checkpoints/last.ckpt ]]; then
+    set -- --ckpt_path "$folder/checkpoints/last.ckpt"
+fi
 
-srun corrdis fit --config paper_a --config multi_gpu --trainer.devices 4 \
-    --trainer.default_root_dir "$folder" --ckpt_path last
+srun --kill-on-bad-exit corrdis fit "$@" \
+    --trainer.devices "$SLURM_NTASKS_PER_NODE" --trainer.num_nodes "$SLURM_NNODES"
 status=$?
 
 # 128 + SIGUSR2: the run was stopped by the warning above, and has saved.
