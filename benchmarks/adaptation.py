@@ -84,7 +84,9 @@ def other_accuracies(file: CodesFile, codes: FloatArray) -> FloatArray:
     return trees.accuracy(codes[test], values[test])
 
 
-def measure(files: list[CodesFile], method: str, seed: int, before: FloatArray) -> list[float]:
+def measure(
+    files: list[CodesFile], method: str, seed: int, before: FloatArray | None
+) -> list[float]:
     """`COLUMNS` for one draw. The labelled rows are not scored."""
     (file, independent), (kind, choose) = files, METHODS[method]
     rows = choose(file, seed)
@@ -97,12 +99,13 @@ def measure(files: list[CodesFile], method: str, seed: int, before: FloatArray) 
         leak(Sample(file.codes, file.labels).take(rest), fitted),
         leak(Sample(independent.codes, independent.labels), fitted),
         float(np.mean(1 - errors.mean(0) / truth.var(0))),
-        float(np.max(before - other_accuracies(independent, adapted))),
+        np.nan if before is None else np.max(before - other_accuracies(independent, adapted)),
     ]
 
 
 def show(name: str, found: FloatArray) -> None:
     """Print one line from figures (runs, draws, columns)."""
+    found = found[..., ~np.isnan(found).all((0, 1))]
     runs, cells = np.nanmedian(found, axis=1), []
     for middle, own in zip(np.nanmedian(found, axis=(0, 1)), runs.T, strict=True):
         cells.append(f"{middle:z.2f} ({own.min():z.2f} to {own.max():z.2f})".rjust(23))
@@ -115,11 +118,12 @@ if __name__ == "__main__":
     parser.add_argument("runs", type=Path, nargs="+", help="the runs' folders")
     parser.add_argument("--cache", type=Path, default=Path("runs/codes"), help="for their codes")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--quick", action="store_true", help="leave out the trees, which are slow")
     args = parser.parse_args()
     models = [encoded(run, args.cache) for run in args.runs]
     print(" " * 10, *(column.rjust(23) for column in COLUMNS))
     show("before", np.array([[[leak(Sample(f.codes, f.labels), None) for f in m]] for m in models]))
-    accuracies = [other_accuracies(files[1], files[1].codes) for files in models]
+    accuracies = [None if args.quick else other_accuracies(m[1], m[1].codes) for m in models]
     for method in args.methods:
         figures = [
             [measure(files, method, seed, before) for seed in range(DRAWS)]

@@ -15,7 +15,7 @@ from lightning_corrdis.adaptation.maps import Map
 from lightning_corrdis.evaluation.phrases import short, some, wrapped
 from lightning_corrdis.evaluation.verdicts import interval, size
 from lightning_corrdis.metrics.leak import PairLeak
-from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE
+from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE, SEPARATE_BELOW
 from lightning_corrdis.metrics.readout import WIDE, Angle, effect_angles
 
 if TYPE_CHECKING:
@@ -105,8 +105,11 @@ def _on_pair(result: "Result", outcome: Outcome, missing: bool) -> Iterator[str]
         )
     elif isinstance(after, PairLeak) and (mixed := [short(names[i]) for i in after.mixed]):
         yield f"Both factors still move {some(mixed, 4)}: read the pair from the map's latents."
-    if verdict == "undecided":
-        yield "Undecided means that the 95% interval is neither above 0.15 nor under 0.2."
+    if verdict == "undecided" and (written or isinstance(after, PairLeak)):
+        yield (
+            f"Entangled takes an interval above {ENTANGLED_ABOVE}, and separate one under "
+            f"{SEPARATE_BELOW}."
+        )
     if (
         verdict != "separate"
         and not missing

@@ -14,51 +14,40 @@ from lightning_corrdis.adaptation.pools import LabelPool
 from lightning_corrdis.adaptation.result import Result, checked_budgets, require_seed
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.audit import held_out
+from lightning_corrdis.evaluation.audit import given_codes, held_out
 from lightning_corrdis.evaluation.copies import first_copies
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.space import find_pair
-from lightning_corrdis.factors.splits import TRAINING, describe_split
-from lightning_corrdis.io.tables import CodesFile, as_codes, read_codes
+from lightning_corrdis.factors.splits import PARTS, TRAINING, describe_split
+from lightning_corrdis.io.tables import CodesFile
 from lightning_corrdis.io.tables.cells import listing
 
 FEWEST_SCORED, FEWEST_IN_A_PART = 100, 20
 
 
 def adapt(
-    codes: Any,
-    factors: Any = None,
-    *,
+    data: Any,
     pair: Sequence[str] | None = None,
+    *,
     kind: Kind = "linear",
     labels: int | Sequence[int] | None = None,
     trees: Backend = "xgboost",
     seed: int = 0,
-    **options: Any,
+    **reading: Any,
 ) -> Result:
     """What `corrdis adapt` finds, for codes in memory or in a file. This call writes nothing.
 
     Args:
-        codes: An array or tensor (rows, latents). Or whatever `read_codes` takes: a path, or a
-            DataFrame or dict of arrays that holds the factors too.
-        factors: The labels of an array's rows, as an array, a DataFrame or a dict of columns, with
-            NaN or `None` where one is missing. Otherwise, the names of the columns to take.
+        data: As for `audit`: a path, a DataFrame, or an array or tensor (rows, latents).
         pair: The two factors. `reweight` and `erase` protect the first from the second.
         kind: The map.
         labels: How many labelled rows to use, as in `adapt_codes`.
         trees: What builds the trees.
         seed: Seeds the draw of labelled rows, the maps, and any split.
-        options: Those of `as_codes`, such as `split` and `factor_names`, or of `read_codes`.
+        reading: `factors`, `factor_names`, `split`, `codes` and so on, as for `audit`.
     """
-    named = isinstance(factors, list | tuple) and all(isinstance(name, str) for name in factors)
-    if isinstance(codes, CodesFile):
-        file = codes
-    elif (factors is None or named) and not hasattr(codes, "dtype"):
-        file = read_codes(codes, factors=factors, partial=True, **options)
-    else:
-        file = as_codes(codes, factors, partial=True, **options)
-    return adapt_codes(file, labels, pair, kind, trees=trees, seed=seed)
+    return adapt_codes(given_codes(data, **reading), labels, pair, kind, trees=trees, seed=seed)
 
 
 def adapt_codes(
@@ -137,9 +126,14 @@ def adapt_codes(
 def _scored_rows(pool: LabelPool, taught: IntArray, notes: list[str]) -> tuple[Sample, Sample]:
     """The training and the test rows that are left, without copies of those that `taught`."""
     file, numbers = pool.file, first_copies(pool.file)
-    # Rows of one id are one sample too, as where a file was drawn with replacement.
-    ids = numbers if file.ids is None else np.array(file.ids)
-    left = ~(np.isin(numbers, numbers[taught]) | np.isin(ids, ids[taught]))
+    left = ~np.isin(numbers, numbers[taught])
+    if file.ids is not None:
+        # Rows of one id are one sample too, but each part of a file may count its ids anew.
+        ids = np.unique(file.ids, return_inverse=True)[1]
+        ids = ids if file.split is None else ids * len(PARTS) + file.split
+        left &= ~np.isin(ids, ids[taught])
+    if copies := np.count_nonzero(~left) - len(taught):
+        notes.append(f"Copies of the labelled rows are not scored: {copies:,} in all.")
     numbers[taught] = taught
     train, test = left & (pool.split == TRAINING), left & pool.is_test
     known = np.isfinite(file.labels.values).any(1)

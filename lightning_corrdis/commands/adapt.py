@@ -131,6 +131,8 @@ def _from_checkpoint(args: argparse.Namespace) -> Result:
     from lightning_corrdis.training.runs import load_run
 
     run = load_run(args.input)
+    if reason := run.protocol.get("diverged"):
+        raise CorrdisError(f"this run diverged ({reason.rstrip('.')}): train it again, then adapt")
     population = run.population
     kind: Kind = args.map or "linear"
     plan = replace(run.plan, trees=args.trees or run.plan.trees)

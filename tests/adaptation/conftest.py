@@ -35,6 +35,13 @@ def _few_rows_are_enough(monkeypatch):
     monkeypatch.setattr("lightning_corrdis.metrics.checks.FEW_ROWS", 0)
 
 
+@pytest.fixture
+def _short_search(monkeypatch):
+    """`reweight` tries one penalty of each kind."""
+    monkeypatch.setattr("lightning_corrdis.adaptation.balancing.PENALTIES", [(False, 1), (True, 1)])
+    monkeypatch.setattr("lightning_corrdis.adaptation.balancing.FOLDS", 2)
+
+
 def _embeddings(seed=0, width=96, sizes=(600, 240, 800), agreeing=(0.95, 0.5, 0.5)):
     """A faint class and a strong background in random directions, matching in training."""
     rng = np.random.default_rng(seed)

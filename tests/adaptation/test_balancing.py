@@ -75,6 +75,7 @@ def test_reweight_is_as_good_as_plain_scikit_learn(embeddings):
 
 
 @pytest.mark.parametrize("kind", ["reweight", "erase"])
+@pytest.mark.usefixtures("_short_search")
 def test_test_rows_tune_nothing_where_there_are_no_validation_rows(kind, embeddings):
     file = embeddings(width=4, sizes=(200, 0, 100), agreeing=(0.8, 0.5, 0.5))
     codes, values = file.codes.copy(), file.labels.values.copy()
@@ -105,13 +106,16 @@ def test_erase_is_the_published_formula_on_balanced_rows():
 def test_erase_on_correlated_rows_spares_the_target(embeddings):
     file = embeddings(width=8, sizes=(1500, 0, 800))
     bird, place = file.labels.values.T
-    result = adapt(file.codes, {"bird": bird, "place": place}, split=file.split, kind="erase")
+    result = adapt(
+        file.codes, factors={"bird": bird, "place": place}, split=file.split, kind="erase"
+    )
     scores = result.record.scores
     assert scores["worst_group/bird"] < 0.7 < 0.85 < scores["adapted_1500/worst_group/bird"]
     assert scores["adapted_1500/accuracy/place"] < 0.65
     assert "place is erased along 1 direction" in str(result) and "harms" not in str(result)
 
 
+@pytest.mark.usefixtures("_short_search")
 def test_reweight_takes_many_classes_and_quantities():
     rng = np.random.default_rng(0)
     kind, age = rng.integers(3, size=300), rng.uniform(20, 60, 300)

@@ -137,6 +137,15 @@ def test_the_callback_scores_each_map_as_the_call_does(result):
     assert list(state.figures) == ["adaptation"]
 
 
+def test_the_callback_unmixes_and_scores_independent_factors():
+    state = scoring()
+    Adaptation([60], ["unmix"]).score(state)
+    scores, made = state.record.scores, state.record.protocol["adaptation"]["adapted_60"]
+    assert made["latents"] == [3, 4] and made["verdicts"][0]["verdict"] == "separate"
+    assert scores["adapted_60/independent/leak/pair"] < 0.1
+    assert scores["adapted_60/independent/accuracy/angle"] == 1
+
+
 def test_the_callback_waits_for_labels_and_for_the_end():
     for callback, state in (Adaptation(), scoring()), (Adaptation([60]), scoring(final=False)):
         callback.score(state)

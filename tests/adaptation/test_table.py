@@ -104,6 +104,14 @@ def test_a_repeat_of_a_labelled_row_is_not_scored(made_up):
     assert {*twice[scored_rows(result)]} == {*range(100)} - {*twice[result.largest.labelled.rows]}
 
 
+def test_copies_are_found_without_ids_and_ids_may_start_again_in_each_part(made_up):
+    file, rows = made_up(200), np.r_[:200, :20]
+    file = replace(file, codes=file.codes[rows], labels=file.labels[rows])
+    ids = tuple(map(str, np.r_[:100, :120]))
+    file = replace(file, ids=ids, is_test=np.arange(220) >= 100)
+    assert adapt_codes(file, 100, PAIR).before.test.rows.tolist() == list(range(100, 200))
+
+
 def test_a_budget_that_leaves_too_few_rows_still_gives_codes(made_up):
     result = adapt_codes(made_up(100), 80, PAIR)
     assert result.record.scores == {}
@@ -143,7 +151,8 @@ def test_a_factor_that_the_codes_do_not_hold_is_named(labelled, made_up):
     found = findings(adapt_codes(emptied(file, slice(labelled, None), slice(None)), 60, PAIR))
     assert found[0].startswith("The codes may not hold angle")
     assert found[1].startswith("No map can add what is not there")
-    assert "--map" not in " ".join(found)
+    # The owner of a codes file may have no encoder to train.
+    assert not re.search(r"--map|train", " ".join(found))
 
 
 def test_a_pair_that_stays_entangled_is_named(made_up):

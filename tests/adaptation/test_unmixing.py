@@ -72,6 +72,7 @@ def test_a_row_is_left_out_as_if_the_process_were_fitted_without_it():
 
 
 @pytest.mark.parametrize("kind", ["linear", "gp", "unmix", "reweight", "erase"])
+@pytest.mark.usefixtures("_short_search")
 def test_units_and_offsets_change_nothing_and_a_map_survives_saving(kind, made_up, tmp_path):
     file = made_up(700)
     labels = as_codes(file.codes, file.labels.values[:, 1:]).labels[:60]
