@@ -9,7 +9,7 @@ import numpy as np
 from lightning_corrdis.adaptation.balancing import group_counts
 from lightning_corrdis.adaptation.comparison import tables
 from lightning_corrdis.adaptation.evidence import HELD, held_shares
-from lightning_corrdis.adaptation.fits import Fit, Outcome, pair_verdict, target_probe
+from lightning_corrdis.adaptation.fits import Aftermath, Fit, pair_verdict, target_probe
 from lightning_corrdis.adaptation.kinds import BALANCING, KINDS
 from lightning_corrdis.adaptation.maps import Map
 from lightning_corrdis.evaluation.phrases import short, some, wrapped
@@ -82,7 +82,7 @@ def _not_held(result: "Result") -> Iterator[str]:
             yield f"The codes may not hold {name}: with the rest fixed, they barely move with it."
 
 
-def _on_pair(result: "Result", outcome: Outcome, missing: bool) -> Iterator[str]:
+def _on_pair(result: "Result", outcome: Aftermath, missing: bool) -> Iterator[str]:
     before, after = pair_verdict(outcome.before), pair_verdict(outcome.unseen)
     if before is None or after is None:
         return
@@ -124,7 +124,7 @@ def _rests_on(verdict: PairLeak | Angle, written: PairLeak) -> bool:
     return all({*own} <= {*new} for own, new in zip(verdict.latents, written.latents, strict=True))
 
 
-def _on_probe(result: "Result", outcome: Outcome) -> Iterator[str]:
+def _on_probe(result: "Result", outcome: Aftermath) -> Iterator[str]:
     before, after = target_probe(outcome.before), outcome.probe
     if after is None:
         return
@@ -167,7 +167,7 @@ def _thin_groups(fit: Fit) -> Iterator[str]:
         )
 
 
-def _harms(result: "Result", outcome: Outcome) -> Iterator[str]:
+def _harms(result: "Result", outcome: Aftermath) -> Iterator[str]:
     before, fit, scores = outcome.before, outcome.fit, result.record.scores
     where = "independent/" if before.on_independent else ""
     least = max(HARM, math.sqrt(2 / len(before.test.codes)))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_corrdis.adaptation.drawing import draw_labelled, fit_on_source
+from lightning_corrdis.adaptation.drawing import draw_labelled, fit_on_source, labelled_training
 from lightning_corrdis.adaptation.evidence import most_correlated, require_two_factors
 from lightning_corrdis.adaptation.kinds import CodeMap, Kind, require_kind
 from lightning_corrdis.adaptation.map_files import load_map
@@ -77,7 +77,8 @@ def adapt_encoder(
     codes = CodeBook(partial(encode_rows, represent, source), len(source))
     before = plan.evaluate(codes, population)
     if not pairs:
-        rows = draw_labelled(population.training, budgets[0], before, seed)
+        pool = labelled_training(population, list(range(len(source.space.names))))
+        rows = draw_labelled(pool, budgets[0], before, seed)
         pairs = (most_correlated(source.labels(rows)),)
         notes.append(f"No pair was named: this is the most correlated on {len(rows):,} rows.")
     elif len(pairs) > 1:

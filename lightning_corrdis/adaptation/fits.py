@@ -10,6 +10,7 @@ import numpy as np
 from lightning_corrdis.adaptation.balancing import Reweighter
 from lightning_corrdis.adaptation.kinds import CodeMap
 from lightning_corrdis.adaptation.maps import Map
+from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.evaluation.core import Evaluation, Group, Sample
 from lightning_corrdis.evaluation.groups.shortcuts import probed_rows
 from lightning_corrdis.evaluation.judgement import Judgement
@@ -57,7 +58,7 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Aftermath:
     """The rows of `before` once a fit's map has been applied. All is computed when first read."""
 
     before: Evaluation
@@ -71,10 +72,7 @@ class Outcome:
     @cached_property
     def unseen(self) -> Evaluation:
         """`after` without the map's own rows. They may train a probe, but flatter a verdict."""
-        train, own = self.after.train, self.fit.labelled.rows
-        if train.rows is None or own is None or not (seen := np.isin(train.rows, own)).any():
-            return self.after
-        return replace(self.after, train=train.take(~seen))
+        return _without(self.after, self.fit.labelled.rows)
 
     @cached_property
     def probe(self) -> ProbeReport | None:
@@ -123,6 +121,15 @@ class Outcome:
                 record.skip(", ".join(f"{name}/{key}" for key in keys.split(", ")), reason)
         record.matrices |= {f"{name}/{key}": matrix for key, matrix in own.matrices.items()}
         record.protocol["adaptation"][name] = self.fit.protocol | {"verdicts": own.verdicts}
+
+
+def _without(evaluation: Evaluation, rows: IntArray | None) -> Evaluation:
+    if (other := evaluation.on_independent) and (fewer := _without(other, rows)) is not other:
+        evaluation = replace(evaluation, independent=fewer)
+    train = evaluation.train
+    if train.rows is None or rows is None or not (seen := np.isin(train.rows, rows)).any():
+        return evaluation
+    return replace(evaluation, train=train.take(~seen))
 
 
 def pair_verdict(evaluation: Evaluation) -> PairLeak | Angle | None:

@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from lightning_corrdis.adaptation.advice import summary
-from lightning_corrdis.adaptation.fits import GROUPS, Fit, Outcome
+from lightning_corrdis.adaptation.fits import GROUPS, Aftermath, Fit
 from lightning_corrdis.adaptation.kinds import require_budget
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation, Group
@@ -38,7 +38,7 @@ class Result:
     after: dict[int, Evaluation] = field(default_factory=dict)
     record: Record = field(default_factory=Record)
     notes: list[str] = field(default_factory=list)
-    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    outcomes: dict[int, Aftermath] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return summary(self)
@@ -61,7 +61,7 @@ class Result:
             record.protocol["adaptation"][fit.name] = fit.protocol
             record.matrices[f"{fit.name}/labelled_rows"] = np.asarray(fit.labelled.rows)
             if before:
-                result.outcomes[fit.budget] = outcome = Outcome(before, fit)
+                result.outcomes[fit.budget] = outcome = Aftermath(before, fit)
                 result.after[fit.budget] = outcome.after
                 outcome.add_to(record, fit.name, _GROUPS)
         return result

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from lightning_corrdis.adaptation.drawing import fit_on_source
-from lightning_corrdis.adaptation.fits import Outcome
+from lightning_corrdis.adaptation.fits import Aftermath
 from lightning_corrdis.adaptation.kinds import Kind, require_budget, require_kind
 from lightning_corrdis.callbacks.evaluator import ScoreCallback
 from lightning_corrdis.callbacks.scoring import Scoring
@@ -48,7 +48,7 @@ class Adaptation(ScoreCallback):
             name = f"adapted_{budget}" + ("" if kind == self.maps[0] else f"_{kind}")
             try:
                 fit = fit_on_source(before, scoring.codes, scoring.population, kind, budget, seed)
-                Outcome(before, fit).add_to(record, name)
+                Aftermath(before, fit).add_to(record, name)
             except CorrdisError as reason:
                 record.skip(f"{name}/*", str(reason))
             else:

@@ -22,7 +22,7 @@ from lightning_corrdis.factors.space import FactorSpace
 from lightning_corrdis.io.record import read_scores
 from lightning_corrdis.io.tables import read_codes
 from lightning_corrdis.sources import GridSource, Source, open_source
-from lightning_corrdis.sources.population import Population
+from lightning_corrdis.sources.population import Population, Rows
 
 PAIR = ("size", "angle")
 PLAN = Plan(train_rows=200, test_rows=100)
@@ -119,6 +119,13 @@ def test_on_a_grid_labels_follow_the_maps_distribution_and_avoid_the_scored_rows
         assert ("independent" in drawn_from) == (kind == "mlp")
         assert not np.isin(rows, np.concatenate(scored)).any()
         assert draw_labelled(pool, 50, before, seed=0).tolist() == rows[:50].tolist()
+
+
+def test_where_the_scores_are_fitted_on_every_training_row_those_teach_too(result):
+    before = result.before
+    pool = Rows(np.r_[before.train.distinct.rows, before.test.distinct.rows])
+    rows = draw_labelled(pool, 30, before, seed=0)
+    assert np.isin(rows, before.train.rows).all() and not np.isin(rows, before.test.rows).any()
 
 
 def test_the_callback_scores_each_map_as_the_call_does(result):
