@@ -17,7 +17,7 @@ from lightning_corrdis.io.tables import CodesFile, as_text, roles
 from lightning_corrdis.io.tables.cells import TEXT, Column
 from lightning_corrdis.io.tables.columns import read_table
 from lightning_corrdis.io.tables.labelling import Labeller, natural_key
-from lightning_corrdis.io.tables.writing import _label_cells
+from lightning_corrdis.io.tables.writing import label_cells
 
 
 def write_suggestions(path: Path, file: CodesFile, rows: IntArray, pair: Sequence[str]) -> None:
@@ -119,4 +119,4 @@ def with_tables(
 
 
 def _cells(labels: Labels) -> dict[str, list[str]]:
-    return {n.casefold(): own for n, own in zip(labels.names, _label_cells(labels), strict=True)}
+    return {n.casefold(): own for n, own in zip(labels.names, label_cells(labels), strict=True)}
