@@ -27,7 +27,7 @@ def main(argv: list[str]) -> None:
     panels = sum(len(section.panels) for section in workspace.sections)
     why, remedy = "no W&B key is set", "wandb login"
     if has_key():
-        why, remedy = "$WANDB_MODE is not online", "unset WANDB_MODE"
+        why, remedy = "W&B is set to work offline", "unset WANDB_MODE; wandb online"
     print(
         f"The workspace is valid: {panels} panels in {len(workspace.sections)} sections. "
         f"It was not published, because {why}.\n"

@@ -4,18 +4,27 @@ import math
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 from pytorch_lightning.loggers import WandbLogger
-from requests.utils import get_netrc_auth
 
 from lightning_corrdis.io.record import plain
 
 Mode = Literal["online", "offline", "disabled"]
 _FLAT = ("source", "kernel", "method", "strength", "seed", "pairing", "prior")
+_PATIENCE = 15
+"""Seconds to wait for the server, unless `$WANDB_INIT_TIMEOUT` says otherwise."""
+
+
+class _SigmaLogger(WandbLogger):
+    """Adds `sigma_order` to each row, since a line plot can only take a logged value as its x."""
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        order = self.experiment.config.get("sigma_order")
+        super().log_metrics({**metrics, **({} if order is None else {"sigma_order": order})}, step)
 
 
 class Tracking:
@@ -26,7 +35,8 @@ class Tracking:
         entity: The user or team.
         group: The group of runs, such as a study.
         name: The run's name; by default its folder's.
-        mode: By default `$WANDB_MODE`, or online. With no key it is never online.
+        mode: By default what `$WANDB_MODE` or `wandb offline` chose, or else online. With no key
+            it is never online.
     """
 
     def __init__(
@@ -43,14 +53,16 @@ class Tracking:
     @property
     def mode(self) -> Mode:
         """The mode that is used."""
-        wanted = self._mode or os.environ.get("WANDB_MODE") or "online"
-        if wanted == "online" and has_key():
+        wanted = self._mode or _settings().mode
+        if wanted in ("online", "run", "shared") and has_key():
             return "online"
         return "disabled" if wanted == "disabled" else "offline"
 
     def start(self, folder: Path, run_id: str | None, config: dict[str, Any]) -> WandbLogger:
         """Start a run, or continue the one called `run_id`."""
         import wandb
+
+        patience = float(os.environ.get("WANDB_INIT_TIMEOUT") or _PATIENCE)
 
         def start_in(mode: Mode) -> Any:
             return wandb.init(
@@ -62,20 +74,21 @@ class Tracking:
                 dir=folder,
                 config=plain(config),
                 mode=mode,
-                resume="allow" if mode == "online" else None,
+                resume="allow",
                 reinit="create_new",
-                settings=wandb.Settings(silent=True, console="off"),
+                settings=wandb.Settings(silent=True, console="off", init_timeout=patience),
             )
 
         try:
-            run = start_in(self.mode)
+            run = start_in(mode := self.mode)
         except wandb.Error as error:
-            if self.mode != "online":
+            if mode != "online":
                 raise
             print(f"Weights & Biases cannot be reached ({error}); logging offline", file=sys.stderr)
+            wandb.teardown()  # Or the failed attempt keeps the run's id in use.
             run = start_in("offline")
         run.define_metric("*", step_metric="trainer/global_step")
-        return WandbLogger(experiment=run, save_dir=folder)
+        return _SigmaLogger(experiment=run, save_dir=folder)
 
     @contextmanager
     def running(
@@ -95,9 +108,28 @@ class Tracking:
 
 
 def has_key() -> bool:
-    """Whether a key is in `$WANDB_API_KEY`, or where `wandb login` puts it."""
-    host = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
-    return bool(os.environ.get("WANDB_API_KEY") or get_netrc_auth(host))
+    """Whether W&B finds credentials for its host, such as those that `wandb login` stores."""
+    from wandb.errors import AuthenticationError
+    from wandb.sdk.lib.wbauth import read_netrc_auth
+
+    settings = _settings()
+    try:
+        given = settings.api_key or settings.identity_token_file
+        return bool(given or read_netrc_auth(host=settings.base_url))
+    except AuthenticationError:
+        return True  # Starting the run then says what is wrong with the key.
+
+
+def _settings() -> Any:
+    """W&B's own reading of its settings files and variables, which contacts nobody."""
+    import wandb
+
+    # `wandb.setup()` would start a service, and keep its first reading for good.
+    folder = Path(os.environ.get("WANDB_CONFIG_DIR") or "~/.config/wandb").expanduser()
+    settings = wandb.Settings(quiet=True, settings_system=str(folder / "settings"))
+    settings.update_from_system_settings()
+    settings.update_from_env_vars(dict(os.environ))
+    return settings
 
 
 def flat_keys(protocol: dict[str, Any], r: float | None) -> dict[str, Any]:

@@ -6,8 +6,10 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
+import wandb
 import yaml
 
 from lightning_corrdis.commands import main
@@ -15,6 +17,40 @@ from lightning_corrdis.study import workspace as dashboard
 from lightning_corrdis.training import config, tracking
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
+
+KEY = "0" * 40
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A user with no settings and no key of W&B's."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("MODE", "API_KEY", "BASE_URL", "IDENTITY_TOKEN_FILE"):
+        monkeypatch.delenv(f"WANDB_{name}", raising=False)
+    for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
+    return tmp_path
+
+
+@pytest.fixture
+def server(home):
+    """A stand-in on loopback, to which the user has logged in."""
+    from stand_in import StandIn
+
+    with StandIn() as stand_in:
+        wandb.teardown()
+        choose(home, base_url=stand_in.url)
+        (home / "netrc").write_text(f"machine {urlsplit(stand_in.url).netloc} password {KEY}")
+        assert wandb.setup().settings.base_url == stand_in.url
+        yield stand_in
+        wandb.teardown()
+
+
+def choose(home, **settings):
+    """Write the settings file, as `wandb login --host` and `wandb offline` do."""
+    (home / "wandb_config_dir").mkdir(exist_ok=True)
+    lines = ["[default]", *(f"{key} = {value}" for key, value in settings.items())]
+    (home / "wandb_config_dir/settings").write_text("\n".join(lines))
 
 
 @pytest.mark.parametrize(
@@ -26,15 +62,41 @@ pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.Corrdi
         ({}, "machine api.wandb.ai login user password k", "online"),
         ({"WANDB_API_KEY": "k", "WANDB_MODE": "offline"}, "", "offline"),
         ({"WANDB_MODE": "disabled"}, "", "disabled"),
+        ({}, f"machine {urlsplit(wandb.Settings().base_url).netloc} password {KEY}", "online"),
     ],
 )
-def test_the_mode_is_online_only_with_a_key(tmp_path, monkeypatch, environment, netrc, mode):
-    (tmp_path / "netrc").write_text(netrc)
-    for name in ("WANDB_MODE", "WANDB_API_KEY", "WANDB_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
-    for name, value in (environment | {"NETRC": str(tmp_path / "netrc")}).items():
+def test_the_mode_is_online_only_with_a_key(home, monkeypatch, environment, netrc, mode):
+    (home / "netrc").write_text(netrc)
+    for name, value in environment.items():
         monkeypatch.setenv(name, value)
     assert tracking.Tracking().mode == mode
+
+
+def test_wandb_offline_is_obeyed_unless_a_flag_overrules_it(home, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    choose(home, mode="offline")
+    assert (tracking.Tracking().mode, tracking.Tracking(mode="online").mode) == (
+        "offline",
+        "online",
+    )
+
+
+def test_after_a_login_a_run_uploads_and_resumes_offline_if_the_server_fails(
+    corrdis, server, home, monkeypatch, capsys
+):
+    corrdis.fit(home / "run", settings={"trainer.logger": "null", "trainer.log_every_n_steps": 1})
+    run_id = corrdis.saved(home / "run")["corrdis"]["wandb_id"]
+    assert server.runs == {run_id} and not list(home.glob("run/wandb/offline-run-*"))
+    losses = [row for row in server.rows if "train/loss" in row]
+    assert [row["sigma_order"] for row in losses] == pytest.approx([0.2 / 1.2] * 4)
+
+    server.is_down = True
+    monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
+    corrdis.again("fit", home / "run", "--trainer.max_steps", 6)
+    assert "cannot be reached" in capsys.readouterr().err
+    assert corrdis.saved(home / "run")["global_step"] == 6
+    (offline,) = home.glob(f"run/wandb/offline-run-*-{run_id}/run-*.wandb")
+    assert offline.stat().st_size
 
 
 def read_back(folder, command, *options):
@@ -64,6 +126,7 @@ def test_an_offline_run_holds_the_scores_and_every_key_that_a_panel_names(
     assert {key: run["summary"][key] for key in scores} == pytest.approx(scores)
     flat = {"sigma": 0.1, "kernel": "gaussian", "method": "BetaTCVAE", "strength": 8, "seed": 0}
     assert flat.items() <= run["config"].items()
+    assert run["summary"]["sigma_order"] == pytest.approx(0.1 / 1.1)
     assert run["config"]["r"] == pytest.approx(scores["data/pearson_r"])
 
     text = dashboard.specification(dashboard.build_workspace("me", "project", "mine"))
