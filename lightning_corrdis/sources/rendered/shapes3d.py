@@ -53,7 +53,9 @@ class RenderedShapes3D(GridSource):
         palette, scene = send(np.array(np.divmod(rows, len(maps)), np.int64), self._device)
         shading, colours = maps.index_select(0, scene), palettes.index_select(0, palette)
         channels, height, width = self.shape
-        pixels = colours.new_empty(len(rows), height * width, channels)
+        # With beta=0, MPS still multiplies what the buffer holds, and that may be NaN.
+        allocate = colours.new_zeros if self._device.type == "mps" else colours.new_empty
+        pixels = allocate(len(rows), height * width, channels)
         cached = _CACHED_PIXELS // (height * width)
         step = max(1, cached if self._device.type == "cpu" else len(rows))
         for start in range(0, len(rows), step):
