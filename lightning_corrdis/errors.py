@@ -9,5 +9,9 @@ class SharedError(CorrdisError):
     """A mistake that every rank of a distributed run raises at once, so that one may report it."""
 
 
+class DivergedError(SharedError):
+    """Training has diverged, so the model gets no verdict."""
+
+
 class CorrdisWarning(UserWarning):
     """A result that was computed but should not be trusted as it stands."""

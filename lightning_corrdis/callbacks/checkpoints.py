@@ -13,7 +13,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lightning_corrdis.callbacks.evaluator import Evaluator
 from lightning_corrdis.callbacks.monitoring import validates
-from lightning_corrdis.errors import CorrdisError, SharedError
+from lightning_corrdis.errors import CorrdisError, DivergedError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint, write_checkpoint
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.nn.ranks import RankGroup
@@ -140,9 +140,10 @@ class Checkpoints(Callback):
         model: Any = trainer.lightning_module
         model.check_finite()
         if not all(torch.isfinite(weights).all() for weights in model.parameters()):
-            raise SharedError(
-                f"the gradient of the loss was not finite at step {trainer.global_step}: lower "
-                "the learning rate; the last checkpoint is from before it"
+            raise DivergedError(
+                "training diverged: the gradient of the loss was not finite at step "
+                f"{trainer.global_step}: lower the learning rate; the last checkpoint is from "
+                "before it"
             )
         trainer.save_checkpoint(Path(trainer.default_root_dir) / name, weights_only=False)
         if name == LAST:

@@ -56,9 +56,12 @@ class CurveLog(Logger):
         values = {key: float(value) for key, value in metrics.items() if key != "epoch"}
         if self._note(step, values) or not self._written:
             self._write()
-        else:
+            return
+        try:
             with self.path.open("a", encoding="utf-8", newline="") as stream:
                 csv.DictWriter(stream, self._columns).writerow({"step": step} | values)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.path)) from error
 
     @rank_zero_only
     def finalize(self, status: str) -> None:

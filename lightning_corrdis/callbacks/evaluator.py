@@ -1,5 +1,6 @@
 """Run the score callbacks over one shared evaluation, and keep what they find."""
 
+import importlib
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,9 +14,10 @@ from torchmetrics import MeanMetric
 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.callbacks.curve_log import CurveLog
+from lightning_corrdis.callbacks.divergence import DIVERGED, diagnose
 from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring, show_scores, skipped
 from lightning_corrdis.callbacks.scoring import Extra, Scoring
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
 from lightning_corrdis.evaluation.core import Backend
 from lightning_corrdis.evaluation.groups import find_metrics
@@ -24,6 +26,7 @@ from lightning_corrdis.figures import save
 from lightning_corrdis.io.record import Scores
 from lightning_corrdis.io.run_folders import SCORES
 from lightning_corrdis.models import Autoencoder, Model
+from lightning_corrdis.nn.modes import judging
 from lightning_corrdis.nn.ranks import RankGroup
 
 
@@ -101,6 +104,9 @@ class Evaluator(Callback):
         self._ranks = RankGroup(trainer.global_rank, trainer.world_size)
         self._pending = self.at_end and stage == "fit"
         self._means.clear()
+        scores = stage == "test" or self._pending or (stage == "fit" and self.every_n_steps)
+        if scores and self.plan.trees == "xgboost" and isinstance(pl_module, Autoencoder):
+            _require_xgboost()
 
     def is_due(self, trainer: Trainer) -> bool:
         """Whether the step that has just ended is scored, apart from the scores at the end."""
@@ -141,15 +147,11 @@ class Evaluator(Callback):
 
     def _score_in_fit(self, trainer: Trainer, model: Any, final: bool, keep: bool = True) -> None:
         model.note_progress()
-        modes = {module: module.training for module in model.modules()}
-        model.eval()
-        with torch.no_grad():
+        with judging(model):
             if trainer.is_global_zero:
                 for index, batch in enumerate(_data(trainer).test_dataloader()):
                     self._accumulate(model.test_step(batch, index))
             scores = self._score(trainer, model, self.extra, final, keep)
-        for module, training in modes.items():
-            module.training = training
         show_scores(trainer, scores)
         scores = {key: value for key, value in scores.items() if not math.isnan(value)}
         for logger in trainer.loggers:
@@ -188,12 +190,21 @@ class Evaluator(Callback):
 
     def _fill(self, scoring: Scoring, trainer: Trainer) -> None:
         model, data = scoring.model, scoring.data
+        described = {"seed": data.seed} | protocol(model, data)
+        # On other data, a large loss says nothing about the training.
+        is_other = {"source", "fingerprint"} & described.get("trained_on", {}).keys()
+        if cause := described.get(DIVERGED) or (not is_other and diagnose(model, data)):
+            if scoring.final:  # Before that, training may yet recover.
+                model.provenance[DIVERGED] = described[DIVERGED] = cause
+            scoring.record.protocol |= described
+            scoring.record.skip("*", cause)
+            return
         if isinstance(model, Autoencoder):
             scoring.record = scoring.evaluation.record(groups=())
             describe(scoring.record, scoring.population)
             for metric in self.metrics:
                 scoring.evaluation.add_to(scoring.record, metric)
-        scoring.record.protocol |= {"seed": data.seed} | protocol(model, data)
+        scoring.record.protocol |= described
         scoring.record.add({key: float(mean.compute()) for key, mean in self._means.items()})
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, ScoreCallback) and isinstance(model, callback.model_class):
@@ -216,6 +227,17 @@ def protocol(model: Any, data: Any) -> dict[str, Any]:
     trained_on = training.pop("data", data.protocol)
     differs = {key: value for key, value in trained_on.items() if data.protocol.get(key) != value}
     return data.protocol | model.protocol | training | ({"trained_on": differs} if differs else {})
+
+
+def _require_xgboost() -> None:
+    """Find out before training what would fail after it."""
+    try:
+        importlib.import_module("xgboost")
+    except (ImportError, OSError, ValueError) as error:
+        raise SharedError(
+            f"xgboost cannot be loaded ({str(error).strip().splitlines()[0]}): on a Mac run "
+            "`brew install libomp`, or pass --evaluation.trees sklearn"
+        ) from error
 
 
 def _data(trainer: Trainer) -> Any:

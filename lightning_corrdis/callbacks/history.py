@@ -5,10 +5,13 @@ from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 
+from lightning_corrdis.callbacks.divergence import DIVERGED, diagnose
+
 
 class History(Callback):
-    """Adds `facts`, and the `minutes` of training over all restarts, to a model's provenance.
+    """Adds `facts`, the `minutes` of training, and whether it `diverged` to a model's provenance.
 
+    Give it to the trainer ahead of `Checkpoints`. The minutes add up over restarts.
     The clock runs from the first step to the last, so the scoring at the end is not counted.
 
     Args:
@@ -27,7 +30,12 @@ class History(Callback):
         before = pl_module.provenance.get("minutes") if trainer.global_step else 0
         self._start = None if before is None else time.monotonic() - 60 * before
         self.on_train_batch_end(trainer, pl_module)
+        pl_module.provenance.pop(DIVERGED, None)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         if self._start is not None:
             pl_module.provenance["minutes"] = round((time.monotonic() - self._start) / 60, 4)
+
+    def on_train_end(self, trainer: Any, pl_module: Any) -> None:
+        if cause := diagnose(pl_module, trainer.datamodule):
+            pl_module.provenance[DIVERGED] = cause

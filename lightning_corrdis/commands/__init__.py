@@ -1,13 +1,14 @@
 """The `corrdis` command. A subcommand is imported only when it runs: Lightning takes seconds."""
 
 import importlib
+import io
 import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
 from lightning_corrdis import __version__
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning, DivergedError
 
 COMMANDS = {
     "fit": "train a model and score it, or resume a run",
@@ -36,6 +37,9 @@ USAGE = "\n".join(
 
 def main(argv: list[str] | None = None) -> None:
     """Run a subcommand. A user's mistake ends in one line on standard error, and exit code 2."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A terminal may lack a name's letters.
+            stream.reconfigure(errors="backslashreplace")
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help", "--version"):
         print(f"corrdis {__version__}" if name == "--version" else USAGE)
@@ -49,7 +53,7 @@ def main(argv: list[str] | None = None) -> None:
             raise CorrdisError(f"unknown command {name!r}: choose from {', '.join(COMMANDS)}")
         importlib.import_module(f"{__name__}.{name}").main(arguments)
     except CorrdisError as error:
-        _fail(str(error), 2)
+        _fail(str(error), 3 if isinstance(error, DivergedError) else 2)
     except OSError as error:
         if error.filename is None and error.errno is None:
             raise

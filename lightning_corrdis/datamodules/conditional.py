@@ -81,6 +81,7 @@ class ConditionalDataModule(StepDataModule):
         self.source: Source | Arrays
         self.examples: Completion | Generation | Arrays
         self._population: Population | None = None
+        self._scored_on = "held-out rows"
         if task == "arrays":
             if pair:
                 raise CorrdisError("arrays have no factors to correlate: leave out --data.pair")
@@ -156,7 +157,7 @@ class ConditionalDataModule(StepDataModule):
             "task": self.task,
             "fingerprint": self.source.fingerprint,
             "split": dict(zip(splits.PART_NAMES, map(len, self.splits), strict=True)),
-            "scored_on": "held-out rows",
+            "scored_on": self._scored_on,
             "test_rows": min(self.test_rows, len(self.splits[2])),
         }
         return source | super().protocol | own | self.examples.protocol
@@ -174,6 +175,11 @@ class ConditionalDataModule(StepDataModule):
 
     def load(self, rows: IntArray) -> ConditionalBatch:
         return self.examples.load(rows)
+
+    def score_all_rows(self) -> None:
+        rows = np.concatenate([part.numbers for part in self.splits])
+        everything = self._population.weighted(rows) if self._population else Rows(rows)
+        self.splits, self._scored_on = (everything,) * 3, "all rows"
 
     def validation_numbers(self) -> IntArray:
         return _fixed(self.splits[1], MOST_VALIDATION_ROWS)

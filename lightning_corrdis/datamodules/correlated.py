@@ -186,6 +186,9 @@ class CorrelatedDataModule(StepDataModule):
             return batch
         return LabelledBatch(*batch, shaped(self.source.labels(rows.ravel()).values))
 
+    def score_all_rows(self) -> None:
+        self.population.use_all_rows()
+
     def validation_numbers(self) -> IntArray:
         rng = Stream.VALIDATION_ROWS.rng(self.seed)
         return self.population.sample(self.population.validation, VALIDATION_ROWS, rng)

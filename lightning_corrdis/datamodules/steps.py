@@ -84,6 +84,9 @@ class StepDataModule(LightningDataModule):
         """The rows that `Trainer.predict` encodes."""
         raise NotImplementedError
 
+    def score_all_rows(self) -> None:
+        """Keep no rows back from the scores, since the model has trained on other data."""
+
     def train_dataloader(self) -> Iterable[Any]:
         return WorkerLoader(self) if self.num_workers else Steps(self)
 

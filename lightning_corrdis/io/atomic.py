@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -20,8 +20,14 @@ def atomic(target: str | Path) -> Iterator[Path]:
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(target)
+    except OSError as error:
+        # A full disk's error names no file, and others name the partial one.
+        if error.errno and (error.filename is None or str(error.filename) == str(partial)):
+            raise OSError(error.errno, os.strerror(error.errno), str(target)) from error
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write_text(target: str | Path, text: str) -> None:

@@ -16,6 +16,8 @@ from lightning_corrdis.io.record import read_scores
 LAST = Path("checkpoints/last.ckpt")
 SCORES = Path("scores.json")
 RUNS = Path("runs")
+OTHER_SCORES = Path("other-scores")
+"""Where a run's scores go that were made with other data, settings or code than its own."""
 
 
 def is_finished(protocol: Mapping[str, Any]) -> bool:
@@ -54,12 +56,12 @@ def folder_of(checkpoint: Path) -> Path:
     return checkpoint.parent.parent if inside else checkpoint.parent
 
 
-def new_folder(name: str) -> Path:
+def new_folder(name: str, root: Path = RUNS) -> Path:
     """Create `runs/NAME`, or `runs/NAME-2` and so on, which no other process has."""
     stem = re.sub(r"[^\w-]+", "_", name)[:60]
-    _require_writable(RUNS)
+    _require_writable(root)
     for attempt in itertools.count(1):
-        folder = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
+        folder = root / (stem if attempt == 1 else f"{stem}-{attempt}")
         with suppress(FileExistsError):
             folder.mkdir(parents=True)
             break

@@ -15,7 +15,7 @@ from pytorch_lightning.core.saving import load_hparams_from_yaml
 from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor
 
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning, SharedError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning, DivergedError
 from lightning_corrdis.io import checkpoint_files as checkpoints
 from lightning_corrdis.models import optimizing, saving
 from lightning_corrdis.streams import Stream
@@ -204,9 +204,10 @@ class Model(LightningModule):
         for step, terms in enumerate(steps, self.global_step - len(steps) + 1):
             for name, value in zip(terms, reduced, strict=False):
                 if not np.isfinite(value):
-                    raise SharedError(
-                        f"the loss term {name!r} is {value} at step {step}: lower the learning "
-                        "rate or that term's weight; the last checkpoint is from before it"
+                    raise DivergedError(
+                        f"training diverged: the loss term {name!r} is {value} at step {step}: "
+                        "lower the learning rate or that term's weight; the last checkpoint is "
+                        "from before it"
                     )
                 history.setdefault(name, []).append(value)
         means = {name: float(np.mean(values)) for name, values in history.items()}
@@ -279,6 +280,7 @@ class Model(LightningModule):
         hparams_file: str | Path | None = None,
         strict: bool | None = None,
         weights_only: bool | None = None,
+        trust: bool = False,
         **arguments: Any,
     ) -> Self:
         """The saved model, of the class that was saved, in evaluation mode.
@@ -290,6 +292,7 @@ class Model(LightningModule):
             strict: With False, weights may be missing or left over, and a checkpoint of another
                 method gives its networks to a model of this class.
             weights_only: Has no effect: nothing but weights and plain values is ever loaded.
+            trust: Whether to import whatever code the checkpoint names, and not only yours.
             arguments: Arguments in place of the saved ones, and networks that were passed to the
                 model as objects.
         """
@@ -297,6 +300,7 @@ class Model(LightningModule):
         entry = checkpoint[checkpoints.KEY]
         if hparams_file is not None:
             arguments = load_hparams_from_yaml(hparams_file, use_omegaconf=False) | arguments
+        saving.check_entry(entry, checkpoint_path, cls, arguments, trust)
         named = entry["model"]["class_path"]
         saved = cls if named == saving.class_path(cls) else saving.find_class(named, Model)
         merged = saving.saved_arguments(saved, entry, arguments)

@@ -2,13 +2,20 @@
 
 import importlib
 import inspect
+import warnings
+from argparse import ArgumentError
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from jsonargparse import ArgumentParser
 from pytorch_lightning.utilities.parsing import get_init_args
 
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io import origins
+from lightning_corrdis.io.run_folders import folder_of
+from lightning_corrdis.io.trust import Trust, import_paths
 
 Base = TypeVar("Base")
 _BUNDLED = "lightning_corrdis.models"
@@ -39,6 +46,33 @@ def find_class(path: str, base: type[Base]) -> type[Base]:
         known = f"choose from {', '.join(models)}, or " if models else ""
         raise CorrdisError(f"unknown model {path}: {known}name a subclass of VAE as my_file.MyVAE")
     return models[name]
+
+
+def check_entry(
+    entry: dict[str, Any], path: str | Path, cls: type, given: Mapping[str, Any], trust: bool
+) -> None:
+    """Refuse a saved model that needs foreign code, and warn of one that is not as it claims.
+
+    Args:
+        entry: Our entry in the checkpoint.
+        path: The checkpoint.
+        cls: The class that the user named.
+        given: The arguments that the user gave in place of saved ones.
+        trust: Whether the checkpoint may import any code.
+    """
+    config = entry.get("config", {})
+    allowed = Trust.of(config, folder_of(Path(path)), {class_path(cls)}, trust)
+    allowed.require("model", entry["model"]["class_path"], "class_path")
+    if set(entry["unsaved"]) - set(given):
+        allowed.require("model", config.get("model", {}).get("init_args"))
+    warn_of_doubts(entry.get("provenance", {}))
+
+
+def warn_of_doubts(provenance: Mapping[str, Any], data: Mapping[str, Any] | None = None) -> None:
+    """Warn that a run diverged, or that its code, or the data with this protocol, have changed."""
+    doubts = [f"since it was trained, {change}" for change in origins.changes(provenance, data)]
+    for doubt in filter(None, [provenance.get("diverged"), *doubts]):
+        warnings.warn(doubt, CorrdisWarning, stacklevel=4)
 
 
 def constructor_arguments(instance: object) -> dict[str, Any]:
@@ -79,6 +113,13 @@ def saved_arguments(cls: type, entry: dict[str, Any], given: dict[str, Any]) -> 
     if missing:
         parser = ArgumentParser(exit_on_error=False)
         parser.add_class_arguments(cls, "model", instantiate=False, fail_untyped=False)
-        built = parser.instantiate(parser.parse_object({"model": configured})).model
+        try:
+            built = parser.instantiate(parser.parse_object({"model": configured})).model
+        except ArgumentError as error:
+            names = ", ".join(import_paths([configured[name] for name in missing]))
+            raise CorrdisError(
+                f"cannot rebuild the model's {' and '.join(missing)} from {names}: run from the "
+                "folder that holds that code, or put that folder on PYTHONPATH"
+            ) from error
         rebuilt = {name: built[name] for name in missing}
     return entry["model"]["init_args"] | rebuilt | given

@@ -14,7 +14,7 @@ from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.dependence import cells, cramers_v, likelihood_gap
 from lightning_corrdis.factors.joint import Joint, Pair
-from lightning_corrdis.factors.splits import PART_NAMES, PARTS, describe_split, rows_to_test
+from lightning_corrdis.factors.splits import PART_NAMES, PARTS, describe_split, lots, rows_to_test
 from lightning_corrdis.sources import parts
 from lightning_corrdis.sources.base import GridSource, Source
 from lightning_corrdis.sources.parts import Splitting
@@ -85,6 +85,19 @@ class Population:
         self.source, self.joint = source, joint
         self.is_grid = isinstance(source, GridSource)
         self._held_out, self._groups, self._splitting = held_out, groups, split
+        self._uses_all = False
+
+    def use_all_rows(self) -> None:
+        """For a model that trained elsewhere: test on a third, or on the data's own test rows.
+
+        All the other rows fit the metrics. Call it before any rows are drawn.
+        """
+        if not self.is_grid:
+            own = self._own_split
+            tested = lots(self.source.identities) < 1 / 3 if own is None else rows_to_test(own)
+            fit, test = np.flatnonzero(~tested), np.flatnonzero(tested)
+            self._rows, self._uses_all = (fit, fit[:0], test), True
+            self._scored = self._labelled(fit), self._labelled(test)
 
     @cached_property
     def _own_split(self) -> IntArray | None:
@@ -306,7 +319,11 @@ class Population:
         if self.split is None:
             return self.source.notes
         counts = describe_split(self.split)
-        if self._own_split is None:
+        if self._uses_all:
+            counts = "{:,} rows fit the metrics, and {:,} test them.".format(
+                *map(len, self._scored)
+            )
+        elif self._own_split is None:
             counts = f"A share of {self._held_out:g} of the rows is held out. {counts}"
         elif not len(self._rows[1]):
             counts += " With no validation rows, training is watched on training rows."
@@ -321,7 +338,7 @@ class Population:
             else {"split": dict(zip(PART_NAMES, map(len, self._rows), strict=True))}
         )
         scored_on = "the whole grid" if self.is_grid else "held-out rows"
-        return self.described | {"scored_on": scored_on} | counts
+        return self.described | {"scored_on": "all rows" if self._uses_all else scored_on} | counts
 
     @property
     def described(self) -> dict[str, Any]:

@@ -28,7 +28,9 @@ from lightning_corrdis.io import run_folders
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.checkpoint_files import KEY
 from lightning_corrdis.io.run_folders import LAST
-from lightning_corrdis.training import config, hardware, launching, outputs, trainers
+from lightning_corrdis.nn.modes import without_tf32
+from lightning_corrdis.training import config, confining, hardware, launching, outputs, trainers
+from lightning_corrdis.training.lineage import Lineage
 from lightning_corrdis.training.origin import Origin
 
 _DOING = {"fit": "Training", "validate": "Validating", "test": "Testing", "predict": "Running"}
@@ -73,6 +75,8 @@ class CorrdisCLI(LightningCLI):
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         self.schema = parser
         config.add_sections(parser)
+        for switch, purpose in config.SWITCHES.items():
+            parser.add_argument(switch, type=bool, default=False, help=purpose)
         if self.command == "predict":
             parser.add_argument("--out", type=str | None, help="An npz or CSV file for the codes.")
 
@@ -93,12 +97,10 @@ class CorrdisCLI(LightningCLI):
         self.built = built = config.instantiate(settings, self.schema)
         self.config_init = Namespace(**{self.command: built})
         self.model, self.datamodule = built.model, built.data
-        if self.origin.checkpoint:
-            self.model.restore(self.origin.checkpoint)
-        self.notes, self.history = [], History()
-        if parent := self.origin.parent:
-            self.notes.append(parent.hand_down(self.model))
-            self.history.facts["parent"] = parent.record
+        if settings["trainer"]["precision"] is None:
+            precision = hardware.default_precision(settings["trainer"]["accelerator"], built.data)
+            settings["trainer"]["precision"] = built.trainer.precision = precision
+        self.lineage = Lineage.take_up(self.command, self.origin, self.model, self.datamodule)
         if self.command == "fit":
             interval = trainers.validation_interval(settings, built)
             settings["trainer"]["val_check_interval"] = interval
@@ -118,6 +120,7 @@ class CorrdisCLI(LightningCLI):
         origin = self.origin
         if origin.is_in_place and origin.has_ended and self._is_scored():
             if self.leads:  # Every rank returns, or the others would wait for this one.
+                outputs.refuse_diverged(run_folders.scored_protocol(origin.folder or Path()))
                 print(outputs.finished_line(self.model.provenance))
             return
         with self._running() as folder:
@@ -125,12 +128,14 @@ class CorrdisCLI(LightningCLI):
             if origin.path and origin.is_in_place:
                 curves.resume(origin.step)
             self.trainer.loggers.append(curves)
-            self.trainer.callbacks.insert(0, self.history)  # type: ignore[attr-defined]
+            self.trainer.callbacks.insert(0, History(self.lineage.facts))  # type: ignore[attr-defined]
             if origin.has_ended and "stopped_by_trainer" in self.model.provenance:
                 self.trainer.callbacks.insert(0, trainers.NoMoreSteps())  # type: ignore[attr-defined]
-            self.trainer.fit(**arguments | {"ckpt_path": origin.path})
+            with outputs.marking_divergence(folder, self.trainer):
+                self.trainer.fit(**arguments | {"ckpt_path": origin.path})
             if self.leads:
                 outputs.close_curves(curves, self.model, self.built.evaluation.figures)
+                outputs.refuse_diverged(self.model.provenance)
                 outputs.print_scores(self.built.evaluation.latest, folder)
                 outputs.print_files(folder, Curves=curves.path.name, Checkpoint=LAST)
 
@@ -146,11 +151,12 @@ class CorrdisCLI(LightningCLI):
         with self._running() as folder:
             self.trainer.test(**arguments, verbose=False)
             if self.leads:
+                outputs.refuse_diverged(self.model.provenance)
                 outputs.print_scores(self.built.evaluation.latest, folder)
 
     def predict(self, **_: Any) -> None:
         """Write the codes and factors of the rows that the run is scored on."""
-        path = outputs.codes_path(self.origin, self.model)
+        path = outputs.codes_path(self.origin, self.model, self.lineage.is_apart)
         with self._running():
             plan = self.built.evaluation.plan
             outputs.predict_codes(self.trainer, self.model, self.datamodule, plan, path)
@@ -185,11 +191,14 @@ class CorrdisCLI(LightningCLI):
                 stack.enter_context(run_folders.occupy(folder))
                 text = yaml.safe_dump(self.origin.config, sort_keys=False)
                 write_text(folder / "config.yaml", text)
+                confining.remember(self.origin.config, folder)
             trainers.place_checkpoints(self.built.trainer.callbacks, folder)
             loggers = self._loggers(folder, stack, writes)
             self.trainer = self._trainer(default_root_dir=folder, logger=loggers or False)
             if self.leads:
                 self._announce(folder)
+            if self.command != "fit":
+                stack.enter_context(without_tf32())
             with self._endings(folder):
                 yield folder
 
@@ -197,15 +206,16 @@ class CorrdisCLI(LightningCLI):
         if (folder := self.origin.folder) is None:
             name = f"{datetime.now():%Y%m%d-%H%M%S}-{type(self.model).__name__}"
             return run_folders.new_folder(name)
+        if self.lineage.is_apart and self.origin.is_in_place:
+            name = Path(str(self.datamodule.protocol.get("source", "data"))).stem
+            return run_folders.new_folder(name, folder / run_folders.OTHER_SCORES)
         return folder
 
     def _loggers(self, folder: Path, stack: ExitStack, writes: bool) -> list[Logger]:
         """The user's loggers, and W&B where there are none or `wandb.mode` asks for it too."""
         settings, extra = self.origin.config, self.built.checkpoint.extra
-        extra |= {
-            "config": settings,
-            "wandb_id": self.origin.checkpoint.get(KEY, {}).get("wandb_id"),
-        }
+        run_id = self.origin.checkpoint.get(KEY, {}).get("wandb_id")
+        extra |= {"config": settings, "wandb_id": None if self.lineage.is_apart else run_id}
         loggers = trainers.listed(given := self.built.trainer.logger)
         if writes and given is not False and (not loggers or settings["wandb"]["mode"]):
             run = self.built.wandb.running(
@@ -220,7 +230,7 @@ class CorrdisCLI(LightningCLI):
         doing = "Resuming" if resuming else _DOING[self.command]
         where = f"{trainer.strategy.root_device.type} x {trainer.world_size}, {trainer.precision}"
         first = f"{doing} {self.model.protocol['method']} ({where}) in {folder}"
-        print(first, *self.notes, *self.datamodule.notes, sep="\n", file=sys.stderr)
+        print(first, *self.lineage.notes, *self.datamodule.notes, sep="\n", file=sys.stderr)
 
     @contextmanager
     def _endings(self, folder: Path) -> Iterator[None]:
@@ -244,7 +254,8 @@ class CorrdisCLI(LightningCLI):
 
 
 def _print_and_exit(settings: config.Config) -> None:
-    print(yaml.safe_dump(settings, sort_keys=False), end="")
+    kept = {key: value for key, value in settings.items() if f"--{key}" not in config.SWITCHES}
+    print(yaml.safe_dump(kept, sort_keys=False), end="")
     raise SystemExit(0)
 
 

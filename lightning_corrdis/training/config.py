@@ -1,6 +1,7 @@
 """A run's config: from bundled names, files and flags to plain data, and on to objects."""
 
 import copy
+import itertools
 import pkgutil
 import re
 import warnings
@@ -22,12 +23,16 @@ from lightning_corrdis.io.tables.weights import read_weights
 from lightning_corrdis.models import Model
 from lightning_corrdis.models.saving import find_class
 from lightning_corrdis.sources.official.catalog import RESERVED
-from lightning_corrdis.training.hardware import native_precision
 from lightning_corrdis.training.tracking import Tracking
 
 FORMAT = 1
 Config = dict[str, Any]
 PARSER_OPTIONS: dict[str, Any] = {"parser_mode": "corrdis", "exit_on_error": False}
+SWITCHES = {
+    "--trust": "Let the checkpoint import any code, and write wherever its settings say.",
+    "--accept_changes": "Go on although the run's data or code have changed since it trained.",
+}
+"""Flags that hold for one command, and are no part of a run's config."""
 
 _FROM_THE_DATA = {"shape", "context_size", "x_shape", "y_shape", "masked"}
 _CLASSES = (
@@ -154,8 +159,8 @@ def _migrated(stored: Config, parsed: Namespace) -> Namespace:
 
 
 def make_portable(config: Config) -> None:
-    """Settle what the current folder or machine decides, so that a checkpoint needs neither."""
-    data, trainer = config["data"].get("init_args", {}), config["trainer"]
+    """Settle what the current folder decides, so that a checkpoint can be used from any other."""
+    data = config["data"].get("init_args", {})
     for name in _PATH_ARGUMENTS:
         value = data.get(name)
         named = value in RESERVED or (value == "digits" and data.get("resolution") is None)
@@ -165,8 +170,6 @@ def make_portable(config: Config) -> None:
         config["init_from"] = str(Path(config["init_from"]).expanduser().resolve())
     if isinstance(data.get("table"), str):
         data["table"] = read_weights(Path(data["table"])).tolist()
-    if trainer["precision"] is None:
-        trainer["precision"] = native_precision(trainer["accelerator"])
 
 
 def instantiate(config: Config, schema: LightningArgumentParser | None = None) -> Namespace:
@@ -216,6 +219,24 @@ def split_flags(args: list[str]) -> list[tuple[str, str]]:
     return list(zip(flags, words, strict=False))
 
 
+def is_on(switch: str, args: list[str]) -> bool:
+    """Whether the flags turn a switch on, by its name alone or with the value true.
+
+    >>> [is_on("--trust", args) for args in (["--trust", "-c"], ["--trust=false"], [])]
+    [True, False, False]
+    """
+    words = _with_values([word for _, word in split_flags(args)])
+    return dict(itertools.pairwise(words)).get(switch, "").lower() == "true"
+
+
+def _with_values(words: list[str]) -> list[str]:
+    """Put true after each switch that stands alone."""
+    spelled = []
+    for word, following in itertools.pairwise([*words, "-"]):
+        spelled += [word, "true"] if word in SWITCHES and following[:1] == "-" else [word]
+    return spelled
+
+
 def _expand(args: list[str]) -> list[str]:
     """Spell out bundled names and numbers for the parser, and name a model that is not found."""
     words = []
@@ -231,7 +252,7 @@ def _expand(args: list[str]) -> list[str]:
         if _NUMBER.match(word) and not (flag.endswith(_PATH_FLAGS) or flag.startswith("--wandb")):
             word = yaml.safe_dump(load_yaml(word)).split()[0]
         words.append(word)
-    return words
+    return _with_values(words)
 
 
 def _gist(message: str) -> str:

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from typing import Any
 
 import torch
 
@@ -18,6 +19,12 @@ def native_precision(accelerator: str = "auto") -> str:
     else:
         native = False
     return "bf16-mixed" if native else "32-true"
+
+
+def default_precision(accelerator: str, datamodule: Any) -> str:
+    """The native one for images. Vectors take fp32, since bf16 would round their features."""
+    is_vectors = len(getattr(datamodule, "shape", ())) == 1
+    return "32-true" if is_vectors else native_precision(accelerator)
 
 
 def keep_freed_memory() -> None:

@@ -11,12 +11,16 @@ from pytorch_lightning.cli import LightningArgumentParser
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.run_folders import LAST, RUNS, folder_of, is_finished
-from lightning_corrdis.training.config import Config, make_portable, resolve, split_flags
+from lightning_corrdis.io.trust import IMPORT_PATH, Trust
+from lightning_corrdis.training.config import Config, is_on, make_portable, resolve, split_flags
+from lightning_corrdis.training.confining import confined, require_inside, without
 from lightning_corrdis.training.launching import random_seed
 from lightning_corrdis.training.parent import Parent
 from lightning_corrdis.training.runs import stored_config
 
 _ENDINGS = ("max_steps", "min_steps", "max_time", "callbacks")
+_OWN = ("callbacks", "logger", "profiler")
+"""The trainer's settings that may name a run's own files."""
 
 
 @dataclass
@@ -29,6 +33,9 @@ class Origin:
         path: The checkpoint to start from, if any.
         checkpoint: Its content.
         stored: The config that it holds.
+        before: That config with today's defaults, as it would be without the flags.
+        left_out: What it names that it may not use.
+        accepts_changes: Whether the user wants to go on with data or code that has changed.
         parent: The checkpoint whose weights a new run starts from, if any.
         out: Where `predict` writes, if the flags say.
     """
@@ -38,6 +45,9 @@ class Origin:
     path: Path | None = None
     checkpoint: dict[str, Any] = field(default_factory=dict)
     stored: Config | None = None
+    before: Config = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    accepts_changes: bool = False
     parent: Parent | None = None
     out: str | None = None
 
@@ -60,11 +70,20 @@ class Origin:
             return cls._new(command, args, schema)
         checkpoint = read_checkpoint(path)
         stored = stored_config(checkpoint, path)
+        trust = _trust(stored, path, args)
+        if not trust.is_whole:
+            stored = without(stored, [key for key in _OWN if f"--trainer.{key}" in flags])
+            if command == "fit":
+                require_inside(checkpoint)
+        stored, left_out = confined(stored, trust, needs_trainer=command == "fit")
         config = resolve(args, stored, schema)
-        origin = cls(config, folder_of(path), path, checkpoint, stored)._settled(command)
+        origin = cls(config, folder_of(path), path, checkpoint, stored, left_out=left_out)
+        origin._settled(command)
+        is_as_stored = all(config.get(key) == stored.get(key) for key in config)
+        origin.before = config if is_as_stored else resolve([], stored, schema)
+        make_portable(origin.before)
         if command == "fit":
-            guessed = name in ("last", "best") and folder is None
-            origin._refuse_changes(resolve([], stored, schema), guessed)
+            origin._refuse_changes(guessed=name in ("last", "best") and folder is None)
         return origin
 
     @classmethod
@@ -83,9 +102,13 @@ class Origin:
                 return cls(config)._settled(command)
         path = Path(str(name)).expanduser()
         path = path / LAST if path.is_dir() else path
-        parent = Parent(path, read_checkpoint(path))
-        config = resolve(args, _heritable(parent.checkpoint[KEY].get("config")), schema)
-        return cls(config | {"init_from": str(path)}, parent=parent)._settled(command)
+        parent, inherited, left_out = Parent(path, read_checkpoint(path)), None, list[str]()
+        if "config" in parent.checkpoint[KEY]:
+            stored = stored_config(parent.checkpoint, path)
+            inherited, left_out = confined(without(stored, _OWN), _trust(stored, path, args), True)
+            inherited["wandb"] = inherited.get("wandb", {}) | {"name": None, "group": None}
+        config = resolve(args, inherited, schema) | {"init_from": str(path)}
+        return cls(config, parent=parent, left_out=left_out)._settled(command)
 
     @property
     def is_in_place(self) -> bool:
@@ -114,6 +137,8 @@ class Origin:
         config = self.config
         del config["ckpt_path"]
         self.out = config.pop("out", None)
+        self.accepts_changes = config.pop("accept_changes", False)
+        config.pop("trust", None)
         if command != "fit" and not self.path:
             raise CorrdisError(f"there is nothing to {command}: add --ckpt_path RUN/{LAST}")
         if folder := config["trainer"].pop("default_root_dir"):
@@ -124,12 +149,14 @@ class Origin:
         make_portable(config)
         return self
 
-    def _refuse_changes(self, before: Config, guessed: bool) -> None:
+    def _refuse_changes(self, guessed: bool) -> None:
         """Refuse flags that the saved state would silently overrule, or that mean another run."""
+        before = self.before
         for key in ("optimizer", "lr_scheduler"):
             if self.config.get(key) != before.get(key) and (key == "optimizer" or before.get(key)):
                 raise CorrdisError(
-                    f"a resumed run keeps its {key}: leave --{key} out, or start a new run"
+                    f"a resumed run keeps its {key}: leave --{key} out, or start a new run "
+                    f"from its weights with --init_from {self.path}"
                 )
         if guessed and any(
             self.config[k] != before[k] for k in ("model", "data", "seed_everything")
@@ -140,13 +167,14 @@ class Origin:
             )
 
 
-def _heritable(stored: Config | None) -> Config | None:
-    """A parent's settings, without those that name its own files and its own W&B run."""
-    if not stored:
-        return None
-    own = ("callbacks", "logger", "profiler")
-    trainer = {k: v for k, v in stored["trainer"].items() if k not in own or v is False}
-    return stored | {"trainer": trainer, "wandb": stored["wandb"] | {"name": None, "group": None}}
+def _trust(stored: Config, checkpoint: Path, args: list[str]) -> Trust:
+    """What a checkpoint may do, given the code that the user's own flags and configs name."""
+    typed = [word for _, word in split_flags(args)]
+    for flag, word in split_flags(args):
+        if flag == "--config" and Path(word).is_file():
+            typed.append(Path(word).read_text(encoding="utf-8", errors="replace"))
+    named = set(IMPORT_PATH.findall(" ".join(typed)))
+    return Trust.of(stored, folder_of(checkpoint), named, is_on("--trust", args))
 
 
 def _find(name: str, folder: str | None, command: str) -> Path | None:

@@ -1,6 +1,7 @@
 """What the subcommands of `CorrdisCLI` print and write when the trainer is done."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,16 @@ import torch
 from pytorch_lightning import Trainer
 
 from lightning_corrdis.callbacks import CurveLog, Scoring
+from lightning_corrdis.callbacks.divergence import DIVERGED
+from lightning_corrdis.callbacks.evaluator import protocol
 from lightning_corrdis.datamodules.steps import RowBatches
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, DivergedError
 from lightning_corrdis.evaluation.plan import Plan
 from lightning_corrdis.evaluation.wording import summary
 from lightning_corrdis.figures import save
 from lightning_corrdis.figures.curves import curves_figure
-from lightning_corrdis.io.run_folders import SCORES
+from lightning_corrdis.io.record import Record
+from lightning_corrdis.io.run_folders import SCORES, holds_finished_run, scored_protocol
 from lightning_corrdis.io.tables.codes import CodesFile
 from lightning_corrdis.io.tables.writing import write_codes
 from lightning_corrdis.models import Autoencoder
@@ -37,6 +41,28 @@ def finished_line(provenance: Mapping[str, Any]) -> str:
     elif "stopped_by_trainer" in provenance:
         then = "To go on, raise --trainer.max_time, or change --trainer.callbacks."
     return f"This run is finished at step {provenance['steps']:,}. {then}"
+
+
+def refuse_diverged(protocol: Mapping[str, Any]) -> None:
+    """End the command of a run that diverged, in place of its summary."""
+    if cause := protocol.get(DIVERGED):
+        raise DivergedError(cause)
+
+
+@contextmanager
+def marking_divergence(folder: Path, trainer: Trainer) -> Iterator[None]:
+    """Have `scores.json` say so if a loss ceases to be finite, and not once the run is resumed."""
+    if trainer.is_global_zero and DIVERGED in scored_protocol(folder):
+        (folder / SCORES).unlink()
+    try:
+        yield
+    except DivergedError as error:
+        # Scores of an earlier end stay, since the last checkpoint may still be theirs.
+        if trainer.is_global_zero and not holds_finished_run(folder):
+            model, data = trainer.lightning_module, trainer.datamodule  # type: ignore[attr-defined]
+            found = protocol(model, data) | {"seed": data.seed, "steps": trainer.global_step}
+            Record(found | {DIVERGED: str(error)}).write(folder / SCORES)
+        raise
 
 
 def close_curves(curves: CurveLog, model: Any, draw: bool) -> None:
@@ -75,11 +101,15 @@ def table(scores: Mapping[str, float]) -> str:
     )
 
 
-def codes_path(origin: Origin, model: Any) -> Path:
-    """Where `predict` writes."""
+def codes_path(origin: Origin, model: Any, is_apart: bool) -> Path:
+    """Where `predict` writes. Codes that are not the run's own must be given a place."""
     if not isinstance(model, Autoencoder):
         raise CorrdisError(
             f"a {type(model).__name__} has no code of factors: call its sample() in Python"
+        )
+    if is_apart and origin.is_in_place and not origin.out:
+        raise CorrdisError(
+            "these codes would not be the run's own: name a file for them with --out"
         )
     path = Path(origin.out).expanduser() if origin.out else Path(origin.folder or "", "codes.npz")
     if path.suffix.lower() not in (".npz", ".csv"):

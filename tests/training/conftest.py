@@ -36,6 +36,7 @@ MODELS = {
     "AdaGVAE": ("weak", {}),
     "AdaMLVAE": ("weak", {"model": "AdaMLVAE"}),
     "HFSVAE": ("hfs", {}),
+    "QLAE": ("qlae", {}),
     "flow prior": ("hfs", {"model.prior": "flow"}),
     "iVAE": ("weak", {"model.prior": "conditional", "data.observed": "[azimuth]"}),
     "CVAE": ("cvae", STAGED),
@@ -43,6 +44,7 @@ MODELS = {
         "cvae",
         STAGED | {"model.posterior": "mixture", "model.prior": "flow"},
     ),
+    "a few labels": ("quickstart", {"data.labelled": 20}),
     "a user's": ("quickstart", {"model": "my_models.CrossBatchVAE"}),
 }
 

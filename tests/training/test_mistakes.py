@@ -1,11 +1,15 @@
 """A mistake gets one line that names it, before anything is trained or written."""
 
+import errno
+import io
 import pathlib
+import sys
 
 import pytest
 import torch
 
 from lightning_corrdis.commands import main
+from lightning_corrdis.io.atomic import atomic
 
 
 def refusal(capsys, *arguments):
@@ -77,3 +81,27 @@ def test_a_second_run_never_overwrites_the_first(corrdis, tmp_path, capsys):
     assert "already holds a training run" in refusal(capsys, "fit", *flags)
     assert "do not fit" in refusal(capsys, "fit", "--ckpt_path", path, "--model.latents", 3)
     assert (path.read_bytes(), (tmp_path / "config.yaml").read_bytes()) == before
+
+
+def test_a_missing_xgboost_is_found_before_the_first_step(corrdis, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    with pytest.raises(SystemExit, match="2"):
+        corrdis.fit(tmp_path, settings={"evaluation.at_end": "true"})
+    assert "libomp" in capsys.readouterr().err and not corrdis.last(tmp_path).exists()
+
+
+def test_an_accent_prints_on_an_ascii_terminal(monkeypatch):
+    def speak(_):
+        print("Größe")
+
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
+    monkeypatch.setattr(sys, "stdout", terminal)
+    monkeypatch.setattr("lightning_corrdis.commands.fit.main", speak)
+    main(["fit"])
+    terminal.flush()
+    assert terminal.buffer.getvalue().strip() == rb"Gr\xf6\xdfe"
+
+
+def test_a_write_error_names_its_file(tmp_path):
+    with pytest.raises(OSError, match=r"scores\.json'"), atomic(tmp_path / "scores.json"):
+        raise OSError(errno.ENOSPC, "No space left on device")

@@ -1,0 +1,217 @@
+"""A result knows what made it, and no other takes its place."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from lightning_corrdis.callbacks import ScoreCallback
+from lightning_corrdis.callbacks.divergence import diagnose
+from lightning_corrdis.datamodules import CorrelatedDataModule
+from lightning_corrdis.errors import CorrdisWarning
+from lightning_corrdis.io.run_folders import holds_finished_run
+from lightning_corrdis.models import VAE, Autoencoder, load_model
+from lightning_corrdis.training.command_line import CorrdisCLI
+from lightning_corrdis.training.runs import load_run
+
+pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
+
+SCORED = {"evaluation.at_end": "true", "evaluation.independent": "false"}
+
+
+def write_data(path, rows, seed=0):
+    factors = np.random.default_rng(seed).integers(2, size=(rows, 2))
+    images = np.random.default_rng(seed + 1).integers(40, size=(rows, 8, 8))
+    images[:, :2] += 200 * factors[:, 0, None, None]
+    images[:, 4:6] += 200 * factors[:, 1, None, None]
+    np.savez(path, images=images.astype("u1"), factors=factors, factor_names=["a", "b"])
+    return path
+
+
+def own(path):
+    return {"data.source": path, "data.pair": "null"}
+
+
+def files(folder):
+    paths = [folder / "scores.json", folder / "config.yaml", *folder.glob("checkpoints/*")]
+    return {path: path.read_bytes() for path in paths}
+
+
+def ending(capsys, call, *arguments, code=2, **options):
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as ended:
+        call(*arguments, **options)
+    output, errors = capsys.readouterr()
+    assert ended.value.code == code and not output
+    return errors.splitlines()[-1]
+
+
+@pytest.fixture(scope="module")
+def trained(corrdis, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    corrdis.fit(folder / "run", settings=own(write_data(folder / "data.npz", 400)) | SCORED)
+    return folder
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    write_data(trained / "data.npz", 400)
+    return Path(shutil.copytree(trained / "run", tmp_path / "run"))
+
+
+@pytest.mark.parametrize("flag", ["data.source", "seed_everything=1", "model.beta=2"])
+def test_a_resume_as_another_run_loses_nothing(corrdis, run, tmp_path, capsys, flag):
+    flag += "" if "=" in flag else f"={write_data(tmp_path / 'other.npz', 400, seed=5)}"
+    before = files(run)
+    line = ending(capsys, corrdis.again, "fit", run, f"--{flag}", "--accept_changes")
+    assert f"{flag.partition('=')[0]} changed" in line and "--init_from" in line
+    assert files(run) == before
+
+
+def test_another_run_goes_on_in_another_folder_and_says_what_changed(corrdis, run, tmp_path):
+    before, flags = files(run), ["--model.beta", 2, "--model.learning_rate", 0.002]
+    flags += ["--trainer.max_steps", 5, "--evaluation.at_end", "false"]
+    corrdis.again("fit", run, *flags, "--trainer.default_root_dir", tmp_path / "fork")
+    assert files(run) == before
+    assert corrdis.saved(tmp_path / "fork")["corrdis"]["provenance"]["changes"] == [
+        "At step 4, model.beta changed from 8.0 to 2.0.",
+        "At step 4, model.learning_rate changed from 0.001 to 0.002.",
+    ]
+
+
+def test_changed_data_stop_each_command_until_the_user_accepts(corrdis, trained, run, capsys):
+    before = files(run)
+    write_data(trained / "data.npz", 401)
+    for command in ("fit", "test"):
+        line = ending(capsys, corrdis.again, command, run)
+        assert "(400 rows then, 401 now)" in line and "--accept_changes" in line
+    with pytest.warns(CorrdisWarning, match="401 now"):
+        load_run(corrdis.last(run))
+    assert files(run) == before
+    more = ["--trainer.max_steps", 5, "--evaluation.at_end", "false"]
+    corrdis.again("fit", run, "--accept_changes", *more)
+    (change,) = corrdis.saved(run)["corrdis"]["provenance"]["changes"]
+    assert change.startswith("At step 4, the data in")
+    corrdis.again("validate", run)
+
+
+def test_data_that_were_moved_or_written_again_are_no_change(corrdis, run, tmp_path):
+    moved = write_data(tmp_path / "moved.npz", 400)
+    more = ["--trainer.max_steps", 5, "--evaluation.at_end", "false"]
+    corrdis.again("fit", run, "--data.source", moved, *more)
+    provenance = corrdis.saved(run)["corrdis"]["provenance"]
+    assert provenance["steps"] == 5 and "changes" not in provenance
+
+
+def test_other_data_are_scored_whole_beside_the_runs_own_scores(corrdis, run, tmp_path, capsys):
+    before, other = files(run), write_data(tmp_path / "other.npz", 150, seed=5)
+    cli = CorrdisCLI(["test", "--ckpt_path", str(corrdis.last(run)), "--data.source", str(other)])
+    evaluation = cli.built.evaluation.latest.evaluation
+    assert sorted([*evaluation.train.rows, *evaluation.test.rows]) == list(range(150))
+    protocol = corrdis.record(run / "other-scores/other")["protocol"]
+    assert protocol["scored_on"] == "all rows" and files(run) == before
+    assert protocol["trained_on"]["fingerprint"] == corrdis.record(run)["protocol"]["fingerprint"]
+    assert "--out" in ending(capsys, corrdis.again, "predict", run, "--data.source", other)
+    assert "trained on" in ending(capsys, corrdis.again, "test", run, "--data.held_out", 0.5)
+
+
+def test_a_changed_formula_stops_a_test_and_a_new_comment_does_not(
+    corrdis, tmp_path, monkeypatch, capsys
+):
+    text = Path(__file__).with_name("my_models.py").read_text()
+    (source := tmp_path / "edited.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    corrdis.fit(tmp_path / "run", settings={"model": "edited.SparseVAE"})
+    assert list(corrdis.saved(tmp_path / "run")["corrdis"]["provenance"]["code"]) == [
+        "edited.SparseVAE"
+    ]
+    source.write_text(f"# A remark.\n{text}")
+    corrdis.again("validate", tmp_path / "run")
+    source.write_text(text.replace(".abs()", ".square()"))
+    for command in ("fit", "test"):
+        line = ending(capsys, corrdis.again, command, tmp_path / "run")
+        assert "the code of edited.SparseVAE has changed" in line
+    with pytest.warns(CorrdisWarning, match="edited.SparseVAE has changed"):
+        load_model(corrdis.last(tmp_path / "run"))
+    del sys.modules["edited"]
+
+
+def test_a_released_run_keeps_the_rows_that_it_held_out(corrdis, run):
+    released = corrdis.saved(run)
+    del released["corrdis"]["config"]["data"]["init_args"]["split"]
+    del released["corrdis"]["provenance"]["data"]["fingerprint"]
+    torch.save(released, corrdis.last(run))
+    population = load_run(corrdis.last(run)).population
+    expected = json.loads((Path(__file__).parents[1] / "data/format-1/held_out.json").read_text())
+    assert [rows.numbers.tolist() for rows in population.correlated] == expected
+    assert not set(population.training.numbers) & {*expected[0], *expected[1]}
+
+
+class Rows(ScoreCallback):
+    def score(self, scoring):
+        scoring.data.seen = [*getattr(scoring.data, "seen", ()), set(scoring.evaluation.test.rows)]
+
+
+def spread(evaluation):
+    return {"spread": float(evaluation.test.codes.std())}
+
+
+def test_scores_in_training_spare_the_test_rows(corrdis, trained, tmp_path, capsys):
+    settings = own(write_data(trained / "data.npz", 400)) | SCORED
+    settings |= {"evaluation.every_n_steps": 3, "trainer.callbacks+": f"{__name__}.Rows"}
+    settings |= {"evaluation.metrics": f"[{__name__}.spread]"}
+    data = CorrdisCLI(["fit", *corrdis.flags(tmp_path, settings=settings)]).datamodule
+    training, validation, test = (set(np.flatnonzero(data.population.split == n)) for n in range(3))
+    assert data.seen == [validation, test]
+    counts = next(line for line in capsys.readouterr().err.splitlines() if "held out" in line)
+    assert all(str(len(rows)) in counts for rows in (training, validation, test))
+    assert corrdis.record(tmp_path)["scores"]["spread"] > 0
+
+
+def test_a_diverged_run_says_so_and_gets_no_verdict(corrdis, trained, tmp_path, capsys):
+    settings = own(trained / "data.npz") | SCORED | {"model.learning_rate": 10}
+    assert "diverged" in ending(capsys, corrdis.fit, tmp_path, code=3, settings=settings)
+    assert "diverged" in ending(capsys, corrdis.again, "fit", tmp_path, code=3)
+    released = corrdis.saved(tmp_path)
+    del released["corrdis"]["provenance"]["diverged"]
+    torch.save(released, corrdis.last(tmp_path))
+    assert "diverged" in ending(capsys, corrdis.again, "test", tmp_path, code=3)
+    record = corrdis.record(tmp_path)
+    assert "diverged" in record["protocol"] and not record["verdicts"] and not record["scores"]
+
+
+def test_a_loss_that_is_not_finite_marks_the_run_until_it_goes_on(corrdis, tmp_path, capsys):
+    settings = {"model": "my_models.EventfulVAE", "checkpoint.every_n_steps": 1}
+    assert "diverged" in ending(capsys, corrdis.fit, tmp_path, code=3, settings=settings)
+    assert "step 3" in corrdis.record(tmp_path)["protocol"]["diverged"]
+    assert not holds_finished_run(tmp_path)
+    corrdis.again("fit", tmp_path, "--trainer.max_steps", 2)
+    assert not (tmp_path / "scores.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("build", "rate", "steps", "sign"),
+    [
+        (Autoencoder, 1, 30, "weights have grown"),
+        (VAE, 10, 2, "loss is"),
+        (VAE, 0.01, 1, None),
+        (lambda **given: VAE(likelihood="gaussian", noise_std=0.001, **given), 1e-3, 1, None),
+    ],
+)
+def test_only_wrecked_weights_count_as_diverged(trained, build, rate, steps, sign):
+    data = CorrelatedDataModule(str(trained / "data.npz"), resolution=8, batch_size=16)
+    data.setup()
+    torch.manual_seed(0)
+    model = build(shape=data.shape)
+    assert diagnose(model, data) is None
+    optimizer = torch.optim.Adam(model.parameters(), rate)
+    for step in range(steps):
+        optimizer.zero_grad()
+        sum(model(data.batch(step)).values()).backward()
+        optimizer.step()
+    found = diagnose(model, data)
+    assert sign in found if sign else found is None
