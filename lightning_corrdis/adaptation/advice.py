@@ -208,4 +208,4 @@ def _stronger(result: "Result", fit: Fit) -> str:
         return "--map unmix, which corrects each prediction for the other factor"
     if _is_trainable(result):
         return "more labels, or training on pairs of images (corrdis fit --config weak)"
-    return "more labels: --suggest names the rows that are worth most"
+    return "more labels, for which --suggest can choose the rows"

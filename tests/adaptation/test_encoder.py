@@ -34,7 +34,7 @@ class Pixels(Source):
     name, space, shape = "pixels", FactorSpace(PAIR, (3, 3)), (3, 1, 1)
 
     def __init__(self):
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(1)
         self.values = rng.integers(3, size=(3_000, 2))
         self.pixels = np.c_[self.values, np.zeros(3_000)] + rng.normal(0, 0.03, (3_000, 3))
 
