@@ -140,7 +140,7 @@ def test_the_callback_scores_each_map_as_the_call_does(result):
     assert scores["adapted_60/independent/leak/pair"] < 0.05
     assert protocol["adaptation"]["maps"] == ["linear", "mlp"]
     assert protocol["adaptation"]["adapted_60_mlp"]["labels_from"] == "independent factors"
-    assert "only 2,400 rows" in protocol["skipped"]["adapted_2500/*"]
+    assert "2,500 labels were asked for, but only" in protocol["skipped"]["adapted_2500/*"]
     assert list(state.figures) == ["adaptation"]
 
 
