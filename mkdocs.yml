@@ -11,11 +11,13 @@ nav:
   - Start:
       - Overview: index.md
       - Tutorial: tutorial.md
+      - Audit and mend a pretrained encoder: pretrained.md
       - Concepts: concepts.md
       - Glossary: glossary.md
   - Check a representation:
       - Audit any model's codes: audit.md
       - Prepare a codes file: codes-files.md
+      - Encode pictures: encode.md
       - Read the verdict: leak.md
       - Read a run's scores: scores.md
       - Look up a metric: metrics.md
@@ -45,6 +47,7 @@ nav:
           - Metrics: api/metrics.md
           - Adaptation: api/adaptation.md
       - Speed: speed.md
+      - What made a result: provenance.md
       - Architecture: architecture.md
 
 validation:

@@ -24,7 +24,7 @@ from lightning_corrdis.io.record import Record
 from lightning_corrdis.study import grid
 from lightning_corrdis.study import planning as plan
 from lightning_corrdis.study.launch import tasks as folder
-from lightning_corrdis.study.report import columns
+from lightning_corrdis.study.report import score_columns as columns
 
 KEYS = [
     *(column.key for column in (*columns.of_the_pair([]), *columns.OF_THE_MODEL, *columns.FURTHER)),

@@ -3,8 +3,8 @@
 from typing import Any
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.report import columns
-from lightning_corrdis.study.report.columns import (
+from lightning_corrdis.study.report import score_columns as columns
+from lightning_corrdis.study.report.score_columns import (
     LEAK,
     MEAN_IMAGE,
     PAPER,

@@ -13,9 +13,9 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.study.report import baseline, page, plots
 from lightning_corrdis.study.report.chapters import Question, chapters
 from lightning_corrdis.study.report.cohorts import Series
-from lightning_corrdis.study.report.columns import ScoreColumn
 from lightning_corrdis.study.report.markup import ResultTable
 from lightning_corrdis.study.report.results import RunRecord, collect, write_csv
+from lightning_corrdis.study.report.score_columns import ScoreColumn
 
 LABELS = ["BetaVAE (16)", "SparseVAE (10)", "SparseVAE (40)"]
 

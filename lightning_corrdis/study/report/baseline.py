@@ -10,7 +10,7 @@ from scipy import stats
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.study.report.cohorts import Series, at_each_sigma
-from lightning_corrdis.study.report.columns import ScoreColumn
+from lightning_corrdis.study.report.score_columns import ScoreColumn
 from lightning_corrdis.study.report.spread import Spread, by_seed
 
 ALPHA = 0.05

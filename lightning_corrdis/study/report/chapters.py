@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.report import baseline, claims, columns, methods, picking, tabulation
+from lightning_corrdis.study.report import baseline, claims, methods, picking, tabulation
+from lightning_corrdis.study.report import score_columns as columns
 from lightning_corrdis.study.report.baseline import Difference
 from lightning_corrdis.study.report.cohorts import Cohort, cohorts
-from lightning_corrdis.study.report.columns import ScoreColumn, present
 from lightning_corrdis.study.report.markup import ResultTable
 from lightning_corrdis.study.report.picking import Picks
 from lightning_corrdis.study.report.results import Collection
+from lightning_corrdis.study.report.score_columns import ScoreColumn, present
 from lightning_corrdis.study.report.views import Chart, charts
 
 _MOST_COLUMNS = 7

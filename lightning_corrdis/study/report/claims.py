@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from lightning_corrdis.study.report import columns, published
+from lightning_corrdis.study.report import published
+from lightning_corrdis.study.report import score_columns as columns
 from lightning_corrdis.study.report.cohorts import Cohort, Series, number
-from lightning_corrdis.study.report.columns import MEAN_IMAGE, SEEN, UNFAIRNESS, UNSEEN
 from lightning_corrdis.study.report.results import RunRecord, adaptations, adapted_key
+from lightning_corrdis.study.report.score_columns import MEAN_IMAGE, SEEN, UNFAIRNESS, UNSEEN
 from lightning_corrdis.study.report.spread import Spread
 
 MIN_SEEDS = 3

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from lightning_corrdis import __version__
 from lightning_corrdis.study.report.cohorts import Cohort, Series, at_each_sigma, grouped, order
-from lightning_corrdis.study.report.columns import LEAK, ScoreColumn
 from lightning_corrdis.study.report.picking import UDR, Picks
 from lightning_corrdis.study.report.results import RunRecord, spelled
+from lightning_corrdis.study.report.score_columns import LEAK, ScoreColumn
 from lightning_corrdis.study.report.spread import LARGEST_LEAK, Spread
 from lightning_corrdis.study.report.tabulation import picking_note
 

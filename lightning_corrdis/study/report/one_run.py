@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from lightning_corrdis.study.report import columns
+from lightning_corrdis.study.report import score_columns as columns
 from lightning_corrdis.study.report.markup import ResultTable
 from lightning_corrdis.study.report.results import RunRecord, adaptations, adapted_key, spelled
 from lightning_corrdis.study.report.tabulation import ABSENT

@@ -10,8 +10,8 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.metrics.udr import udr
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.study.report.cohorts import Cohort, Series, at_each_sigma, grouped, order
-from lightning_corrdis.study.report.columns import ScoreColumn, find_column
 from lightning_corrdis.study.report.results import RunRecord
+from lightning_corrdis.study.report.score_columns import ScoreColumn, find_column
 from lightning_corrdis.study.report.spread import Spread
 
 UDR = ScoreColumn("udr", "UDR", "higher")

@@ -25,7 +25,7 @@ CSV_FORMAT = 1
 MAX_RUNS = 100_000
 VERDICTS = ("entangled", "undecided", "not_held", "separate")
 """Where several pairs are correlated, a run takes the first of these that any pair has."""
-_RUN_SUBFOLDERS = {"checkpoints", "figures", "wandb"}
+_RUN_SUBFOLDERS = {"checkpoints", "figures", "other-scores", "wandb"}
 _ADAPTED = re.compile(r"adapted_(\d+)(?:_([a-z_]+))?/(.+)")
 _UNTABULATED = re.compile(r"^(skipped|warnings|supervised)\.|\.verdicts$")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -244,7 +244,7 @@ def _read(folder: Path, name: str) -> RunRecord:
 def _remarks(content: dict[str, Any]) -> list[str]:
     if cause := content["protocol"].get("diverged"):
         return [f"Diverged: {cause}"]
-    remarks = []
+    remarks = [f"Changed on resuming: {said}" for said in content["protocol"].get("changes") or ()]
     if "verdicts" not in content and content.get("factors"):
         remarks.append("An earlier release scored it, without the leak.")
     for cause, keys in (content["protocol"].get("warnings") or {}).items():

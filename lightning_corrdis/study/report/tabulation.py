@@ -7,7 +7,10 @@ from dataclasses import replace
 from lightning_corrdis.study.report import baseline, published
 from lightning_corrdis.study.report.baseline import Difference
 from lightning_corrdis.study.report.cohorts import Series, at_each_sigma
-from lightning_corrdis.study.report.columns import (
+from lightning_corrdis.study.report.markup import ResultTable
+from lightning_corrdis.study.report.picking import Picks
+from lightning_corrdis.study.report.results import VERDICTS, RunRecord, adaptations, adapted_key
+from lightning_corrdis.study.report.score_columns import (
     FROM_INFORMATION,
     LEAK,
     PAPER,
@@ -17,9 +20,6 @@ from lightning_corrdis.study.report.columns import (
     of_the_pair,
     present,
 )
-from lightning_corrdis.study.report.markup import ResultTable
-from lightning_corrdis.study.report.picking import Picks
-from lightning_corrdis.study.report.results import VERDICTS, RunRecord, adaptations, adapted_key
 from lightning_corrdis.study.report.spread import LARGEST_LEAK, Spread, is_leak
 
 ABSENT = "–"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from lightning_corrdis.study.report import published
 from lightning_corrdis.study.report.cohorts import Series, at_each_sigma, grouped
-from lightning_corrdis.study.report.columns import LEAK, PAPER, RECONSTRUCTION, ScoreColumn
 from lightning_corrdis.study.report.results import adaptations, adapted_key
+from lightning_corrdis.study.report.score_columns import LEAK, PAPER, RECONSTRUCTION, ScoreColumn
 from lightning_corrdis.study.report.spread import Spread
 
 MOST_LINES = 7
