@@ -69,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     for flag, purpose in _COLUMNS.items():
         add(f"--{flag}", nargs="+", action="extend", metavar="NAME", help=purpose)
     add("--encoding", metavar="NAME", help="of a text file of codes that is not UTF-8")
+    add("--trust", action="store_true", help="import whatever code the checkpoint names")
     return parser
 
 
@@ -130,7 +131,7 @@ def _from_checkpoint(args: argparse.Namespace) -> Result:
     from lightning_corrdis.adaptation.encoder import adapt_encoder
     from lightning_corrdis.training.runs import load_run
 
-    run = load_run(args.input)
+    run = load_run(args.input, trust=args.trust)
     if reason := run.protocol.get("diverged"):
         raise CorrdisError(f"this run diverged ({reason.rstrip('.')}): train it again, then adapt")
     population = run.population
