@@ -1,6 +1,6 @@
 """Peak memory and CPU time of converting a user's images, at two numbers of them.
 
-    python benchmarks/own_data.py [--images 20000 200000] [--side 32]
+    python benchmarks/own_data.py [--images 20000 200000] [--side 16]
 
 Each conversion runs in a process of its own, whose peak is given above that after its imports.
 """
@@ -68,7 +68,7 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--images", type=int, nargs="+", default=[20_000, 200_000])
-    parser.add_argument("--side", type=int, default=32)
+    parser.add_argument("--side", type=int, default=16)
     options = parser.parse_args()
     print("| Input | Images | Pixels | After imports | Peak | First time | From the cache |")
     for count in options.images:
