@@ -145,8 +145,8 @@ def _embedder(encoder: Any, size: tuple[int, int] | None, framing: Framing | Non
     else:
         name = getattr(encoder, "__qualname__", type(encoder).__name__)
     encoder = built(name, encoder)
-    # Asked by an attribute, so that other encoders need not wait for Lightning to be imported.
-    if not (hasattr(encoder, "provenance") and isinstance(encoder, torch.nn.Module)):
+    # Our models are told by their attributes, so that others need not wait for Lightning.
+    if not all(hasattr(encoder, own) for own in ("provenance", "training_step")):
         return OwnEmbedder(name, encoder, size, framing)
     from lightning_corrdis.encoding.from_checkpoint import ModelEmbedder
 

@@ -66,7 +66,8 @@ class OwnEmbedder(RowEmbedder):
             return torch.tensor(original, dtype=torch.float32)
         if original.dtype != np.uint8 and self._size in (None, original.shape[:2]):
             return torch.tensor(original, dtype=torch.float32).permute(2, 0, 1)
-        picture = np.atleast_3d(as_image(original, self._channels or original.shape[-1], self.name))
+        image = as_image(original, self._channels or original.shape[-1], self.name)
+        picture = np.atleast_3d(np.asarray(image))
         if self._size:
             picture = resize(picture[None], self._size, self.framing)[0]
         return torch.from_numpy(picture.transpose(2, 0, 1) / np.float32(255)).contiguous()

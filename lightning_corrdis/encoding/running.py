@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def code_blocks(
     done, first, varied = 0, None, False
     with (
         _lent(embedder.module, device),
-        _full_precision(),
+        _full_precision() if device.type == "cuda" else nullcontext(),
         tqdm(total=len(rows), desc="Encoding", unit=" rows", delay=1, mininterval=1) as progress,
     ):
         for batch in _one_ahead(embedder.batches(source, rows, batch_size)):
@@ -134,12 +134,10 @@ def _lent(module: nn.Module | None, device: torch.device) -> Iterator[None]:
 @contextmanager
 def _full_precision() -> Iterator[None]:
     """Keep NVIDIA's GPUs from rounding to TF32, which convolutions do by default."""
-    backends: tuple[Any, ...] = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
-    before = [backend.fp32_precision for backend in backends]
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    before = cudnn.allow_tf32, matmul.allow_tf32
+    cudnn.allow_tf32 = matmul.allow_tf32 = False
     try:
-        for backend in backends:
-            backend.fp32_precision = "ieee"
         yield
     finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision
+        cudnn.allow_tf32, matmul.allow_tf32 = before
