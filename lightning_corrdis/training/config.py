@@ -202,7 +202,7 @@ def check(config: Config) -> None:
 
 
 def _class_and_arguments(spec: Any) -> tuple[Any, dict[str, Any]]:
-    arguments = dict(vars(spec.init_args)) if "init_args" in spec else {}
+    arguments = spec.init_args.as_dict() if "init_args" in spec else {}
     return pkgutil.resolve_name(spec.class_path), arguments
 
 

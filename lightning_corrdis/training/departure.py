@@ -1,5 +1,6 @@
 """How a command departs from the run that its checkpoint holds: in settings, data or code."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io import origins
+from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.training.config import Config
 
 _INCIDENTAL = {"data.cache", "data.num_workers", "model.compile"}
@@ -103,7 +105,8 @@ class Departure:
 
 def _flat(config: Config) -> dict[str, Any]:
     """The settings that decide the weights, by their flags' names."""
-    flat = {"seed_everything": config["seed_everything"], "init_from": config["init_from"]}
+    parent = config["init_from"] and config["init_from"].removesuffix(f"{os.sep}{LAST}")
+    flat = {"seed_everything": config["seed_everything"], "init_from": parent}
     flat |= {f"trainer.{k}": v for k, v in config["trainer"].items() if f"trainer.{k}" in _TUNABLE}
     flat["lr_scheduler"] = (config.get("lr_scheduler") or {}).get("class_path")
     for section in ("model", "data"):

@@ -26,6 +26,12 @@ class StandIn(ThreadingHTTPServer):
             project = {"id": "p", "name": "project", "entity": {"id": "e", "name": "me"}}
             bucket = {"id": "b", "name": variables["name"], "project": project}
             return {"data": {"upsertBucket": {"bucket": bucket, "inserted": True}}}
+        if "createRunFiles" in query:
+            return {"data": {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": []}}}
+        if "serverInfo" in query and "viewer" not in query:
+            return {"data": {"serverInfo": {"features": []}}}
+        if "stopped" in query:
+            return {"data": {"project": {"run": {"stopped": False}}}}
         if "viewer" in query:
             return {"data": {"viewer": {"id": "v", "entity": "me", "username": "me"}}}
         return {"data": {}}

@@ -135,7 +135,7 @@ def test_an_offline_run_holds_the_scores_and_every_key_that_a_panel_names(
     assert len(metrics) > 20 and {key for key in metrics if "leak/" not in key} <= set(
         run["summary"]
     )
-    assert {"sigma", "method", "sigma_order", "r", "strength"} <= keys <= set(run["config"])
+    assert {"sigma", "label", "sigma_order", "r", "strength"} <= keys <= set(run["config"])
 
 
 def test_infinite_sigma_sorts_last():
