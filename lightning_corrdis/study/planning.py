@@ -33,6 +33,12 @@ class PlannedRun:
     settings: Settings
 
     @property
+    def arguments(self) -> tuple[str, ...]:
+        """Its flags. It is scored even if its parent, whose settings it takes, was not."""
+        scored = {"evaluation.at_end": True} if self.settings.get("init_from") else {}
+        return tuple(as_arguments(self.flags | scored))
+
+    @property
     def steps(self) -> int:
         """The number of training steps, or -1 where time or a callback ends the run."""
         return int(self.settings["trainer.max_steps"])
@@ -137,10 +143,11 @@ def check(runs: Sequence[PlannedRun]) -> None:
 def describe_data(run: PlannedRun) -> dict[str, Any]:
     """The protocol that a run's data have today, with their `table`. Empty if they are gone."""
     from lightning_corrdis.training import config
+    from lightning_corrdis.training.origin import Origin
 
     with suppress(CorrdisError):
-        resolved = _resolve(run.flags)
-        config.make_portable(resolved)
+        # As `fit` reads the flags, since a run takes the settings that they leave from its parent.
+        resolved = Origin.parse("fit", as_arguments(run.flags), config.parser()).config
         table = resolved["data"].get("init_args", {}).get("table")
         return config.instantiate(resolved).data.protocol | {"table": table}
     return {}

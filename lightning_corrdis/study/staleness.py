@@ -36,7 +36,8 @@ def find_stale(runs: Sequence[PlannedRun], tasks: Sequence[Task]) -> dict[Task, 
         if not (recorded := _recorded(task)):
             continue
         # Reading the data can be slow, and neither σ nor the seed changes them.
-        own = {k: v for k, v in run.settings.items() if k.startswith("data") and k != "data.sigma"}
+        own = {k: v for k, v in run.settings.items() if k.startswith(("data", "init_from"))}
+        own.pop("data.sigma", None)
         if repr(own) not in today:
             today[repr(own)] = describe_data(run)
         data = today[repr(own)]

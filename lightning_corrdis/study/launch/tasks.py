@@ -77,7 +77,7 @@ def tasks(out: Path, runs: Sequence[PlannedRun]) -> list[Task]:
     return [
         Task(
             root / run.name,
-            tuple(as_arguments(run.flags)),
+            run.arguments,
             max(run.steps, 0),  # A run that only time limits is no part of the time left.
             accelerator=str(run.settings["trainer.accelerator"]),
         )

@@ -1,0 +1,164 @@
+"""`corrdis study` on real, tiny runs, after their code, their data or their parent have changed."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from lightning_corrdis.commands import main
+from lightning_corrdis.io.checkpoint_files import read_checkpoint, write_checkpoint
+from lightning_corrdis.study.launch import pool
+from lightning_corrdis.study.report.cohorts import cohorts
+from lightning_corrdis.study.report.results import collect
+
+SPARSE = """
+from lightning_corrdis.models import VAE
+
+def penalty(z):
+    return z.abs().mean()
+
+class SparseVAE(VAE):
+    def regularizer(self, latents):
+        return {"kl": latents.kl, "sparse": penalty(latents.z)}
+"""
+TINY = {
+    "data.source": "own.npz",
+    "data.pair": ["a", "b"],
+    "data.resolution": 8,
+    "data.batch_size": 8,
+    "trainer.max_steps": 2,
+    "trainer.logger": False,
+    "evaluation.independent": False,
+    "evaluation.figures": False,
+}
+
+
+def write_data(rows):
+    images = np.random.default_rng(0).integers(255, size=(200, 8, 8), dtype="u1")
+    factors = np.tile(list(np.ndindex(2, 2)), (50, 1))
+    np.savez("own.npz", images=images[:rows], factors=factors[:rows], factor_names=["a", "b"])
+
+
+def write_model(text):
+    Path("sparse_model.py").write_text(text)
+    sys.modules.pop("sparse_model", None)
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch, capsys):
+    """Run the study, training in this process. Give what was trained, the exit code and text."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    write_data(120)
+    write_model(SPARSE)
+    trained = []
+
+    def run_locally(tasks, _):
+        for task in [task for task in tasks if not task.is_over()]:
+            trained.append(task.next_arguments("cpu"))
+            main(["fit", *trained[-1]])
+        return pool.Outcome()
+
+    def run(*flags, models=("sparse_model.SparseVAE",), **settings):
+        grid = {"config": "quickstart", "set": TINY | settings, "models": {m: {} for m in models}}
+        Path("study.yaml").write_text(yaml.safe_dump(grid))
+        trained.clear()
+        code = 0
+        try:
+            main(["study", "study.yaml", "--out", "out", *flags])
+        except SystemExit as ending:
+            code = ending.code
+        return list(trained), code, "".join(capsys.readouterr())
+
+    monkeypatch.setattr(pool, "run_locally", run_locally)
+    yield run
+    sys.modules.pop("sparse_model", None)
+
+
+def test_a_changed_formula_stops_the_study_until_it_is_redone(study):
+    assert len(study()[0]) == 1
+    (folder,) = Path("out/runs").iterdir()
+    old = (folder / "scores.json").read_bytes()
+    write_model(SPARSE.replace("def penalty(z):", "# Why.\n\ndef penalty(z):"))
+    assert study()[:2] == ([], 0)
+
+    write_model(SPARSE.replace("z.abs()", "z.square()"))
+    trained, code, text = study(models=["sparse_model.SparseVAE", "VAE"])
+    assert (trained, code) == ([], 2)
+    assert f"since the code of sparse_model.penalty has changed:\n  {folder.name}\n" in text
+    assert "--redo-stale" in text and "are finished" not in text
+    assert [run.stale for run in collect(Path("out")).results] == [True]
+    assert study("--dry-run")[2].count("1 stale in out") == 1
+
+    trained, code, text = study("--redo-stale")
+    assert code == 0 and "--ckpt_path" not in trained[0] and "1 of 1 runs are finished" in text
+    assert Path("out/replaced/1", folder.name, "scores.json").read_bytes() == old
+    assert study()[:2] == ([], 0)
+    (cohort,) = cohorts(collect(Path("out")).results)
+    assert [run.name for run in cohort.runs] == [f"runs/{folder.name}"] and not cohort.repeats
+    main(["report", "out"])
+    rows = list(csv.DictReader(Path("out/results.csv").read_text().splitlines()))
+    assert [row["stale"] for row in rows] == ["True", "False"]
+    assert rows[0]["remarks"].startswith("Replaced, and in no table or plot: the code of")
+    assert rows[0]["remarks"][:60] in Path("out/report.html").read_text()
+
+
+def test_an_unfinished_run_is_not_resumed_on_other_data_code_or_weights(study):
+    table = Path("table.csv")
+    table.write_text("4,1\n1,4\n")
+    flags = [word for key, value in TINY.items() for word in (f"--{key}", str(value))]
+    main(["fit", "--config=quickstart", *flags, "--evaluation.at_end=false"])
+    (parent,) = Path("runs").glob("*/checkpoints/last.ckpt")
+    settings = {"init_from": str(parent), "data.table": "table.csv"}
+    assert study(**settings)[1] == 0
+    assert study(**settings)[:2] == ([], 0)
+    (folder,) = Path("out/runs").iterdir()
+    (folder / "scores.json").unlink()
+
+    write_data(121)
+    write_model(SPARSE.replace("latents.kl", "2 * latents.kl"))
+    table.write_text("9,1\n1,9\n")
+    checkpoint = read_checkpoint(parent)
+    next(iter(checkpoint["state_dict"].values())).add_(1)
+    write_checkpoint(checkpoint, parent)
+    trained, code, text = study("--keep-stale", **settings)
+    assert (trained, code) == ([], 0) and f"{folder.name} (unfinished)" in text
+    for reason in ("code of sparse_model.SparseVAE", "120 rows then, 121", "table in", "weights"):
+        assert reason in text
+    assert collect(Path("out")).missing[f"runs/{folder.name}"].startswith("stale: the code of")
+
+
+def test_two_formulas_of_one_method_are_never_averaged(add_run, tmp_path):
+    for seed, digest in enumerate(["c1", "c1", "c2"]):
+        add_run({"mig": 0.1}, seed=seed, code={"elsewhere.Model": digest})
+    add_run({"mig": 0.1}, method="BetaVAE")
+    (cohort,) = cohorts(collect(tmp_path).results)
+    assert sorted(len(series.runs) for series in cohort.series) == [1, 1, 2]
+    assert sum("code=" in series.label for series in cohort.series) == 2
+
+
+def test_a_run_that_recorded_no_code_counts_as_before(add_run, tmp_path):
+    add_run({"mig": 0.1}, seed=0)
+    add_run({"mig": 0.1}, seed=1, code={"elsewhere.Model": "c1"})
+    (cohort,) = cohorts(collect(tmp_path).results)
+    assert [len(series.runs) for series in cohort.series] == [2]
+
+
+@pytest.mark.filterwarnings("always::lightning_corrdis.errors.CorrdisWarning")
+def test_a_study_reports_mixed_precisions_and_diverged_runs(study, monkeypatch):
+    def on_other_machines(tasks, _):
+        kinds = [{"precision": "32-true"}, {"precision": "bf16-mixed"}, {"diverged": "It grew."}]
+        for task, kind in zip(tasks, kinds, strict=True):
+            task.folder.mkdir(parents=True)
+            record = {"format": 1, "protocol": {"steps": 2, "max_steps": 2} | kind, "scores": {}}
+            (task.folder / "scores.json").write_text(json.dumps(record))
+        return pool.Outcome()
+
+    monkeypatch.setattr(pool, "run_locally", on_other_machines)
+    _, code, text = study(models=["VAE", "BetaVAE", "BetaTCVAE"])
+    assert "different precisions (1 in 32-true, 1 in bf16-mixed)" in text
+    assert code == 0 and "It grew." in text and "2 of 3 runs are finished. Diverged: 1." in text
