@@ -11,8 +11,8 @@ from lightning_corrdis.io import trust as trusting
 from lightning_corrdis.io.trust import Trust
 from lightning_corrdis.training.config import Config
 
-_SECTIONS = ("model", "data", "optimizer", "lr_scheduler", "evaluation", "adaptation")
-_SECTIONS += ("checkpoint", "wandb", "trainer")  # type: ignore[assignment]
+_CLASSES = ("model", "data", "optimizer", "lr_scheduler")
+_SECTIONS = (*_CLASSES, "evaluation", "adaptation", "checkpoint", "wandb", "trainer")
 _VALUES = ("format", "seed_everything", "init_from")
 _OBJECTS = ("callbacks", "logger", "profiler", "plugins", "strategy", "accelerator")
 _PLACE = re.compile(r"dir|path|uri")
@@ -73,9 +73,7 @@ def _require_plain(config: Config) -> None:
     sections = [config.get(key) or {} for key in _SECTIONS]
     is_plain = all(isinstance(section, dict) for section in sections)
     if is_plain:
-        own = [
-            config[key] for key in ("model", "data", "optimizer", "lr_scheduler") if config.get(key)
-        ]
+        own = [config[key] for key in _CLASSES if config.get(key)]
         objects = [item for key in _OBJECTS for item in _items(config["trainer"].get(key))]
         specs = [spec for spec in (*own, *objects) if isinstance(spec, dict)]
         parts = [spec.get(part) or {} for spec in specs for part in ("init_args", "dict_kwargs")]

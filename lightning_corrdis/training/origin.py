@@ -19,6 +19,7 @@ from lightning_corrdis.training.parent import Parent
 from lightning_corrdis.training.runs import stored_config
 
 _ENDINGS = ("max_steps", "min_steps", "max_time", "callbacks")
+_DECIDING = ("seed_everything", "init_from", "model", "data", "optimizer", "lr_scheduler")
 _OWN = ("callbacks", "logger", "profiler")
 """The trainer's settings that may name a run's own files."""
 
@@ -79,8 +80,10 @@ class Origin:
         config = resolve(args, stored, schema)
         origin = cls(config, folder_of(path), path, checkpoint, stored, left_out=left_out)
         origin._settled(command)
-        is_as_stored = all(config.get(key) == stored.get(key) for key in config)
-        origin.before = config if is_as_stored else resolve([], stored, schema)
+        if all(config.get(key) == stored.get(key) for key in _DECIDING):  # Parsing is slow.
+            origin.before = config | {"trainer": config["trainer"] | stored["trainer"]}
+        else:
+            origin.before = resolve([], stored, schema)
         make_portable(origin.before)
         if command == "fit":
             origin._refuse_changes(guessed=name in ("last", "best") and folder is None)
