@@ -161,7 +161,8 @@ def _chains(node: ast.AST) -> Iterator[list[str]]:
     """Each name that is read, with the attributes after it."""
     start, attributes = node, list[str]()
     while isinstance(start, ast.Attribute):
-        start, attributes = start.value, [start.attr, *attributes]
+        attributes.insert(0, start.attr)
+        start = start.value
     if isinstance(start, ast.Name):
         yield [start.id, *attributes]
     else:
