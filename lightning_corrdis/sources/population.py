@@ -97,7 +97,7 @@ class Population:
             tested = lots(self.source.identities) < 1 / 3 if own is None else rows_to_test(own)
             fit, test = np.flatnonzero(~tested), np.flatnonzero(tested)
             self._rows, self._uses_all = (fit, fit[:0], test), True
-            self._scored = self._labelled(fit), self._labelled(test)
+            self._scored = self._scorable(fit), self._scorable(test)
 
     @cached_property
     def _own_split(self) -> IntArray | None:

@@ -132,7 +132,8 @@ class CorrdisCLI(LightningCLI):
             if origin.has_ended and "stopped_by_trainer" in self.model.provenance:
                 self.trainer.callbacks.insert(0, trainers.NoMoreSteps())  # type: ignore[attr-defined]
             with outputs.marking_divergence(folder, self.trainer):
-                self.trainer.fit(**arguments | {"ckpt_path": origin.path})
+                arguments["ckpt_path"] = origin.path
+                self.trainer.fit(**arguments)
             if self.leads:
                 outputs.close_curves(curves, self.model, self.built.evaluation.figures)
                 outputs.refuse_diverged(self.model.provenance)

@@ -57,7 +57,8 @@ def trainer_arguments(built: Namespace, command: str) -> dict[str, Any]:
     given = built.trainer
     own = listed(given.callbacks)
     has_bar = any(isinstance(callback, ProgressBar) for callback in own)
-    chosen = [] if has_bar or given.enable_progress_bar is False else [callbacks.Progress()]
+    is_shown = not has_bar and given.enable_progress_bar is not False
+    chosen: list[Callback] = [callbacks.Progress()] if is_shown else []
     if given.enable_checkpointing is not False:
         chosen.append(built.checkpoint)
     if command in ("fit", "test"):
