@@ -51,7 +51,11 @@ class Fit:
     def protocol(self) -> dict[str, Any]:
         """How the map was made."""
         latents = [column for own in self.map.written for column in own]
-        found = {"map": self.map.kind, "latents": latents, "labels_from": self.drawn_from}
+        found: dict[str, Any] = {
+            "map": self.map.kind,
+            "latents": latents,
+            "labels_from": self.drawn_from,
+        }
         if isinstance(self.map, Map):
             found["predictors"] = [predictor.name for predictor in self.map.predictors]
         return found
@@ -94,7 +98,7 @@ class Aftermath:
         pair, rows = self.before.pairs[0], self.unseen.train.joined(self.unseen.test).distinct
         labels, directions = rows.labels, []
         for columns, own in zip(self.fit.map.written, (pair, pair[::-1]), strict=True):
-            kinds = {"continuous": labels.continuous, "ordered": labels.ordered}
+            kinds: dict[str, Any] = {"continuous": labels.continuous, "ordered": labels.ordered}
             if found := score_leak(rows.codes[:, columns], labels.values, *own, **kinds):
                 directions.append(replace(found, latent=columns[found.latent]))
         if len(directions) < 2:

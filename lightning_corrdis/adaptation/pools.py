@@ -105,4 +105,4 @@ class LabelPool:
         return ~self.is_test | (self.file.split is None)
 
     def _known(self, factors: Sequence[int]) -> BoolArray:
-        return np.isfinite(self.file.labels.values[:, list(factors)]).all(1)
+        return self.file.labels.has(factors)

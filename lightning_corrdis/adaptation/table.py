@@ -20,8 +20,8 @@ from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.factors.splits import PARTS, TRAINING, describe_split
+from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables import CodesFile
-from lightning_corrdis.io.tables.cells import listing
 
 FEWEST_SCORED, FEWEST_IN_A_PART = 100, 20
 
@@ -165,7 +165,9 @@ def _evaluation(train: Sample, test: Sample, pair: Pair, fewest: int) -> Evaluat
     factors = np.flatnonzero((known.sum(0) >= fewest) & tested & both.varies).tolist()
     train, test = (replace(s, labels=on_factors(s.labels, factors)) for s in (train, test))
     if factors:
-        train, test = (s.take(np.isfinite(s.labels.values).any(1)) for s in (train, test))
+        train, test = (
+            s.take(np.flatnonzero(np.isfinite(s.labels.values).any(1))) for s in (train, test)
+        )
     if len(both.codes) < fewest or min(len(train.codes), len(test.codes)) < FEWEST_LABELS:
         return None
     judged = {*pair} <= {*factors} and known[:, pair].all(1).sum() >= fewest

@@ -69,7 +69,8 @@ class Unmixer(CodeMap):
         matrix, bias = _unmixing(left_out, standard, predicted, first.shape[1])
         weights = process.weights @ matrix * scale
         process = Process(process.points, lengths, weights, bias * scale + centre)
-        return cls(labels.names, names, features, process, *(targets(labels, f)[1] for f in (0, 1)))
+        first_classes, second_classes = (targets(labels, factor)[1] for factor in (0, 1))
+        return cls(labels.names, names, features, process, first_classes, second_classes)
 
     @property
     def written(self) -> tuple[tuple[int, ...], ...]:

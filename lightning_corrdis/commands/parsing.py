@@ -10,7 +10,8 @@ class CommandParser(argparse.ArgumentParser):
     """The parser of `corrdis COMMAND`, which reports a mistake in one line."""
 
     def __init__(self, command: str = "", description: str | None = None, **options: Any) -> None:
-        super().__init__(**{"prog": f"corrdis {command}", "description": description} | options)
+        options.setdefault("prog", f"corrdis {command}")
+        super().__init__(description=description, **options)
 
     def error(self, message: str) -> NoReturn:
         raise CorrdisError(f"{message}: see {self.prog} --help")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -25,6 +25,9 @@ from lightning_corrdis.io.tables import CodesFile
 from lightning_corrdis.sources.base import GridSource, Source
 from lightning_corrdis.sources.opening import MAX_RESOLUTION, open_source
 from lightning_corrdis.streams import Stream
+
+if TYPE_CHECKING:
+    from lightning_corrdis.models.model import Model
 
 GRID_ROWS = 15_000
 """How many rows of a benchmark's complete grid are encoded by default: as many as a run scores."""
@@ -150,7 +153,7 @@ def _embedder(encoder: Any, size: tuple[int, int] | None, framing: Framing | Non
         return OwnEmbedder(name, encoder, size, framing)
     from lightning_corrdis.encoding.from_checkpoint import ModelEmbedder
 
-    return ModelEmbedder(name, encoder, size, framing)
+    return ModelEmbedder(name, cast("Model", encoder), size, framing)
 
 
 def _named(name: str) -> Any:

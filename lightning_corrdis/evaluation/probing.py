@@ -62,7 +62,7 @@ class ProbeReport:
     @classmethod
     def of(cls, probe: ReadOut, train: Labels, test: Sample, pair: Pair) -> "ProbeReport":
         """Test a probe for the pair's first factor. `train` only weights one of the means."""
-        test = test.take(~np.isnan(test.labels.values[:, pair]).any(axis=1))
+        test = test.take(test.labels.has(pair))
         labels, scores = test.labels, probe.scores(test.codes)
         groups = tuple(Groups.of(labels, factor, _MOST_CLASSES, _RANGES) for factor in pair)
 
@@ -76,8 +76,9 @@ class ProbeReport:
         rates = np.zeros(shape)
         np.add.at(rates, (predicted, tested[:, 1]), 1)
         rates = rates[:, rates.any(0)] / rates.sum(0)[rates.any(0)]
-        kinds = {"continuous": labels.continuous, "ordered": labels.ordered}
-        leak = score_leak(scores, labels.values, *pair, **kinds)
+        leak = score_leak(
+            scores, labels.values, *pair, continuous=labels.continuous, ordered=labels.ordered
+        )
         gap = float(np.ptp(rates, axis=1).max())
         return cls(pair, Sample(scores, labels), groups, accuracy, leak, gap)
 

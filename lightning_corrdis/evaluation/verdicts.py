@@ -78,7 +78,7 @@ class Explanation:
         self, found: PairLeak | Angle, labels: Labels, latents: Sequence[str] = ()
     ) -> None:
         self._found, self._latents = found, latents
-        self._labels = labels[~np.isnan(labels.values[:, found.pair]).any(axis=1)]
+        self._labels = labels[labels.has(found.pair)]
         self._names = [short(name) for name in labels.names]
 
     def lines(self) -> list[str]:

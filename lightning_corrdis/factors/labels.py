@@ -1,10 +1,11 @@
 """Labels: the factor values of some rows, as numbers that the metrics can take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lightning_corrdis.arrays import Array, FloatArray, IntArray
+from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.factors.dependence import pearson_matrix
 from lightning_corrdis.factors.space import FactorSpace
 
@@ -42,6 +43,10 @@ class Labels:
     def continuous(self) -> tuple[bool, ...]:
         """For each factor, whether it is continuous."""
         return tuple(classes is None for classes in self.classes)
+
+    def has(self, factors: Sequence[int]) -> BoolArray:
+        """For each row, whether it has a label for all of these factors."""
+        return np.asarray(np.isfinite(self.values[:, list(factors)]).all(axis=1))
 
     def pearson(self, weights: FloatArray | None = None) -> FloatArray:
         """Pearson's r (factors, factors); NaN for three or more classes in an arbitrary order."""

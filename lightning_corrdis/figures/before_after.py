@@ -97,7 +97,7 @@ def change_figure(
     axes.set_xlabel(f"accuracy{where} (R² if continuous)", fontsize=MEDIUM)
     leak, low, high = (values([f"leak/pair{end}"]) for end in ("", "_low", "_high"))
     if np.isfinite(leak).any():
-        most = 1.15 * max(min(np.nanmax(high), _LARGEST_LEAK), np.nanmax(leak), 0.3)
+        most = 1.15 * max(min(float(np.nanmax(high)), _LARGEST_LEAK), float(np.nanmax(leak)), 0.3)
         bottom, ends = axes.get_position().y1 + 0.6, (low, np.minimum(high, most))
         axes = _bars(figure, bottom, list(prefixes), ["the pair"], leak, ends)
         axes.set_xlim(0, most)

@@ -96,7 +96,8 @@ def bias_figure(
     """Unfairness or demographic parity (target, sensitive), with the pairs' cells framed."""
     figure = page()
     values = np.where(np.eye(len(names), dtype=bool), np.nan, matrix)
-    axes = _heatmap(figure, values, "Purples", np.nanmax(matrix, initial=0.1), "total variation")
+    most = float(np.nanmax(matrix, initial=0.1))
+    axes = _heatmap(figure, values, "Purples", most, "total variation")
     _name_factors(axes, names, pairs)
     slant = 40 if len(names) <= _MOST_NUMBERED else 60
     labels = [literal(name) for name in names]

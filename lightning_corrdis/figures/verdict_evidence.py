@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -93,7 +94,9 @@ def groups_figure(reports: Sequence[ProbeReport]) -> Figure:
             places, values, 0.7, color=colours, xerr=errors, error_kw={"lw": 0.8, "ecolor": INK}
         )
         for place, value, rows in zip(places, values, accuracy.rows[cells], strict=True):
-            axes.text(1.03, place, f"{value:.2f} of {rows:,} rows", va="center", fontsize=SMALL)
+            axes.text(
+                1.03, int(place), f"{value:.2f} of {rows:,} rows", va="center", fontsize=SMALL
+            )
         axes.set_yticks(places, [literal(report.group_name(c), 60) for c in ranked[:_MOST_BARS]])
         axes.set(xlim=(0, 1), ylim=(len(values) - 0.5, -0.5))
         part = f" (the worst {_MOST_BARS} of {len(ranked)})" * (len(ranked) > _MOST_BARS)
@@ -154,6 +157,8 @@ def _name_classes(axes: Axes, classes: Sequence[str] | None) -> None:
     if classes is not None:
         ticks = range(0, len(classes), math.ceil(len(classes) / 10))
         texts = [literal(classes[tick], 14) for tick in ticks]
-        slanted = {"rotation": 30, "ha": "right"} if sum(map(len, texts)) > 36 else {}
+        slanted: dict[str, Any] = (
+            {"rotation": 30, "ha": "right"} if sum(map(len, texts)) > 36 else {}
+        )
         axes.set_xticks(ticks, texts, **slanted)
         axes.set_xlim(-0.3, len(classes) - 0.7)

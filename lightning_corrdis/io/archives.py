@@ -240,7 +240,9 @@ def as_array(values: Any) -> Array:
     """An array of numbers or text. Named columns, as of a DataFrame, become a structured one."""
     if hasattr(values, "columns") or isinstance(values, Mapping):
         names = list(values.keys())
-        return np.rec.fromarrays([as_array(values[n]) for n in names], names=list(map(str, names)))
+        columns = [as_array(values[name]) for name in names]
+        # NumPy's stubs allow names only beside formats, whose default is None.
+        return np.rec.fromarrays(columns, formats=None, names=list(map(str, names)))
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = values.float() if "bfloat" in str(values.dtype) else values

@@ -86,6 +86,7 @@ def info_explicitness(
     It has no penalty and weighs the classes equally. A constant factor gets NaN. -> (factors,).
     """
     codes, factors = as_sample(codes, factors)
+    inputs: FloatArray
     if quantized:
         inputs = np.hstack([z[:, None] == np.unique(z) for z in codes.T]).astype(np.float64)
     else:

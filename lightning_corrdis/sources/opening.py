@@ -76,11 +76,11 @@ def open_source(
     """
     if framing not in ("stretch", "crop"):
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
-    lists = (
+    factors, continuous, discrete = (
         [names] if isinstance(names, str) else names or ()
         for names in (factors, continuous, discrete)
     )
-    reading = Reading(labels, *lists, layout, encoding, first_release)
+    reading = Reading(labels, factors, continuous, discrete, layout, encoding, first_release)
     opener = _Opener(checked_size(resolution), framing, cache_folder(cache), reading)
     if not isinstance(source, str | os.PathLike):
         return opener.in_memory(source, None)
@@ -135,6 +135,7 @@ class _Opener:
             return self._own(name, *read_archive(archive, reading, cache))
         if path.is_dir():
             found = read_folder(path.resolve(), reading)
+            assert found.names is not None
             return self._own(name, Folder(path.resolve(), found.names, cache), found)
         if path.suffix.lower() in SUFFIXES:
             columns = read_table(path, encoding=reading.encoding).columns

@@ -85,7 +85,7 @@ def _pair(evaluation: "Evaluation") -> Pair:
 
 def _probe(evaluation: "Evaluation", pair: Pair) -> ProbeReport | None:
     target, train, test = pair[0], evaluation.train, probed_rows(evaluation)
-    test = test.take(~np.isnan(test.labels.values[:, pair]).any(axis=1))
+    test = test.take(test.labels.has(pair))
     if not (train.varies[target] and test.varies[target]):
         return None
     known = train.take(~np.isnan(train.labels.values[:, target]))

@@ -10,7 +10,6 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.quoting import listing as listing
 from lightning_corrdis.io.quoting import quoted
 
 TEXT = np.dtypes.StringDType()

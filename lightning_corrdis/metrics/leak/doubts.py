@@ -53,8 +53,8 @@ def wrong_labels_to_explain(target: IntArray, source: IntArray, leak: float) -> 
         source: The other factor (rows), as groups from 0.
         leak: Of `source` into the target's latent.
     """
-    counts = _counts(target, source)
-    counts = counts[:, counts.sum(0) > 0] + 0.5
+    seen = _counts(target, source)
+    counts = seen[:, seen.sum(0) > 0] + 0.5
     given, joint = counts[1] / counts.sum(0), counts / counts.sum()
     independent = np.outer(joint.sum(1), joint.sum(0))
     # Wrong labels alone put their share of each group on its rarer side, which bounds them.

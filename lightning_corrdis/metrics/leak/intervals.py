@@ -33,8 +33,8 @@ class Length:
     @classmethod
     def of(cls, vector: FloatArray, covariance: FloatArray) -> "Length":
         """From the estimate and its covariance."""
-        moments = vector @ vector, covariance.trace(), np.sum(covariance**2)
-        return cls(*map(float, moments), float(vector @ covariance @ vector))
+        raw, along = float(vector @ vector), float(vector @ covariance @ vector)
+        return cls(raw, float(covariance.trace()), float(np.sum(covariance**2)), along)
 
     def __add__(self, other: "Length") -> "Length":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

@@ -19,7 +19,7 @@ from lightning_corrdis.io.tables.labelling import natural_key
 from lightning_corrdis.sources.official.catalog import SIDE
 
 _ELEVATIONS, _AZIMUTHS = 4, 24
-_NORB_TYPES = {507333717: np.dtype("u1"), 507333716: np.dtype("<i4")}
+_NORB_TYPES: dict[int, np.dtype] = {507333717: np.dtype("u1"), 507333716: np.dtype("<i4")}
 _MOST_VALUES = 2**31
 
 

@@ -23,8 +23,14 @@ SPLIT_TABLES = ("list_eval_partition", "split", "splits", "partition")
 """The names of tables that hold only the split."""
 
 _CELEBA_IMAGES = "img_align_celeba"
-_CELEBA_TABLES = ("../list_*", "../../list_*", "../Anno/list_*", "../Eval/list_*")
-_CELEBA_TABLES += ("../../Anno/list_*", "../../Eval/list_*")
+_CELEBA_TABLES = (
+    "../list_*",
+    "../../list_*",
+    "../Anno/list_*",
+    "../Eval/list_*",
+    "../../Anno/list_*",
+    "../../Eval/list_*",
+)
 _FIRST_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _UNKNOWN = -1
 
@@ -55,7 +61,7 @@ def read_folder(folder: Path, reading: Reading) -> Annotations:
         return found
     splitting = [t for t in tables if _is_named(t, SPLIT_TABLES) and t not in listed.tables][:1]
     depth, by_folder = _parts_by_path(paths)
-    claims = [(found.split, "")] if found.split is not None else []
+    claims = [(found.split, "")]
     claims += [_parts_by_table(table, folder, paths, reading) for table in splitting]
     claims += [
         (listed.parts, "the tables' names"),

@@ -68,7 +68,8 @@ class DatasetSource(AnnotatedSource):
                     f"{name} is empty, or has no length: give a Dataset with __len__ and "
                     "__getitem__, since batches are drawn by row number"
                 )
-        self.name, self._dataset = name, ConcatDataset(parts.values())
+        self.name = name
+        self._dataset: ConcatDataset[Any] = ConcatDataset(parts.values())
         self._counts = dict(zip(parts, np.diff([0, *self._dataset.cumulative_sizes]), strict=True))
         self._size, self.framing, self._layout = sides(resolution), framing, reading.layout
         self._device, rows = CPU, len(self._dataset)

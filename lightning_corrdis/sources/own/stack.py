@@ -89,8 +89,9 @@ class Stack:
             self._survey  # noqa: B018 (it refuses what is not finite)
             yield from (block.astype(np.float32) for block in self._archive.blocks(self._array))
             return
-        floats = self._dtype.kind == "f"
-        levels = self._levels or value_range(self.name, *self._survey["range"].tolist(), floats)
+        if (levels := self._levels) is None:
+            low, high = self._survey["range"].tolist()
+            levels = value_range(self.name, low, high, floats=self._dtype.kind == "f")
         step = max(1, _RESIZED_VALUES // math.prod(self.shape(size or 1)))
         for block in self._archive.blocks(self._array):
             if block.ndim == 3:
@@ -108,7 +109,8 @@ class Stack:
 
     def _look(self) -> dict[str, Array]:
         """Read every row once, for the range of the values and each row's hash."""
-        low, high, identities = math.inf, -math.inf, []
+        low, high = math.inf, -math.inf
+        identities: list[Array] = []
         with tqdm(total=len(self), desc="Checking", unit=" rows", delay=1, mininterval=1) as bar:
             for block in self._archive.blocks(self._array):
                 least, most = float(block.min()), float(block.max())

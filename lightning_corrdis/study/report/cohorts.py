@@ -163,7 +163,10 @@ def _cohort(runs: list[RunRecord], traits: dict[str, Settings], apart: list[str]
         setting = _joined(strength, arguments) if "method" in run.protocol else run.name
         return run.method, setting, training
 
-    series = [Series(*key, _distinct(same)) for key, same in grouped(runs, names).items()]
+    series = [
+        Series(method, setting, training, _distinct(same))
+        for (method, setting, training), same in grouped(runs, names).items()
+    ]
     series.sort(key=lambda s: (s.runs[0].paired, s.recipe, _place(s.setting)))
     first = traits[runs[0].name]
     named = [spelled(first[key]) for key in _NAMED if first.get(key)]

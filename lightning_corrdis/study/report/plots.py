@@ -80,8 +80,8 @@ def _draw(axes: Axes, line: Line, places: dict[str, float]) -> None:
         if places and 1 < len(mark.y) <= MOST_DOTS:
             axes.plot([left] * len(mark.y), mark.y.values, ".", c=look["color"], alpha=0.35, ms=3)
         if mark.tag:
-            where = {"xytext": (3, 3), "textcoords": "offset points"}
-            axes.annotate(mark.tag[:24], (left, mark.y.mean), fontsize=6, **where)
+            point = left, mark.y.mean
+            axes.annotate(mark.tag[:24], point, (3, 3), textcoords="offset points", fontsize=6)
 
 
 def _look(line: Line) -> dict[str, Any]:

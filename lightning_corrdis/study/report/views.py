@@ -64,7 +64,8 @@ def charts(compared: Sequence[Series], columns: Sequence[ScoreColumn]) -> list[C
 
 
 def _by_sigma(compared: Sequence[Series], column: ScoreColumn, index: int = 0) -> Chart:
-    lines, theirs = [], {}
+    lines = []
+    theirs: dict[str, Line] = {}
     for style, series in enumerate(compared):
         spreads = {sigma: Spread.of(runs, column.key) for sigma, runs in series.by_sigma.items()}
         lines.append(
