@@ -249,6 +249,7 @@ class Autoencoder(Model):
 
     def note_progress(self) -> None:
         super().note_progress()
+        self.provenance.pop("supervised", None)
         self.provenance |= {"supervised": self.supervised} if self.supervised else {}
 
     def measure(self, batch: AnyBatch) -> dict[str, Tensor]:

@@ -4,6 +4,11 @@ TINY = {
     "model.baseline_steps": 2,
     "model.importance_samples": 5,
 }
+REPLACE = {
+    "4000": "200",
+    "runs/cvae/checkpoints/last.ckpt": "runs/cvae/checkpoints/last.ckpt --print_config",
+    "--config cvae --trainer": "--config cvae --model.hidden [16] --trainer",
+}
 
 
 def check(terminal):

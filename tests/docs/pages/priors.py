@@ -1,0 +1,1 @@
+TINY = {"evaluation.at_end": False, "trainer.max_steps": 1, "trainer.limit_val_batches": 0}
