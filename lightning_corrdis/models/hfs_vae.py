@@ -15,7 +15,8 @@ class HFSVAE(VAE):
 
     Args:
         gamma: The weight of the Hausdorff distances between posterior means.
-        beta: The weight of the KL divergence; 0 is allowed.
+        beta: The weight of the KL divergence. With 0, nothing keeps the encoder from passing
+            what it knows through the variances, which are neither penalised nor scored.
         latent_pairs: How many pairs of latents are drawn at each step.
     """
 

@@ -11,7 +11,7 @@ from lightning_corrdis.models.inputs import not_negative
 from lightning_corrdis.models.latents import Latents
 from lightning_corrdis.nn.losses import PAPER_PIXELS
 
-MOST_VALUES = 1_024
+MOST_LEVELS = 1_024
 
 
 class QLAE(Autoencoder):
@@ -21,7 +21,7 @@ class QLAE(Autoencoder):
     z + sg(q - z), and the loss adds w·(sg(z) - q)² and w·(z - sg(q))², as means over latents.
 
     Args:
-        values: How many values each latent has. They start evenly spaced from -0.5 to 0.5.
+        levels: How many values each latent has. They start evenly spaced from -0.5 to 0.5.
         weight: w, beside a reconstruction loss that is a mean over pixels, as its authors' is.
         weight_decay: AdamW's, for the networks' weights but not for biases or the values.
     """
@@ -30,12 +30,12 @@ class QLAE(Autoencoder):
     latent_scale = 0.3
 
     def __init__(
-        self, values: int = 10, weight: float = 0.01, weight_decay: float = 0.1, **kwargs: Any
+        self, levels: int = 10, weight: float = 0.01, weight_decay: float = 0.1, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        if not 2 <= values <= MOST_VALUES:
-            raise CorrdisError(f"values is {values}: give a number from 2 to {MOST_VALUES:,}")
-        self.codebook = nn.Parameter(torch.linspace(-0.5, 0.5, values).repeat(self.latents, 1))
+        if not 2 <= levels <= MOST_LEVELS:
+            raise CorrdisError(f"levels is {levels}: give a number from 2 to {MOST_LEVELS:,}")
+        self.codebook = nn.Parameter(torch.linspace(-0.5, 0.5, levels).repeat(self.latents, 1))
         self.weight = not_negative("weight", weight)
         self.weight_decay = not_negative("weight_decay", weight_decay)
 

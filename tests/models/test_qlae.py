@@ -66,5 +66,5 @@ def test_only_the_networks_weights_decay(model):
 
 
 def test_one_value_is_refused():
-    with pytest.raises(CorrdisError, match="values is 1"):
-        QLAE(values=1)
+    with pytest.raises(CorrdisError, match="levels is 1"):
+        QLAE(levels=1)
