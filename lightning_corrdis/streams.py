@@ -24,6 +24,7 @@ class Stream(IntEnum):
     TRANSFORMS = 10
     BALANCING = 11
     SUGGESTIONS = 12
+    IDENTITIES = 13
 
     def rng(self, seed: int = 0, *counters: int) -> np.random.Generator:
         """The generator for this purpose, at a step or any other counters.

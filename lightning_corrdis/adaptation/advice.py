@@ -207,5 +207,8 @@ def _stronger(result: "Result", fit: Fit) -> str:
     if kind in KINDS:
         return "--map unmix, which corrects each prediction for the other factor"
     if _is_trainable(result):
-        return "more labels, or training on pairs of images (corrdis fit --config weak)"
+        return (
+            "training with the labels (corrdis fit --init_from CHECKPOINT "
+            f"--data.labelled {fit.budget} --trainer.max_steps 300)"
+        )
     return "more labels, for which --suggest can choose the rows"

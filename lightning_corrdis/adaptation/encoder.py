@@ -36,12 +36,18 @@ class AdaptedEncoder:
         return torch.from_numpy(self.map(codes.cpu().numpy())).to(codes)
 
 
-def load_encoder(checkpoint: str | Path, saved_map: str | Path) -> AdaptedEncoder:
-    """A checkpoint's encoder, followed by a map that `corrdis adapt` fitted to it."""
+def load_encoder(
+    checkpoint: str | Path, saved_map: str | Path, trust: bool = False
+) -> AdaptedEncoder:
+    """A checkpoint's encoder, followed by a map that `corrdis adapt` fitted to it.
+
+    With `trust`, whatever code the checkpoint names is imported, and not only yours.
+    """
     from lightning_corrdis.models import Autoencoder
 
     fitted = load_map(saved_map)
-    return AdaptedEncoder(Autoencoder.load_from_checkpoint(checkpoint).represent, fitted)
+    model = Autoencoder.load_from_checkpoint(checkpoint, trust=trust)
+    return AdaptedEncoder(model.represent, fitted)
 
 
 def adapt_encoder(

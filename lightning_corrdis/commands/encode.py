@@ -33,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--rows", type=int, metavar="N", help="a sample (default: all, or 15,000 of a benchmark)")
     add("--seed", type=int, default=0, metavar="N", help="seeds that sample")
+    add("--trust", action="store_true", help="import whatever code the checkpoint names")
     add = parser.add_argument_group("reading the source").add_argument
     add("--labels", metavar="FILE", help="a table of labels, or none (default: the source's own)")
     for flag, purpose in _LISTS.items():

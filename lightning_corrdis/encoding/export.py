@@ -78,6 +78,7 @@ def encode(
     device: str | torch.device | None = None,
     rows: int | None = None,
     seed: int = 0,
+    trust: bool = False,
     **reading: Any,
 ) -> EncodedFile:
     """Write a source's codes, with its factors, split and file names, for `audit` and `adapt`.
@@ -94,6 +95,7 @@ def encode(
         device: By default a GPU if there is one. A plain function's input stays on the CPU.
         rows: Encode a sample of this many rows. By default all, or 15,000 of a benchmark's grid.
         seed: Seeds that sample.
+        trust: Whether to import whatever code a checkpoint names, and not only yours.
         reading: `labels`, `factors` and the other options of `open_source`.
     """
     for name, value, least in ("batch size", batch_size, 1), ("rows", rows, 1), ("seed", seed, 0):
@@ -103,7 +105,7 @@ def encode(
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
     out = Path(out).expanduser()
     require_replaceable(out, encoder, source, reading.get("labels"))
-    embedder = _embedder(encoder, _size(resolution), framing)
+    embedder = _embedder(encoder, _size(resolution), framing, trust)
     place = choose_device(device, embedder)
     opened = open_source(source, embedder.size, framing=embedder.framing, **reading)
     chosen = _chosen_rows(opened, rows, seed)
@@ -139,12 +141,14 @@ def _size(resolution: int | Sequence[int] | None) -> tuple[int, int] | None:
     return int(given[0]), int(given[-1])
 
 
-def _embedder(encoder: Any, size: tuple[int, int] | None, framing: Framing | None) -> Embedder:
+def _embedder(
+    encoder: Any, size: tuple[int, int] | None, framing: Framing | None, trust: bool
+) -> Embedder:
     if isinstance(encoder, str | os.PathLike):
         name = os.fspath(encoder)
         if name.casefold().startswith(PREFIX):
             return TimmEmbedder(PREFIX + name[len(PREFIX) :], size, framing)
-        encoder = _named(name)
+        encoder = _named(name, trust)
     else:
         name = getattr(encoder, "__qualname__", type(encoder).__name__)
     encoder = built(name, encoder)
@@ -156,7 +160,7 @@ def _embedder(encoder: Any, size: tuple[int, int] | None, framing: Framing | Non
     return ModelEmbedder(name, cast("Model", encoder), size, framing)
 
 
-def _named(name: str) -> Any:
+def _named(name: str, trust: bool) -> Any:
     """The model in a checkpoint, or what an import path names."""
     path = Path(name).expanduser()
     if path.suffix.lower() in _WEIGHTS and not path.exists():
@@ -169,7 +173,7 @@ def _named(name: str) -> Any:
     if path.is_file() or path.suffix.lower() == ".ckpt":
         from lightning_corrdis.models import load_model
 
-        return load_model(path)
+        return load_model(path, trust=trust)
     words = name.replace(":", ".", 1).split(".")
     if len(words) < 2 or not all(map(str.isidentifier, words)):
         found = "is a folder" if path.is_dir() else "is no encoder"

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.nn.modes import without_tf32
 from lightning_corrdis.sources.base import Source
 
 Represent = Callable[[Tensor], Any]
@@ -16,6 +17,7 @@ Represent = Callable[[Tensor], Any]
 
 
 @torch.no_grad()
+@without_tf32()
 def encode_rows(
     represent: Represent, source: Source, rows: IntArray, batch_size: int = 256
 ) -> FloatArray:

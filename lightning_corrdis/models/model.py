@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +22,16 @@ from lightning_corrdis.streams import Stream
 
 _MOST_UNCHECKED_STEPS = 100
 _STEPS_BETWEEN_FLUSHES, _NEGLIGIBLE = 50, 1e-34
+
+
+def _loss(model: "Model", batch: Any, step: Tensor) -> dict[str, Tensor]:
+    return model(batch, step)
+
+
+@cache
+def _compiled_loss(device_type: str) -> Callable[..., dict[str, Tensor]]:
+    # Not `Module.compile`: under DDP, Lightning sends the whole step through the module's call.
+    return torch.compile(_loss, mode="reduce-overhead" if device_type == "cuda" else None)
 
 
 class Model(LightningModule):
@@ -141,9 +151,6 @@ class Model(LightningModule):
             )
         if stage == "fit":
             self.check_data(self.trainer.datamodule)  # type: ignore[attr-defined]
-        if stage == "fit" and self._compile:
-            on_gpu = self.trainer.strategy.root_device.type == "cuda"
-            self.compile(mode="reduce-overhead" if on_gpu else None)
 
     def on_train_start(self) -> None:
         self._unchecked.clear()
@@ -161,7 +168,10 @@ class Model(LightningModule):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         self._seed(Stream.NOISE, self.global_step)
-        terms = self(self.as_batch(batch), torch.full((), self.global_step, device=self.device))
+        loss = _compiled_loss(self.device.type) if self._compile else _loss
+        terms = loss(
+            self, self.as_batch(batch), torch.full((), self.global_step, device=self.device)
+        )
         for name, term in terms.items():
             if not isinstance(term, Tensor) or term.ndim:
                 raise CorrdisError(f"the loss term {name!r} is no scalar tensor: take its mean")

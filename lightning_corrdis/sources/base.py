@@ -99,7 +99,8 @@ class Source(ABC):
 
         It comes from the row's name or content, or from its number where it has neither.
         """
-        return Stream.SHUFFLE.rng().integers(2**64, size=len(self), dtype=np.uint64)
+        # Stream 0 would be `default_rng(0)`, from which the user may have drawn the labels.
+        return Stream.IDENTITIES.rng().integers(2**64, size=len(self), dtype=np.uint64)
 
     @cached_property
     def fingerprint(self) -> str | None:

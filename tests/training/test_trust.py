@@ -3,9 +3,11 @@
 import shutil
 import sys
 
+import numpy as np
 import pytest
 import torch
 
+from lightning_corrdis.adaptation import encoder
 from lightning_corrdis.commands import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.models import load_model
@@ -107,6 +109,23 @@ def test_every_command_asks_and_goes_on_once_told(received, capsys):
     for flags in ["--trust"], ["--model", "guest.Model"]:
         del sys.modules["guest"]
         main(["validate", *flags, "--ckpt_path", str(path)])
+
+
+def test_encode_asks_and_goes_on_once_told(received, tmp_path, capsys):
+    path, out = received({"model/class_path": "guest.Model"}), tmp_path / "codes.npz"
+    command = ["encode", str(path), "shapes3d_rendered", "--rows", "8", "--out", str(out)]
+    assert "--trust" in refusal(capsys, *command)
+    main([*command, "--trust"])
+    assert len(np.load(out)["codes"]) == 8
+
+
+def test_load_encoder_asks_and_goes_on_once_told(received, monkeypatch):
+    monkeypatch.setattr(encoder, "load_map", lambda path: None)
+    path = received({"model/class_path": "guest.Model"})
+    with pytest.raises(CorrdisError, match="trust=True"):
+        encoder.load_encoder(path, "map.npz")
+    loaded = encoder.load_encoder(path, "map.npz", trust=True)
+    assert type(loaded.represent.__self__).__module__ == "guest"
 
 
 def test_a_subclass_in_the_users_folder_opens_unasked(received, tmp_path):
