@@ -23,6 +23,7 @@ nav:
       - Look up a metric: metrics.md
   - Mend a representation:
       - Choose a remedy: what-now.md
+      - Train with a few labels: few-labels.md
       - Adapt with a few labels: adaptation.md
   - Train a model:
       - Configure a run: configuration.md
