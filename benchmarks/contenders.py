@@ -4,6 +4,7 @@ It imports only what its contender needs, so that disent can run in an environme
 """
 
 import importlib
+import io
 import itertools
 import sys
 import tempfile
@@ -13,9 +14,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-BATCH, BETA = 64, 4
+BATCH, BETA, GAMMA = 64, 4, 30
 
 
 class Rounds:
@@ -52,26 +55,76 @@ def paper_networks() -> tuple[nn.Module, nn.Module]:
     return encoder, decoder
 
 
+class PlainVAE:
+    """A VAE in fp32, as a tutorial would write it, with its images on the device."""
+
+    def __init__(self, data: Path, device: str) -> None:
+        images = torch.from_numpy(np.load(data)["images"]).permute(0, 3, 1, 2).contiguous()
+        self.images = images.to(device)
+        self.encoder, self.decoder = networks = nn.ModuleList(paper_networks()).to(device)
+        self.optimizer = torch.optim.Adam(networks.parameters(), 1e-4)
+
+    def terms(self) -> tuple[Tensor, Tensor, Tensor]:
+        """A random batch's reconstruction loss, its KL, and its codes."""
+        x = self.images[torch.randint(len(self.images), (BATCH,), device=self.images.device)] / 255
+        mean, logvar = self.encoder(x).chunk(2, 1)
+        z = mean + (logvar / 2).exp() * torch.randn_like(mean)
+        errors = binary_cross_entropy_with_logits(self.decoder(z), x, reduction="sum")
+        return errors / BATCH, (mean**2 + logvar.exp() - logvar - 1).sum() / 2 / BATCH, z
+
+
+def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+
+
 def plain(rounds: Rounds, data: Path) -> None:
-    """A β-VAE in fp32, as a tutorial would write it, with its images on the device."""
-    images = torch.from_numpy(np.load(data)["images"]).permute(0, 3, 1, 2).contiguous()
-    images = images.to(rounds.device)
-    encoder, decoder = networks = nn.ModuleList(paper_networks()).to(rounds.device)
-    optimizer = torch.optim.Adam(networks.parameters(), 1e-4)
-    cross_entropy = nn.BCEWithLogitsLoss(reduction="sum")
+    """A plain β-VAE."""
+    vae = PlainVAE(data, rounds.device)
     while True:
-        x = images[torch.randint(len(images), (BATCH,), device=rounds.device)] / 255
-        mean, logvar = encoder(x).chunk(2, 1)
-        logits = decoder(mean + (logvar / 2).exp() * torch.randn_like(mean))
-        kl = (mean**2 + logvar.exp() - logvar - 1).sum() / 2
-        optimizer.zero_grad()
-        ((cross_entropy(logits, x) + BETA * kl) / BATCH).backward()
-        optimizer.step()
+        reconstruction, kl, _ = vae.terms()
+        descend(vae.optimizer, reconstruction + BETA * kl)
         rounds()
 
 
-def disent(rounds: Rounds, data: Path, encoder_of: str) -> None:
-    """disent's β-VAE, with the paper's encoder or with its own larger one."""
+def plain_factor(rounds: Rounds, data: Path) -> None:
+    """A plain FactorVAE, with two optimisers. Like ours, it encodes one batch a step."""
+    vae, discriminator = PlainVAE(data, rounds.device), nn.Sequential()
+    for inputs, outputs in itertools.pairwise([10, *[1000] * 6]):
+        discriminator.extend([nn.Linear(inputs, outputs), nn.LeakyReLU(0.2)])
+    discriminator.append(nn.Linear(1000, 2)).to(rounds.device)
+    optimizer = torch.optim.Adam(discriminator.parameters(), 1e-4, (0.5, 0.9))
+    is_shuffled = torch.arange(2, device=rounds.device).repeat_interleave(BATCH)
+    while True:
+        reconstruction, kl, z = vae.terms()
+        descend(vae.optimizer, reconstruction + kl - GAMMA * discriminator(z).diff().mean())
+        both = torch.cat([z, z.gather(0, torch.rand_like(z).argsort(0))]).detach()
+        descend(optimizer, cross_entropy(discriminator(both), is_shuffled))
+        rounds()
+
+
+class Jpegs(torch.utils.data.Dataset):
+    """The images as JPEG files in memory, which are decoded whenever they are read."""
+
+    factor_names = ("object_size", "azimuth")
+
+    def __init__(self, data: str) -> None:
+        with np.load(data) as file:
+            self.factors, self.files = file["factors"][:, [2, 4]], []
+            for pixels in file["images"]:
+                Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=90)
+                self.files.append(jpeg.getvalue())
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, row: int) -> tuple[Image.Image, np.ndarray]:
+        return Image.open(io.BytesIO(self.files[row])), self.factors[row]
+
+
+def disent(rounds: Rounds, data: Path) -> None:
+    """disent's β-VAE, with the paper's encoder in place of its own larger one."""
     import lightning
     from disent.dataset import DisentDataset
     from disent.dataset.data import ArrayGroundTruthData
@@ -86,8 +139,7 @@ def disent(rounds: Rounds, data: Path, encoder_of: str) -> None:
     dataset = DisentDataset(rows, SingleSampler(), transform=ToImgTensorF32())
     loader = torch.utils.data.DataLoader(dataset, BATCH, shuffle=True, drop_last=True)
     encoder = EncoderConv64(z_size=10, z_multiplier=2)
-    if encoder_of == "paper":
-        encoder.model = paper_networks()[0]
+    encoder.model = paper_networks()[0]
     settings = BetaVae.cfg(
         optimizer_kwargs={"lr": 1e-4}, recon_loss="bce", loss_reduction="mean_sum", beta=BETA
     )
@@ -112,6 +164,7 @@ def run_command(rounds: Rounds, data: Path, callback: type, flags: tuple[str, ..
     own |= {"trainer.accelerator": rounds.device, "wandb.mode": "offline"}
     own |= {"trainer.callbacks": f"__main__.{callback.__name__}"}
     words = [str(word) for key, value in own.items() for word in (f"--{key}", value)]
+    flags = tuple(flag.replace("DATA", str(data)) for flag in flags)
     with tempfile.TemporaryDirectory() as folder:
         main(["fit", *words, "--trainer.default_root_dir", folder, *flags])
 
@@ -131,9 +184,7 @@ def bare(rounds: Rounds, data: Path, *flags: str) -> None:
         while True:
             with torch.autocast(rounds.device, torch.bfloat16, "bf16-mixed" in flags):
                 terms: dict[str, Tensor] = model(batch)
-            optimizer.zero_grad()
-            sum(terms.values()).backward()
-            optimizer.step()
+            descend(optimizer, sum(terms.values()))
             rounds()
 
     run_command(
@@ -146,5 +197,5 @@ def bare(rounds: Rounds, data: Path, *flags: str) -> None:
 
 if __name__ == "__main__":
     steps, device, path, name, *options = sys.argv[1:]
-    contender = {"plain": plain, "disent": disent, "fit": fit, "bare": bare}[name]
+    contender = {each.__name__: each for each in (plain, plain_factor, disent, fit, bare)}[name]
     contender(Rounds(int(steps), device), Path(path), *options)

@@ -1,6 +1,6 @@
 """Time a training step on the paper's network: ours, a plain loop's and disent's, interleaved.
 
-    python benchmarks/speed.py [--disent PYTHON] [--device cuda]
+    python benchmarks/speed.py [--disent PYTHON] [--compile] [--device cuda]
 
 Each contender is a process that trains in turn while the others wait, all on the same 64 px RGB
 images in batches of 64. A ratio is the median over rounds. Run it on an idle machine.
@@ -25,8 +25,9 @@ from lightning_corrdis.training.hardware import native_precision
 GFLOP = 5.94
 OURS, BF16, BARE = "BetaVAE", "BetaVAE, bf16", "BetaVAE, arithmetic alone"
 PLAIN, DISENT = "plain loop", "disent, the paper's encoder"
-RENDERED = "BetaVAE, rendering its images"
-TARGETS = [(BF16, PLAIN, 2), (BF16, DISENT, 3), (OURS, DISENT, 1.5), (OURS, PLAIN, 1.1)]
+RENDERED, JPEGS = "BetaVAE, rendering its images", "BetaVAE, decoding JPEGs"
+FACTOR, PLAIN_FACTOR = "FactorVAE", "plain FactorVAE loop"
+TARGETS = [(BF16, PLAIN, 2.5), (BF16, DISENT, 3), (OURS, PLAIN, 1.8), (FACTOR, PLAIN_FACTOR, 1.3)]
 
 
 def contenders(args: argparse.Namespace) -> dict[str, list[str]]:
@@ -35,18 +36,20 @@ def contenders(args: argparse.Namespace) -> dict[str, list[str]]:
     def ours(kind: str, model: str, *flags: str, precision: str = "32") -> list[str]:
         return [sys.executable, kind, "--model", model, "--trainer.precision", precision, *flags]
 
-    found = {PLAIN: [sys.executable, "plain"]}
+    found = {PLAIN: [sys.executable, "plain"], PLAIN_FACTOR: [sys.executable, "plain_factor"]}
     if args.disent:
-        found[DISENT] = [args.disent, "disent", "paper"]
-        found["disent, its own encoder"] = [args.disent, "disent", "own"]
-    found |= {BARE: ours("bare", OURS), OURS: ours("fit", OURS), "HFSVAE": ours("fit", "HFSVAE")}
+        found[DISENT] = [args.disent, "disent"]
+    found |= {BARE: ours("bare", OURS), OURS: ours("fit", OURS), FACTOR: ours("fit", FACTOR)}
     found[RENDERED] = ours("fit", OURS, "--data.source", "shapes3d_rendered")
+    dataset = "--data.source", "__main__.Jpegs", "--data.source.data", "DATA"
+    found[JPEGS] = ours("fit", OURS, *dataset)
     if (best := native_precision(args.device)) == "bf16-mixed":
         found[BF16] = ours("fit", OURS, precision=best)
-    if args.device == "cuda":
-        found["BetaVAE, CUDA graphs"] = ours("fit", OURS, "--model.compile", "true", precision=best)
+    for precision in dict.fromkeys(["32-true", best]) if args.compile else ():
+        name = "BetaVAE, compiled" + ", bf16" * (precision == "bf16-mixed")
+        found[name] = ours("fit", OURS, "--model.compile", "true", precision=precision)
     if not args.few:
-        others = "AnnealedVAE", "BetaTCVAE", "DIPVAE", "FactorVAE"
+        others = "AnnealedVAE", "BetaTCVAE", "DIPVAE", "HFSVAE"
         found |= {model: ours("fit", model) for model in others}
         pairs = "--data", "PairedDataModule", "--data.batch_size", "32"
         found["AdaGVAE, 32 pairs"] = ours("fit", "AdaGVAE", *pairs)
@@ -116,7 +119,7 @@ def report(times: dict[str, np.ndarray], device: str) -> None:
     print(f"{'':<32}{'ms a step':>10}{'x plain':>9}{'of that rate':>14}")
     for name, seconds in times.items():
         step = np.median(seconds)
-        share = GFLOP / step / rates[BF16 in times and name.endswith(("bf16", "graphs"))]
+        share = GFLOP / step / rates[name.endswith("bf16")]
         print(f"{name:<32}{1000 * step:10.1f}{ratio(PLAIN, name):9.2f}{share:14.0%}")
     print()
     for fast, slow, target in TARGETS:
@@ -124,7 +127,9 @@ def report(times: dict[str, np.ndarray], device: str) -> None:
         print(f"{fast} against {slow}: {found} (target {target}x on a CPU)")
     print(f"Batches, Lightning and logging: {1 - ratio(BARE, OURS):.1%} of a step (target 5%)")
     print(f"The same with rendered images: {1 - ratio(BARE, RENDERED):.1%}")
-    print(f"HFS over BetaVAE: {ratio('HFSVAE', OURS) - 1:.1%} (target 15%)")
+    print(f"The same with a Dataset of JPEGs: {1 - ratio(BARE, JPEGS):.1%}")
+    if "HFSVAE" in times:
+        print(f"HFS over BetaVAE: {ratio('HFSVAE', OURS) - 1:.1%} (target 15%)")
 
 
 def main() -> None:
@@ -134,6 +139,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="in a round (default: 10, or 500 on a GPU)")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--few", action="store_true", help="only the models that have a target")
+    parser.add_argument("--compile", action="store_true", help="also time --model.compile true")
     parser.add_argument("--verbose", action="store_true", help="show the contenders' messages")
     args = parser.parse_args()
     if args.device == "cuda" and not torch.cuda.is_available():

@@ -10,6 +10,7 @@ from torch.nn.functional import softplus
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.nn.gaussians import Gaussian
+from lightning_corrdis.nn.modes import is_transformed
 
 LikelihoodName = Literal["bernoulli", "gaussian"]
 
@@ -30,6 +31,8 @@ class Bernoulli:
 
     def loss(self, logits: Tensor, y: Tensor) -> Tensor:
         """-log p(y), summed over values and averaged over rows, from logits in the shape of y."""
+        if is_transformed(logits, y):
+            return (softplus(logits) - logits * y).sum() / len(y)
         return _CrossEntropy.apply(logits, y) / len(y)
 
     def mean_of(self, logits: Tensor) -> Tensor:

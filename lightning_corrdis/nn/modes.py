@@ -1,11 +1,18 @@
-"""The settings under which a model's output is measured."""
+"""The modes in which a model runs: measured, compiled, or mapped over a stack."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+
+def is_transformed(*tensors: Tensor) -> bool:
+    """Whether `torch.compile` or `torch.func` is at work, which want stock operations."""
+    return torch.compiler.is_compiling() or any(
+        torch.func.debug_unwrap(tensor) is not tensor for tensor in tensors
+    )
 
 
 @contextmanager
