@@ -39,7 +39,7 @@ def find_class(path: str, base: type[Base]) -> type[Base]:
         ) from error
     models = {
         key: value
-        for key, value in vars(home).items()
+        for key, value in (vars(home) | {name: getattr(home, name, None)}).items()
         if isinstance(value, type) and issubclass(value, base) and value is not base
     }
     if name not in models:

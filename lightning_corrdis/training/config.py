@@ -40,6 +40,7 @@ _CLASSES = (
     "--data=lightning_corrdis.datamodules.CorrelatedDataModule",
 )
 """As the parser's defaults, these would pass their own defaults on to any other class."""
+_AT_THE_ROOT = re.compile(r"^lightning_corrdis\.(?=\w+$)")
 _PATH_ARGUMENTS = ("source", "labels", "image_pairs")
 _PATH_FLAGS = (*_PATH_ARGUMENTS, "--out", "_dir", "_path", "config", "table", "cache", "_from")
 _NOISE = re.compile(
@@ -136,6 +137,9 @@ def resolve(
                 config["model"].setdefault("init_args", {})["learning_rate"] = rate
     except ArgumentError as error:
         raise CorrdisError(f"{_gist(str(error))}: see {schema.prog} --help") from error
+    for key, package in ("model", "models"), ("data", "datamodules"):
+        # The parser writes the shortest path. The long one is the same for all classes of a kind.
+        config[key]["class_path"] = _AT_THE_ROOT.sub(rf"\g<0>{package}.", config[key]["class_path"])
     if config["format"] > FORMAT:
         raise CorrdisError(f"the config has format {config['format']}: upgrade lightning-corrdis")
     if not 0 <= config["seed_everything"] < 2**32:

@@ -21,6 +21,7 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
 from lightning_corrdis.io.record import read_scores
 from lightning_corrdis.io.tables import read_codes
+from lightning_corrdis.metrics import fairness
 from lightning_corrdis.sources import GridSource, Source, open_source
 from lightning_corrdis.sources.population import Population, Rows
 
@@ -177,9 +178,11 @@ def test_the_callback_notes_why_it_cannot_adapt(settings, reason):
 
 def test_a_checkpoint_is_adapted_and_loads_as_an_encoder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(fairness, "DRAWS", 1)
     fit = (
         "fit --config quickstart --trainer.max_steps 2 --trainer.default_root_dir run "
-        "--evaluation.at_end false --evaluation.train_rows 100 --evaluation.test_rows 50"
+        "--evaluation.at_end false --evaluation.train_rows 100 --evaluation.test_rows 50 "
+        "--data.resolution 8 --trainer.logger false"
     )
     main(fit.split())
     checkpoint = "run/checkpoints/last.ckpt"
@@ -190,7 +193,7 @@ def test_a_checkpoint_is_adapted_and_loads_as_an_encoder(tmp_path, monkeypatch):
     assert "adapted_30/independent/accuracy/azimuth" in content["scores"]
 
     adapted = read_codes("out/adapted_30.npz")
-    source = open_source("shapes3d_rendered", 32)
+    source = open_source("shapes3d_rendered", 8)
     source.prepare()
     codes = load_encoder(checkpoint, "out/map_30.npz")(source.images(np.array(adapted.ids, int)))
     np.testing.assert_allclose(codes, adapted.codes, atol=1e-2)

@@ -31,7 +31,7 @@ class Judge(Metric):
 @pytest.fixture
 def own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.syspath_prepend(tmp_path)
     Path("own_metrics.py").write_text(OWN)
     rng = np.random.default_rng(0)
     np.savez("codes.npz", codes=rng.normal(size=(1500, 3)), factors=rng.integers(2, size=(1500, 2)))

@@ -169,3 +169,10 @@ def test_precision_follows_what_the_cpu_does_natively(monkeypatch, abilities, pr
 def test_bf16_trains_fp32_weights_and_is_recorded(corrdis, tmp_path):
     model = load_model(corrdis.fit(tmp_path, settings={"trainer.precision": "bf16-mixed"}))
     assert model.provenance["precision"] == "bf16-mixed" and model.dtype == torch.float32
+
+
+@pytest.mark.parametrize("name", ["VAE", "lightning_corrdis.VAE", "lightning_corrdis.models.VAE"])
+def test_a_config_names_a_class_by_its_package_however_it_was_given(name):
+    resolved = config.resolve(["--model", name])
+    assert resolved["model"]["class_path"] == "lightning_corrdis.models.VAE"
+    assert resolved["data"]["class_path"] == "lightning_corrdis.datamodules.CorrelatedDataModule"
