@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, conv_transpose2d
 from torch.nn.grad import conv2d_weight
 
-from lightning_corrdis.nn.modes import is_transformed
+from lightning_corrdis.nn.modes import is_mapped
 
 _THIN = 4
 """Up to this many output channels, the CPU's own kernel leaves most of each vector empty."""
@@ -20,7 +20,7 @@ class Upsample(nn.ConvTranspose2d):
         super().__init__(inputs, outputs, 4, 2, 1)
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if not input.is_cpu or is_transformed(input, self.weight):
+        if not input.is_cpu or is_mapped(input, self.weight):
             return super().forward(input)
         mixed = torch.is_autocast_enabled("cpu")
         dtype = torch.get_autocast_dtype("cpu") if mixed else self.weight.dtype

@@ -10,7 +10,7 @@ from torch.nn.functional import softplus
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.nn.gaussians import Gaussian
-from lightning_corrdis.nn.modes import is_transformed
+from lightning_corrdis.nn.modes import is_mapped
 
 LikelihoodName = Literal["bernoulli", "gaussian"]
 
@@ -31,7 +31,7 @@ class Bernoulli:
 
     def loss(self, logits: Tensor, y: Tensor) -> Tensor:
         """-log p(y), summed over values and averaged over rows, from logits in the shape of y."""
-        if is_transformed(logits, y):
+        if is_mapped(logits, y):
             return (softplus(logits) - logits * y).sum() / len(y)
         return _CrossEntropy.apply(logits, y) / len(y)
 

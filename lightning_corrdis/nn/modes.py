@@ -1,4 +1,4 @@
-"""The modes in which a model runs: measured, compiled, or mapped over a stack."""
+"""The modes in which a model runs: measured, or mapped over a stack."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 
-def is_transformed(*tensors: Tensor) -> bool:
-    """Whether `torch.compile` or `torch.func` is at work, which want stock operations."""
-    return torch.compiler.is_compiling() or any(
+def is_mapped(*tensors: Tensor) -> bool:
+    """Whether `vmap` or another transform of `torch.func` is at work, which wants stock kernels."""
+    return not torch.compiler.is_compiling() and any(
         torch.func.debug_unwrap(tensor) is not tensor for tensor in tensors
     )
 
