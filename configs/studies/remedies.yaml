@@ -9,7 +9,7 @@ parts:
   maps:
     set:
       adaptation.labels: [100]
-      adaptation.maps: [linear, gp, unmix]
+      adaptation.maps: [linear, gp, mlp, unmix]
   labels:
     axes:
       data.labelled: [100, 1000]

@@ -114,7 +114,8 @@ class Evaluation:
         if self.backend == "xgboost":
             # Past the usual number of rows, the wait is one that the user chose.
             each = (latents + 10 + self.outputs / 20) * (min(rows, 10_000) + 3_000) * 4e-7
-            self.afford(self.outputs * each)
+            # Thousands of latents' histograms outgrow the cache.
+            self.afford(self.outputs * each * (1 + latents / 2_048))
         models: dict[int, Any] = {}
         classes: dict[int, Any] = {}
         importance = np.empty((latents, len(self.names)))

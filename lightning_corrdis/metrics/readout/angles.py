@@ -153,9 +153,9 @@ class _Geometry:
 
 def _root_of_covariance(residuals: FloatArray) -> FloatArray:
     """The Cholesky factor of a covariance that is shrunk toward a sphere (Chen et al., 2010)."""
-    from sklearn.covariance import oas
+    from sklearn.covariance import OAS
 
-    covariance = oas(residuals, assume_centered=True)[0]
+    covariance = OAS(store_precision=False, assume_centered=True).fit(residuals).covariance_
     covariance[np.diag_indices_from(covariance)] += 1e-9
     return cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
 
