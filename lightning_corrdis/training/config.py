@@ -92,6 +92,9 @@ def add_sections(parser: LightningArgumentParser) -> None:
     )
     for key, base, skip in (("model", Model, _FROM_THE_DATA), ("data", StepDataModule, {"seed"})):
         parser.add_subclass_arguments(base, key, skip=skip, instantiate=False, fail_untyped=False)
+    # A source may be a class, so the parser would read any file that is named there as a config.
+    data: Any = next(action for action in parser._actions if action.dest == "data")
+    data.sub_add_kwargs["sub_configs"] = False
     parser.add_optimizer_args()
     parser.add_lr_scheduler_args()
     parser.add_class_arguments(Evaluator, "evaluation")

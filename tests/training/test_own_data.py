@@ -47,3 +47,17 @@ def test_listed_pairs_need_no_labels(corrdis, photos, tmp_path):
     record = corrdis.record(tmp_path / "run")
     assert record["protocol"]["pairing"] == "listed" and record["factors"] == []
     assert {key.split("/")[0] for key in record["scores"]} == {"unsupervised", "validation", "data"}
+
+
+@pytest.mark.parametrize(("config", "name"), [("vectors", "t.csv"), ("weak", "t.jsonl")])
+def test_a_table_of_vectors_trains_resumes_and_is_no_config(corrdis, tmp_path, config, name):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 4)), columns=["x0", "x1", "x2", "x3"])
+    table = table.assign(a=rng.integers(3, size=200), b=rng.integers(2, size=200))
+    table.to_csv(tmp_path / "t.csv", index=False)
+    table.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
+    own = {"data.source": tmp_path / name, "data.factors": "[a,b]", "data.pair": "[a,b]"}
+    corrdis.fit(tmp_path / "run", config, own)
+    corrdis.again("fit", tmp_path / "run", "--trainer.max_steps", 6)
+    saved = corrdis.saved(tmp_path / "run")
+    assert saved["global_step"] == 6 and saved["state_dict"]["x_scale.mean"].shape == (4,)
