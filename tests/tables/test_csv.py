@@ -10,8 +10,9 @@ from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.tables import delimited, read_codes
 
 
-def plain(frame, **options):
-    return frame.to_csv(index=False, **options)
+def plain(frame, lineterminator="\n", **options):
+    text = frame.to_csv(index=False, lineterminator="\n", **options)
+    return text.replace("\n", lineterminator)
 
 
 def grouped(frame, thousands, decimal):
