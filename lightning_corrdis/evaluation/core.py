@@ -15,7 +15,7 @@ from lightning_corrdis.evaluation import held, recording
 from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metric, find_metrics
 from lightning_corrdis.evaluation.hazards import Hazard, find_hazards
 from lightning_corrdis.evaluation.judgement import View
-from lightning_corrdis.evaluation.metric import Findings, Metric, TooCostlyError
+from lightning_corrdis.evaluation.metric import EMBEDDING, Findings, Metric, TooCostlyError
 from lightning_corrdis.evaluation.sample import MANY_COPIES, Interventions, Sample, Unavailable
 from lightning_corrdis.factors.dependence import cramers_v
 from lightning_corrdis.factors.joint import Pair
@@ -27,6 +27,8 @@ Backend = Literal["xgboost", "sklearn"]
 
 AFFORDABLE = 30
 """The seconds on one core, as estimated from sizes alone, past which `limit_cost` skips a score."""
+BRIEF = 4
+"""The same for a score that looks at an embedding's dimensions one by one."""
 USUAL_LATENTS, USUAL_OUTPUTS = 64, 200
 """Up to these sizes, which cover the benchmarks and their VAEs, nothing is skipped."""
 
@@ -114,8 +116,7 @@ class Evaluation:
         if self.backend == "xgboost":
             # Past the usual number of rows, the wait is one that the user chose.
             each = (latents + 10 + self.outputs / 20) * (min(rows, 10_000) + 3_000) * 4e-7
-            # Thousands of latents' histograms outgrow the cache.
-            self.afford(self.outputs * each * (1 + latents / 2_048))
+            self.afford(self.outputs * each, by_latent=True)
         models: dict[int, Any] = {}
         classes: dict[int, Any] = {}
         importance = np.empty((latents, len(self.names)))
@@ -235,9 +236,17 @@ class Evaluation:
         on_pair = score(self.pair_columns) if self.pairs else {}
         return score(list(range(len(self.names)))) | {f"pair/{k}": v for k, v in on_pair.items()}
 
-    def afford(self, seconds: float) -> None:
-        """Raise `TooCostlyError` if costs are limited, and this much work is past the limit."""
+    def afford(self, seconds: float, by_latent: bool = False) -> None:
+        """Raise `TooCostlyError` if costs are limited, and this much work is past the limit.
+
+        Work that looks `by_latent` says little of an embedding, and so gets less time there.
+        """
         latents = self.train.codes.shape[1]
+        if self.limit_cost and by_latent and latents > EMBEDDING and seconds > BRIEF:
+            raise TooCostlyError(
+                f"too slow for {latents:,} latents, of which no single one is a factor "
+                "(--force computes them)"
+            )
         unusual = latents > USUAL_LATENTS or self.outputs > USUAL_OUTPUTS
         if self.limit_cost and unusual and seconds > AFFORDABLE:
             classes = sum(len(classes or ()) for classes in self.train.labels.classes)

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
     from lightning_corrdis.evaluation.core import Evaluation
 
+EMBEDDING = 256
+"""Past so many latents, the scores of single latents are not worth a wait."""
+
 
 class TooCostlyError(CorrdisError):
     """A score would take minutes on these rows, and the evaluation was told to spare them."""

@@ -8,7 +8,7 @@ import pytest
 
 from lightning_corrdis import metrics
 from lightning_corrdis.evaluation import GROUPS
-from lightning_corrdis.evaluation.audit import audit_record, evaluate_codes, split_of
+from lightning_corrdis.evaluation.audit import audit, audit_record, evaluate_codes, split_of
 from lightning_corrdis.evaluation.copies import first_copies
 from lightning_corrdis.evaluation.wording import summary
 from lightning_corrdis.factors.labels import Labels
@@ -211,3 +211,17 @@ def test_many_ordered_classes_are_held_although_the_very_one_is_seldom_named():
     record, text = audited(file, ["disentanglement"])
     assert record.scores["accuracy/a"] < 0.08
     assert "The code does not hold b:" in text
+
+
+@pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
+@pytest.mark.parametrize(("latents", "is_scored"), [(256, True), (257, False)])
+def test_an_embedding_gets_its_probes_without_waiting_for_trees(latents, is_scored, monkeypatch):
+    monkeypatch.setattr("lightning_corrdis.evaluation.core.BRIEF", 0)
+    rng = np.random.default_rng(0)
+    factors = rng.integers(2, size=(300, 2))
+    codes = factors @ rng.normal(size=(2, latents)) + 0.1 * rng.normal(size=(300, latents))
+    chosen = {"factor_names": ["a", "b"], "metrics": ["shortcuts", "disentanglement"]}
+    record = audit(codes, factors=factors, pair=["a", "b"], **chosen)
+    assert record.scores["worst_group/a"] == 1
+    assert ("dci/disentanglement" in record.scores) == is_scored
+    assert ("no single one is a factor" in str(record.protocol["skipped"])) != is_scored

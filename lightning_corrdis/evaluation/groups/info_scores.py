@@ -64,7 +64,8 @@ class InfoMEC(Metric):
             )
 
         with found.unless_costly(f"{_MODULAR}, {_COMPACT}"):
-            evaluation.afford(latents * len(evaluation.names) * min(rows, 10_000) * 1e-6)
+            seconds = latents * len(evaluation.names) * min(rows, 10_000) * 1e-6
+            evaluation.afford(seconds, by_latent=True)
             matrix = on_factors(metrics.normalized_information)[active]
             found.scores[_MODULAR] = metrics.info_modularity(matrix)
             found.scores[_COMPACT] = metrics.info_modularity(matrix.T)

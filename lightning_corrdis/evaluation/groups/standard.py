@@ -8,13 +8,11 @@ import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.evaluation.hazards import Hazard
-from lightning_corrdis.evaluation.metric import Findings, Metric, TooCostlyError
+from lightning_corrdis.evaluation.metric import EMBEDDING, Findings, Metric, TooCostlyError
 from lightning_corrdis.evaluation.sample import Sample
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation
-
-_MOST_FOR_SAP = 256
 
 
 class Standard(Metric):
@@ -47,7 +45,7 @@ class Standard(Metric):
             return evaluation.by_factor(on)
 
         with found.unless_costly("sap"):
-            if evaluation.limit_cost and latents > _MOST_FOR_SAP:
+            if evaluation.limit_cost and latents > EMBEDDING:
                 raise TooCostlyError(
                     f"it fits a model to each of {latents:,} dimensions, and none is a factor "
                     "(--force computes it)"
