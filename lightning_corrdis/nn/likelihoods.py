@@ -31,7 +31,7 @@ class Bernoulli:
 
     def loss(self, logits: Tensor, y: Tensor) -> Tensor:
         """-log p(y), summed over values and averaged over rows, from logits in the shape of y."""
-        if is_mapped(logits, y):
+        if torch.compiler.is_compiling() or is_mapped(logits, y):
             return (softplus(logits) - logits * y).sum() / len(y)
         return _CrossEntropy.apply(logits, y) / len(y)
 
