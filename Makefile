@@ -8,9 +8,9 @@ demo: $(INSTALLED)  ## Train a small model on correlated data, and score it.
 	$(BIN)/corrdis fit --config quickstart
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
-test-slow: $(INSTALLED)  ## The comparisons with scikit-learn's trees, which take minutes each.
+test-slow: $(INSTALLED)  ## The longer comparisons, such as those with scikit-learn's trees.
 	$(BIN)/pytest -q -n 2 -m slow
 
 lint: $(INSTALLED)

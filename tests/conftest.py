@@ -15,6 +15,8 @@ os.environ.pop("DISENTANGLEMENT_LIB_DATA", None)
 
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
+from PIL import Image
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -29,3 +31,16 @@ def reference():
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["CORRDIS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _blank_figures(request, monkeypatch):
+    """Figures are built, but saved as one pixel unless a test is marked `draws`."""
+
+    def savefig(figure, to, real=Figure.savefig, **options):
+        if not isinstance(to, Path) or to.suffix not in (".png", ".pdf"):
+            return real(figure, to, **options)
+        return Image.new("RGB", (1, 1)).save(to)
+
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr(Figure, "savefig", savefig)

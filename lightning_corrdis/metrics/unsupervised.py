@@ -1,14 +1,13 @@
 """Scores of the dependence between latents, which need no labels (Locatello et al., 2019)."""
 
 import math
-from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.metrics.checks import as_floats, warn_if_few_rows
-from lightning_corrdis.metrics.information import bin_like, information_between
+from lightning_corrdis.metrics.information import BINS, discretize
 
 
 def total_correlation(codes: ArrayLike) -> float:
@@ -50,10 +49,23 @@ def latent_information(codes: ArrayLike) -> float:
     """Return the mean binned information between two different latents; NaN with one latent."""
     codes = as_floats(codes, "codes")
     warn_if_few_rows(len(codes))
-    latents = [bin_like(latent, latent) for latent in codes.T]
-    if len(latents) < 2:
+    bins = np.ascontiguousarray(discretize(codes).T)
+    if len(bins) < 2:
         return math.nan
-    return float(np.mean([information_between(*pair) for pair in combinations(latents, 2)]))
+    alone = _entropies(bins, BINS)
+    shared = [
+        alone[one] + alone[:one] - _entropies(BINS * bins[one] + bins[:one], BINS**2)
+        for one in range(1, len(bins))
+    ]
+    return float(np.concatenate(shared).clip(min=0).mean())
+
+
+def _entropies(indices: IntArray, values: int) -> FloatArray:
+    """Return the entropy of each row of indices below `values`, all counted in one pass."""
+    cells = indices + values * np.arange(len(indices))[:, None]
+    shares = np.bincount(cells.ravel(), minlength=values * len(cells)) / cells.shape[1]
+    terms = shares * np.log(shares, out=np.zeros_like(shares), where=shares > 0)
+    return -terms.reshape(-1, values).sum(1)
 
 
 def _covariance(codes: ArrayLike) -> FloatArray:

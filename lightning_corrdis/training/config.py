@@ -132,7 +132,8 @@ def resolve(
         return schema.parse_args(words, start, defaults=defaults)
 
     try:
-        config = load_yaml(schema.dump(parse(True), format="yaml", skip_unset=False))
+        text = schema.dump(parse(True), format="yaml", skip_unset=False, skip_validation=True)
+        config = load_yaml(text)
         if optimizer := config.setdefault("optimizer", None):
             # The rate has one home, so an optimizer's own default never overrules the model's.
             optimizer.setdefault("init_args", {}).pop("lr", None)

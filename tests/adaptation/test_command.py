@@ -27,6 +27,7 @@ def run(line):
     main(["adapt", *line.split()])
 
 
+@pytest.mark.draws
 def test_it_writes_scores_codes_a_map_and_figures(folder, capsys):
     run("codes.npz --labels 60 --pair Angle size --out out")
     content = read_scores("out/scores.json")

@@ -16,6 +16,8 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.figures.matrices import dendrogram_figure
 from lightning_corrdis.io.record import Record
 
+pytestmark = pytest.mark.draws
+
 BAD_MATH = r"$\frac{$"
 
 

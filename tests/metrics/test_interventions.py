@@ -20,7 +20,8 @@ def ideal(factors):
     return factors.astype(float)
 
 
-def test_five_seeds_agree_with_the_reference(reference):
+@pytest.mark.parametrize("seeds", [1, pytest.param(5, marks=pytest.mark.slow)])
+def test_the_mean_over_seeds_agrees_with_the_reference(reference, seeds):
     """Run with -s to see each difference."""
     with np.load(reference / "grid.npz") as file:
         codes, sizes, joint = file["codes"], file["sizes"], file["joint"]
@@ -47,7 +48,7 @@ def test_five_seeds_agree_with_the_reference(reference):
             "unfairness": unfairness,
         }
 
-    runs = [run(np.random.default_rng(seed)) for seed in range(5)]
+    runs = [run(np.random.default_rng(seed)) for seed in range(seeds)]
     shares = {}
     for key, theirs in expected.items():
         gap = np.abs(np.mean([scores[key] for scores in runs], axis=0) - theirs["mean"])

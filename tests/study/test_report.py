@@ -21,6 +21,8 @@ from lightning_corrdis.study.report import published
 from lightning_corrdis.study.report.chapters import Question, chapters
 from lightning_corrdis.study.report.results import collect
 
+pytestmark = pytest.mark.draws
+
 PAIR = "entanglement/pair"
 TABLE_4 = {
     "A": ((0.38, 0.26, 0.13, 0.08), (0.09, 0.09, 0.09, 0.08)),

@@ -14,6 +14,8 @@ import torch
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
 
 TWO = {"trainer.devices": 2, "trainer.strategy": "ddp"}
+SUBTLE = {"FactorVAE", "BetaTCVAE", "DIPVAE-II", "AdaGVAE", "HFSVAE", "CVAE", "a few labels"}
+"""Their losses look across the batch, or they have pairs, stages or batches of their own."""
 
 
 def on_loopback():
@@ -28,23 +30,25 @@ def on_loopback():
     }
 
 
-def test_every_model_gets_the_weights_and_gradients_of_one_process(corrdis, tmp_path):
+@pytest.mark.parametrize("subtle", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_every_model_gets_the_weights_and_gradients_of_one_process(corrdis, tmp_path, subtle):
+    models = {name: case for name, case in corrdis.models.items() if (name in SUBTLE) == subtle}
     calls = [
         corrdis.flags(tmp_path / "two" / name, config, settings | TWO)
-        for name, (config, settings) in corrdis.models.items()
+        for name, (config, settings) in models.items()
     ]
     (tmp_path / "calls.json").write_text(json.dumps(calls))
     command = [sys.executable, Path(__file__).with_name("each_rank.py"), tmp_path / "calls.json"]
     shared = on_loopback()
     ranks = [subprocess.Popen(command, env=shared | {"LOCAL_RANK": rank}) for rank in "01"]
     try:
-        for name, case in corrdis.models.items():
+        for name, case in models.items():
             corrdis.fit(tmp_path / "one" / name, *case)
         assert [rank.wait(timeout=200) for rank in ranks] == [0, 0]
     finally:
         for rank in ranks:
             rank.kill()
-    for name in corrdis.models:
+    for name in models:
         one, two = (corrdis.saved(tmp_path / count / name) for count in ("one", "two"))
         # Adam hides a gradient's scale from the weights, but not from its first moment.
         for part, tolerance in ((weights, 1e-5), (moments, 1e-4)):
