@@ -56,7 +56,7 @@ def main(argv: list[str]) -> None:
     names = [
         name for given in args.metrics or ["all"] for name in re.findall(r"[^\s,\[\]]+", given)
     ]
-    chosen = find_metrics([g for name in names for g in (GROUPS if name == "all" else [name])])
+    chosen = find_metrics(names)
     file = read_codes(
         args.file,
         codes=args.codes,

@@ -88,6 +88,8 @@ def evaluate_codes(
             )
     for factor in np.flatnonzero(~train.varies):
         labelled = np.isfinite(train.labels.values[:, factor]).any()
+        if not labelled and test.varies[factor]:
+            continue  # A background is often labelled only where a model is judged.
         raise CorrdisError(
             f"factor {file.labels.names[factor]!r} {'is constant' if labelled else 'has no label'} "
             "in the training rows: change the split, or name the factors to keep with --factors"

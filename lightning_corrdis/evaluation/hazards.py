@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.evaluation.phrases import some
 from lightning_corrdis.evaluation.sample import Sample
 
@@ -16,6 +16,8 @@ USUAL_SPREAD = (0.2, 10)
 """The standard deviations for which the scores were designed, which is about a VAE's."""
 FAR = 10
 """A mean is far from zero, and one spread from another, from this ratio."""
+DROWNING = 5
+"""A few dimensions drown the rest if they make the common scale so many times the usual spread."""
 WILD_SHARE, STRETCH = 0.001, 3
 """Rows are wild if so few of them make a latent's range so many times as wide."""
 HOLDS = 0.1
@@ -66,6 +68,17 @@ def find_hazards(evaluation: "Evaluation") -> dict[Hazard, str]:
     if widest and (offset := centres[spreads > 0].max()) > FAR * max(widest, 1):
         found[Hazard.OFFSET] = f"a latent has an offset of {offset:.2g} from zero {remedy}"
     return found
+
+
+def dwarfing(codes: FloatArray) -> str:
+    """A clause on dimensions that drown the others where all share one scale; empty if none do."""
+    spreads = codes.std(axis=0)[np.ptp(codes, axis=0) > 0]
+    if not len(spreads) or np.sqrt(np.mean(spreads**2)) < DROWNING * (usual := np.median(spreads)):
+        return ""
+    return (
+        f"the dimensions' units differ, with a median standard deviation of {usual:.2g} and a "
+        f"largest of {spreads.max():.2g} (standardise them, unless the small ones are unused)"
+    )
 
 
 def _leading(evaluation: "Evaluation") -> IntArray:

@@ -15,6 +15,7 @@ from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.record import Scores
+from lightning_corrdis.metrics.checks import MAX_CLASSES
 from lightning_corrdis.metrics.leak import Direction, score_leak
 from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE
 from lightning_corrdis.metrics.readout import GroupAccuracy, group_accuracy
@@ -25,7 +26,8 @@ KEYS = (
 )
 """What the keys of a probe's scores start with."""
 
-_MOST_CLASSES, _RANGES = 20, 4
+_RANGES = 4
+"""A quantity is put in ranges. Classes never are, since their numbers may only be names."""
 _MOST_LISTED, _WORST_LISTED = 20, 3
 
 
@@ -46,7 +48,7 @@ class ProbeReport:
     Attributes:
         pair: The predicted factor, and the other.
         scored: The probe's scores on the test rows that have both labels.
-        groups: Each factor's classes, or its ranges where it has many values.
+        groups: Each factor's classes, or its ranges if it is a quantity.
         accuracy: In each combination of groups.
         leak: Of the other factor into the probe's scores, if the rows can tell it.
         parity_gap: The most by which a prediction's rate differs between the other's groups.
@@ -64,7 +66,7 @@ class ProbeReport:
         """Test a probe for the pair's first factor. `train` only weights one of the means."""
         test = test.take(test.labels.has(pair))
         labels, scores = test.labels, probe.scores(test.codes)
-        groups = tuple(Groups.of(labels, factor, _MOST_CLASSES, _RANGES) for factor in pair)
+        groups = tuple(Groups.of(labels, factor, MAX_CLASSES, _RANGES) for factor in pair)
 
         def grouped(values: FloatArray) -> IntArray:
             known = values[:, pair][~np.isnan(values[:, pair]).any(axis=1)]
@@ -127,12 +129,15 @@ class ProbeReport:
         shown = ranked if len(ranked) <= _MOST_LISTED else ranked[:_WORST_LISTED]
         heading = "group" if shown is ranked else f"the worst {len(shown)} of {len(ranked)} groups"
         width = max(map(len, [heading, *map(self.group_name, shown)]))
-        yield f"  {heading:<{width}}  accuracy  95% interval  test rows  training rows"
+        counted = bool(accuracy.trained.any())  # The training rows may lack the other's labels.
+        columns = "accuracy  95% interval  test rows" + "  training rows" * counted
+        yield f"  {heading:<{width}}  {columns}"
         for cell in shown:
             yield (
                 f"  {self.group_name(cell):<{width}}  {accuracy.accuracy[cell]:8.2f}  "
-                f"{low[cell]:.2f} to {high[cell]:.2f}  {accuracy.rows[cell]:9,}  "
-                f"{accuracy.trained[cell]:13,}"
+                f"{low[cell]:.2f} to {high[cell]:.2f}  {accuracy.rows[cell]:9,}"
+                + f"  {accuracy.trained[cell]:13,}"
+                * counted
             )
         if untested := accuracy.rows.size - len(ranked):
             yield f"  Groups that have no test row, and may be worse: {untested:,}."

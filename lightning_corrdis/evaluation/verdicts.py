@@ -114,6 +114,11 @@ class Explanation:
         if found.mixed:
             mixed = some([self._latent(latent) for latent in found.mixed], 4)
             yield f"Both factors also move {mixed}, so a model of all latents may mix them."
+        if found.loose:
+            yield (
+                f"Not held fixed: {some([self._names[factor] for factor in found.loose], 4)}. "
+                "Such a factor has too few labels, has too many classes, or restates the pair."
+            )
 
     def _of_angle(self, found: Angle) -> Iterator[str]:
         if np.isnan(found.degrees):

@@ -166,6 +166,7 @@ def _caveats(evaluation: Evaluation, record: Record) -> Iterator[str]:
         yield f"Skipped {some(skipped, 12)}: {reason}."
     yield from (f"Warning: {sentence}" for sentence in doubts(record))
     known = [counts["train"] for counts in record.protocol.get("labelled_rows", {}).values()]
+    known = list(filter(None, known))  # Nothing is fitted to a factor that no training row labels.
     if (rows := min([len(evaluation.train.distinct.codes), *known])) < metrics.FEW_ROWS:
         kind = "labelled " if rows in known else "distinct " * (rows < len(evaluation.train.codes))
         yield (

@@ -186,3 +186,50 @@ def test_the_rows_that_are_asked_for_do_decide():
     assert (
         conditional_leak(*tied(doubts.rows_to_decide(found), noise=1))[0, 1].verdict == "separate"
     )
+
+
+def correlated(rng, rows=3000, r=0.8):
+    first = rng.normal(size=rows)
+    return first, r * first + np.sqrt(1 - r**2) * rng.normal(size=rows)
+
+
+def noised(rng, *latents):
+    return np.column_stack(latents) + 0.1 * rng.normal(size=(len(latents[0]), len(latents)))
+
+
+@pytest.mark.parametrize(("classes", "rows", "quantity"), [(50, 700, False), (200, 2500, True)])
+def test_numbers_that_only_name_their_classes_are_no_curve(classes, rows, quantity):
+    rng = np.random.default_rng(0)
+    label = rng.integers(classes, size=rows)
+    look = rng.normal(size=classes)[label]
+    place = look + 0.5 * rng.normal(size=rows) > 0
+    found = conditional_leak(
+        noised(rng, look, place), np.c_[label, place], continuous=[quantity, False]
+    )
+    assert found[0, 1].verdict == "separate"
+
+
+@pytest.mark.parametrize(("with_b", "with_c"), [(0, 0.6), (0.6, 0), (0.3, 0.6)])
+def test_a_product_with_a_third_factor_is_not_blamed_on_the_partner(with_b, with_c):
+    rng = np.random.default_rng(0)
+    a, (b, c) = rng.normal(size=3000), correlated(rng)
+    codes = noised(rng, a * (1 + with_b * b + with_c * c), b, c)
+    found = conditional_leak(codes, np.c_[a, b, c], continuous=[True] * 3)[0, 1]
+    assert found.leak == pytest.approx(with_b, abs=0.05)
+
+
+def test_a_column_that_is_derived_from_a_quantity_hides_no_leak():
+    rng = np.random.default_rng(0)
+    a, age = correlated(rng)
+    codes = noised(rng, a + 0.6 * np.sign(age), age)
+    found = conditional_leak(codes, np.c_[a, age, age > 0], continuous=[True, True, False])[0, 1]
+    assert found.leak == pytest.approx(0.6, abs=0.05) and found.loose == (2,)
+
+
+@pytest.mark.parametrize(("labelled", "verdict"), [(600, "separate"), (30, "entangled")])
+def test_a_cause_with_few_labels_is_held_fixed_on_them_or_else_named(labelled, verdict):
+    rng = np.random.default_rng(0)
+    a, (b, c) = rng.normal(size=3000), correlated(rng)
+    factors = np.c_[a, b, np.where(np.arange(3000) < labelled, c, np.nan)]
+    found = conditional_leak(noised(rng, a + 0.7 * c, b, c), factors, continuous=[True] * 3)[0, 1]
+    assert (found.verdict, found.loose) == (verdict, (2,) * (verdict == "entangled"))

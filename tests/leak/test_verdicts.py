@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import ortho_group
 
 from lightning_corrdis.commands import main
-from lightning_corrdis.evaluation.audit import evaluate_codes
+from lightning_corrdis.evaluation.audit import audit, evaluate_codes
 from lightning_corrdis.evaluation.wording import summary
 from lightning_corrdis.io.tables import read_codes
 
@@ -116,3 +116,43 @@ def test_an_audit_of_an_embedding_leads_with_the_worst_group(tmp_path, capsys):
     assert np.sum(found[0]["matrices"]["group_rows/y"]) == 900
     assert found[1]["scores"] == pytest.approx(scores, abs=0.02)
     assert {"groups", "probe_leak"} == {path.stem for path in tmp_path.glob("a/figures/*.png")}
+
+
+def embedded(factors, rng, width=96):
+    return np.pad(factors * [4, 6], [(0, 0), (0, width - 2)]) + rng.normal(
+        size=(len(factors), width)
+    )
+
+
+def test_a_background_needs_no_label_in_the_training_rows():
+    factors, split, rng = birds(1500)
+    labels = {"y": factors[:, 0], "place": np.where(split == 0, np.nan, factors[:, 1])}
+    codes = embedded(factors, rng, width=64)
+    part = audit(codes, ["y", "place"], factors=labels, split=split, metrics="all")
+    whole = {"y": factors[:, 0], "place": factors[:, 1]}
+    full = audit(codes, ["y", "place"], factors=whole, split=split, metrics=["leak", "shortcuts"])
+    assert part.verdicts[0]["verdict"] == "separate"
+    assert part.scores["worst_group/y"] == full.scores["worst_group/y"]
+    assert "from 0 labelled" not in part.summary and "test rows  training" not in part.summary
+
+
+def test_numbered_classes_score_as_named_ones_do():
+    rng = np.random.default_rng(0)
+    label, place = rng.integers(24, size=1200), rng.integers(2, size=1200)
+    codes = 0.5 * rng.normal(size=(24, 8))[label] + rng.normal(size=(1200, 8))
+    numbered, named = (
+        audit(codes, factors={"label": own, "place": place}, metrics=["shortcuts"]).scores
+        for own in (label, np.char.add("c", label.astype(str)))
+    )
+    assert numbered["probe_accuracy/label"] == named["probe_accuracy/label"] < 0.4
+    assert numbered["worst_group/label"] == named["worst_group/label"]
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_dimension_that_drowns_the_others_is_warned_of(judged, unit):
+    factors, split, rng = birds(1000)
+    codes = embedded(factors, rng)
+    codes[:, -1] *= unit
+    record, said = judged(codes, factors, ("leak", "shortcuts"), split=split)
+    assert ("Do not trust it yet" in said) == (unit > 1)
+    assert ("worst_group/y" in str(record.protocol.get("warnings"))) == (unit > 1)

@@ -62,8 +62,9 @@ def find_metric(group: Group) -> Metric:
 
 
 def find_metrics(groups: Sequence[Group]) -> list[Metric]:
-    """Each of these metrics once. A mistake in any is raised before one is computed."""
-    listed = [groups] if isinstance(groups, str) else groups
+    """Each of these metrics once; `all` stands for ours. A mistake is raised before any work."""
+    given = [groups] if isinstance(groups, str) else groups
+    listed = [each for group in given for each in (GROUPS if group == "all" else [group])]
     found = list(dict.fromkeys(map(find_metric, listed)))
     names = [metric.name for metric in found]
     if twice := [name for name in names if names.count(name) > 1]:

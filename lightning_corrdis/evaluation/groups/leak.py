@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lightning_corrdis.evaluation.hazards import dwarfing
 from lightning_corrdis.evaluation.judgement import Judgement, judge
 from lightning_corrdis.evaluation.metric import Findings, Metric
 from lightning_corrdis.evaluation.phrases import both, listed
@@ -14,6 +15,7 @@ from lightning_corrdis.evaluation.verdicts import Explanation, entry, shouted, s
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.metrics.leak import Leaks, PairLeak
+from lightning_corrdis.metrics.readout import WIDE
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation
@@ -84,6 +86,8 @@ class Verdicts(Metric):
                 f"  This is the view for wide codes, because {judged.why}. No rotation changes it. "
                 "--view latents judges single dimensions."
             )
+            if judged.rows.codes.shape[1] >= WIDE and (cause := dwarfing(judged.rows.codes)):
+                yield f"  Do not trust it yet: {cause}."
 
     def lines(self, evaluation: "Evaluation", record: Record) -> Iterator[str]:
         if evaluation.pairs:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lightning_corrdis.evaluation.groups.leak import Verdicts, pairs_in_question
+from lightning_corrdis.evaluation.hazards import dwarfing
 from lightning_corrdis.evaluation.metric import Findings, Metric
 from lightning_corrdis.evaluation.phrases import listed
 from lightning_corrdis.evaluation.probing import KEYS, ProbeReport
 from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
-from lightning_corrdis.metrics.readout import Angle, effect_angles, fit_probe
+from lightning_corrdis.metrics.readout import WIDE, Angle, effect_angles, fit_probe
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation
@@ -58,6 +59,9 @@ class Shortcuts(Metric):
             if not all(angle.held):
                 keys = ", ".join(f"angle/{key}" for key in ends)
                 found.skipped[keys] = "no direction of the code clearly holds one of the pair"
+        codes = evaluation.train.codes
+        if codes.shape[1] >= WIDE and (cause := dwarfing(codes)):
+            found.warnings[cause] = list(found.scores)
         return found
 
     def headline(self, evaluation: "Evaluation", record: Record) -> Iterator[str]:

@@ -4,12 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import CubicSpline
+from scipy.sparse import csr_array
+from scipy.special import fdtrc
 
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
+from lightning_corrdis.streams import Stream
 
 _FEWEST_KNOTS, _MOST_KNOTS = 6, 24
 _ROWS_PER_CLASS = 15
 """Ordered classes with fewer rows each, and more of them than knots, are read as a quantity."""
+_ROWS_PER_NUMBER, _MOST_NUMBERS = 4, 1_000
+"""Whole numbers that were called a quantity may be classes if they repeat so often."""
+_BY_CHANCE = 1e-4
+_DETERMINED = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,51 @@ class Basis:
         smooth = thin or (continuous and len(values) > knots)
         raw = _splines(values, counts, knots) if smooth else np.eye(len(values))
         return cls(values.astype(float), levels, _orthonormal(raw, counts / len(factor)), smooth)
+
+    @classmethod
+    def to_suit(cls, codes: FloatArray, factor: Array, continuous: bool, ordered: bool) -> "Basis":
+        """The same, but with a function for each value where the codes show a spline to be wrong.
+
+        Numbers may only name their classes, and a curve through such numbers means nothing.
+        """
+        basis = cls.of(factor, continuous, ordered)
+        few = len(basis.values) <= min(len(factor) / _ROWS_PER_NUMBER, _MOST_NUMBERS)
+        may_be_classes = not continuous or (few and not (basis.values % 1).any())
+        if basis.smooth and may_be_classes and basis._misses_classes(codes):
+            return cls.of(factor, continuous=False, ordered=False)
+        return basis
+
+    @classmethod
+    def of_rows(cls, functions: FloatArray) -> "Basis":
+        """The basis that spans some functions (rows, count) of the rows themselves."""
+        rows = np.arange(len(functions))
+        table = _orthonormal(functions, np.full(len(rows), 1 / len(rows)))
+        return cls(rows.astype(float), rows, table, True)
+
+    def determines(self, other: "Basis") -> bool:
+        """Whether another factor is a function of this quantity, as an age group is of the age.
+
+        If so, it hardly ever changes between neighbouring rows (Chatterjee, 2021).
+        """
+        ranks = (other.mass.cumsum() - other.mass / 2)[other.levels]
+        shuffled = Stream.LEAK.rng().permutation(len(ranks))
+        along = ranks[shuffled[np.argsort(self.levels[shuffled], kind="stable")]]
+        steps, by_chance = (np.abs(np.diff(each)).sum() for each in (along, ranks[shuffled]))
+        return bool(steps < _DETERMINED * by_chance)
+
+    def _misses_classes(self, codes: FloatArray) -> bool:
+        """An F test of lack of fit: whether some latent's mean at each value is off the spline."""
+        rows, (classes, functions) = len(codes), self.table.shape
+        freedom = classes - 1 - functions, rows - classes
+        if min(freedom) < 1:
+            return False
+        codes = codes - codes.mean(0)
+        sums = csr_array((np.ones(rows), self.levels, np.arange(rows + 1))).T @ codes
+        between, total = (1 / (rows * self.mass)) @ sums**2, np.einsum("ij,ij->j", codes, codes)
+        missed = between - ((self.table.T @ sums) ** 2).sum(0) / rows
+        within = np.maximum(total - between, 1e-9 * total + 1e-300)
+        ratio = np.max(missed / within) * freedom[1] / freedom[0]
+        return bool(fdtrc(*freedom, max(ratio, 0)) * codes.shape[1] < _BY_CHANCE)
 
     @property
     def mass(self) -> FloatArray:

@@ -55,6 +55,7 @@ class Product:
         shift: (functions): what a coefficient of 1 takes from the additive coefficients.
         residuals: (rows): what is left of the latent.
         noise: (rows): their variances.
+        values: (rows): the product itself.
     """
 
     coefficient: float
@@ -62,6 +63,7 @@ class Product:
     shift: FloatArray
     residuals: FloatArray
     noise: FloatArray
+    values: FloatArray
 
 
 class Combinations:
@@ -106,7 +108,8 @@ class Combinations:
         noise = effects.noise_of(left[:, None], [latent])[:, 0]
         if coefficient**2 <= least * influence**2 @ noise:
             return None
-        return Product(coefficient, influence, effects.design.whitening @ imitated, left, noise)
+        shift = effects.design.whitening @ imitated
+        return Product(coefficient, influence, shift, left, noise, values)
 
     def remainder(
         self, residuals: FloatArray, noise: FloatArray, taken: int, source: int

@@ -16,6 +16,7 @@ from lightning_corrdis.streams import Stream
 FEWEST_ROWS, MOST_ROWS = 20, 100_000
 """Past the most rows, a seeded sample of them is used."""
 MOST_FUNCTIONS = 2_500
+_FEWEST_TO_CHECK, _CORRELATED = 100, 0.1
 
 
 class Design:
@@ -41,7 +42,8 @@ class Design:
         if not self.fits:
             return
         values = np.hstack([basis.table[basis.levels] for basis in self.bases])
-        sizes, directions = np.linalg.eigh(values.T @ values)
+        sizes, directions = np.linalg.eigh(gram := values.T @ values)
+        self._correlations = gram / len(rows)
         known = sizes > 1e-9 * len(rows)
         self.confounded = [np.sum(directions[own, ~known] ** 2) > 1e-4 for own in self.columns]
         self.whitening = directions[:, known] / np.sqrt(sizes[known])
@@ -71,8 +73,32 @@ class Design:
         if not self.fits:
             others = sorted(others, key=lambda place: self.bases[place].table.shape[1])[-1:]
         else:
-            others = [place for place in others if self.confounded[place] and self.confounds(pair)]
+            others = [place for place in others if self._restates(place, pair)]
         return [self.factors[place] for place in others]
+
+    def correlated_with(self, place: int) -> list[int]:
+        """The places of the factors that explain more of this one than chance would."""
+        own, rows = self.columns[place], len(self.rows)
+        shared = [self._correlations[own, other] ** 2 for other in self.columns]
+        return [
+            other
+            for other, squares in enumerate(shared)
+            if other != place and squares.sum() > _CORRELATED**2 + 2 * squares.size / rows
+        ]
+
+    def with_terms(self, terms: FloatArray) -> "Design":
+        """The same, with further functions (rows, count) held fixed."""
+        bases = dict(zip(self.factors, self.bases, strict=True))
+        return Design(self.rows, bases | {-1: Basis.of_rows(terms)})
+
+    def _restates(self, other: int, pair: tuple[int, int]) -> bool:
+        if not self.covers(pair):
+            return False
+        if self.confounded[other] and self.confounds(pair):
+            return True
+        # A step in a quantity is no sum of splines, so least squares does not see that it is one.
+        couples = [(self.bases[own], self.bases[other]) for own in self.places(pair)]
+        return any(a.smooth and a.determines(b) for c in couples for a, b in (c, c[::-1]))
 
 
 class Labelled:
@@ -103,20 +129,31 @@ class Labelled:
             )
         self._designs: dict[tuple[int, ...], Design] = {}
 
-    def design_for(self, pair: tuple[int, int]) -> Design:
-        """The pair, with every other factor that can be held fixed beside it."""
-        columns = self._labelled_with(pair)
+    def design_for(self, pair: tuple[int, int], thorough: bool = False) -> Design:
+        """The pair, with every other factor that can be held fixed beside it.
+
+        Another's missing labels may cost half of the pair's rows, or if `thorough` all but a few.
+        """
+        columns = self._labelled_with(pair, thorough)
         while obstacles := self._design(columns).obstacles(pair):
             columns = tuple(column for column in columns if column not in obstacles)
         return self._design(columns)
 
-    def _labelled_with(self, pair: tuple[int, int]) -> tuple[int, ...]:
-        """The pair, and those others whose missing labels cost it at most half of its rows."""
+    def loose(self, design: Design) -> tuple[int, ...]:
+        """The factors that vary on a design's rows, yet are not held fixed in it."""
+
+        def varies(column: int) -> bool:
+            values = self._values[design.rows, column][self._known[design.rows, column]]
+            return bool(len(values) and np.ptp(values))
+
+        return tuple(filter(varies, sorted({*range(self.count)} - {*design.factors})))
+
+    def _labelled_with(self, pair: tuple[int, int], thorough: bool) -> tuple[int, ...]:
         known = self._known
         if known.all():
             return tuple(range(self.count))
         rows, columns = known[:, pair].all(1), [*pair]
-        least = rows.sum() / 2
+        least = min(rows.sum() / 2, _FEWEST_TO_CHECK if thorough else np.inf)
         for column in np.argsort(-known[rows].sum(0), kind="stable").tolist():
             if column not in pair and (rows & known[:, column]).sum() >= least:
                 rows, columns = rows & known[:, column], [*columns, column]
@@ -127,8 +164,11 @@ class Labelled:
             rows = np.flatnonzero(self._known[:, columns].all(1))
             if len(rows) > MOST_ROWS:
                 rows = Stream.LEAK.rng().choice(rows, MOST_ROWS, replace=False)
+            codes = self.codes if len(rows) == len(self.codes) else self.codes[rows]
             bases = {
-                column: Basis.of(values, self._continuous[column], self._ordered[column])
+                column: Basis.to_suit(
+                    codes, values, self._continuous[column], self._ordered[column]
+                )
                 for column in columns
                 if len(rows) and np.ptp(values := self._values[rows, column]) > 0
             }

@@ -13,7 +13,10 @@ from lightning_corrdis.metrics.leak.combinations import Combinations, Shapes
 from lightning_corrdis.metrics.leak.design import Design, Labelled
 from lightning_corrdis.metrics.leak.effects import Effects
 from lightning_corrdis.metrics.leak.one_latent import leak_into
-from lightning_corrdis.metrics.leak.pair_leak import Direction, Leaks, PairLeak
+from lightning_corrdis.metrics.leak.pair_leak import SEPARATE_BELOW, Direction, Leaks, PairLeak
+
+_COMBINED = 0.25
+"""From this share of a squared leak, it matters whose combination with the target brings it."""
 
 
 def conditional_leak(
@@ -50,11 +53,20 @@ def conditional_leak(
     def regression(design: Design) -> _Regression:
         return _Regression(table.codes[design.rows], design)
 
-    def judge(pair: tuple[int, int]) -> PairLeak:
-        design = table.design_for(pair)
+    def measure(pair: tuple[int, int], thorough: bool = False) -> PairLeak:
+        design = table.design_for(pair, thorough)
         if not design.covers(pair):
             return PairLeak(pair, rows=len(design.rows))
-        return regression(design).judge(pair)
+        return replace(regression(design).judge(pair), loose=table.loose(design))
+
+    def judge(pair: tuple[int, int]) -> PairLeak:
+        found = measure(pair)
+        if found.loose:
+            # The few rows that label another factor may show it to be the cause, or to hide one.
+            check = measure(pair, thorough=True)
+            if check.directions and (check.high < found.low or check.low > found.high):
+                return check
+        return found
 
     return Leaks(tuple(map(judge, table.pairs)), table.count)
 
@@ -108,7 +120,7 @@ class _Regression:
     """The effects of some factors on the latents, and what follows for any two of them."""
 
     def __init__(self, codes: FloatArray, design: Design) -> None:
-        self.effects = effects = Effects(codes, design)
+        self.codes, self.effects = codes, (effects := Effects(codes, design))
         self.carriers = [find_carriers(effects, factor) for factor in range(len(design.factors))]
         self.shapes = [Shapes.of(effects, f, own.latents) for f, own in enumerate(self.carriers)]
 
@@ -127,16 +139,40 @@ class _Regression:
         )
         if found.confounded or not any(found.held):
             return found
-        combinations = Combinations(effects, own, [self.shapes[factor] for factor in own])
+        combinations = self._combinations(effects, own)
         tries = sum(len(each.groups) for each in carriers)
         directions = [
-            _largest(effects, combinations, source, target, each.groups, tries)
+            self._direction(combinations, source, target, tries)
             for (target, source), each in zip((own, own[::-1]), carriers, strict=True)
             if each.held
         ]
         both = (effects.shares[[*own]] - 2 * effects.errors[[*own]] > 2 * CLEAR_SHARE).all(0)
         mixed = {*np.flatnonzero(both).tolist()} - {*found.latents[0], *found.latents[1]}
         return replace(found, directions=tuple(directions), mixed=tuple(sorted(mixed)))
+
+    def _direction(
+        self, combinations: Combinations, source: int, target: int, tries: int
+    ) -> Direction:
+        """The leak, less what a factor that goes with the source does together with the target."""
+        effects, groups, pair = self.effects, self.carriers[target].groups, (target, source)
+        found = _largest(effects, combinations, source, target, groups, tries)
+        if found.high < SEPARATE_BELOW or found.combined < _COMBINED:
+            return found
+        own = combinations.product(found.latent)
+        left = effects.residuals[:, found.latent] if own is None else own.residuals
+        rivals = [
+            self._combinations(effects, (target, other)).product(found.latent)
+            for other in effects.design.correlated_with(source)
+            if other != target
+        ]
+        better = [p.values for p in rivals if p and p.residuals @ p.residuals < left @ left]
+        if not better or not (design := effects.design.with_terms(np.column_stack(better))).fits:
+            return found
+        effects = Effects(self.codes, design)
+        return _largest(effects, self._combinations(effects, pair), source, target, groups, tries)
+
+    def _combinations(self, effects: Effects, pair: tuple[int, int]) -> Combinations:
+        return Combinations(effects, pair, [self.shapes[factor] for factor in pair])
 
 
 def _largest(

@@ -53,6 +53,7 @@ class PairLeak:
         mixed: Further latents that move with both.
         rows: How many rows were used.
         confounded: Whether one factor determines the other, in whole or in part.
+        loose: The other factors that could not be held fixed.
     """
 
     pair: tuple[int, int]
@@ -63,6 +64,7 @@ class PairLeak:
     mixed: tuple[int, ...] = ()
     rows: int = 0
     confounded: bool = False
+    loose: tuple[int, ...] = ()
 
     @property
     def larger(self) -> Direction | None:
