@@ -21,7 +21,7 @@ PENALTIES = (
     *((True, c) for c in (1, 0.3, 0.1, 0.03)),
 )
 """Whether a penalty is L1, and scikit-learn's C. Of equals, the earlier is taken."""
-_MOST_CLASSES, _RANGES = 20, 4
+_MOST_CLASSES, _RANGES, _ROWS_PER_CLASS = 20, 4, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +72,10 @@ class Reweighter(CodeMap):
         else:
             present, truth = np.unique(values.astype(int), return_inverse=True)
             rng = Stream.BALANCING.rng(seed)
-            penalty = max(PENALTIES, key=lambda each: _merit(inputs, truth, groups, each, seed))
-            layer = _averaged(inputs, truth, groups, penalty, SUBSAMPLES, rng)
+            for penalty in _ranked_penalties(inputs, truth, groups, seed):
+                layer = _averaged(inputs, truth, groups, penalty, SUBSAMPLES, rng)
+                if layer[:-1].any():  # On very few rows, an L1 penalty may leave no weight.
+                    break
         weights = layer[:-1] / scale[:, None]
         return cls(labels.names, names, centre, weights, layer[-1], classes or (), present)
 
@@ -134,12 +136,16 @@ class Eraser(CodeMap):
         rows = root * (codes - centre) / scale
         covariance = oas(rows, assume_centered=True)[0] * len(rows) if wide else rows.T @ rows
         # Where a group has no rows, weights cannot part the factors. Regression does the rest.
-        target = root * np.c_[target_columns(labels, 0), np.ones(len(codes))]
-        other = root * target_columns(labels, 1)
-        other -= target @ np.linalg.lstsq(target, other)[0]
-        _, sizes, effects = np.linalg.svd(other.T @ rows, full_matrices=False)
-        effects = effects[sizes > 1e-8 * sizes[0]]
-        reading = np.linalg.solve(covariance + 1e-9 * np.eye(len(centre)), effects.T)
+        target = root * np.c_[target_columns(labels, 0), _classes(labels, 0), np.ones(len(codes))]
+        other = _beyond(target, root * target_columns(labels, 1))
+        covariance += 1e-9 * np.eye(len(centre))
+        # Numbers may only name their classes, so a line through them need not be all they do.
+        further = _beyond(np.c_[target, other], root * _classes(labels, 1))
+        if further.size and not wide:
+            further = _clear(further, other, rows, covariance, 1 / float(weights @ weights))
+        _, sizes, effects = np.linalg.svd(np.c_[other, further].T @ rows, full_matrices=False)
+        effects = effects[sizes > 1e-8 * sizes.max(initial=0)]
+        reading = np.linalg.solve(covariance, effects.T)
         reading = reading @ np.linalg.inv(effects @ reading)
         return cls(labels.names, names, centre, reading / scale[:, None], effects * scale)
 
@@ -153,6 +159,37 @@ class Eraser(CodeMap):
 
     def _adapt(self, codes: FloatArray) -> FloatArray:
         return codes - (codes - self.centre) @ self.reading @ self.effects
+
+
+def _classes(labels: Labels, factor: int) -> FloatArray:
+    """A column for each class of a factor, unless it is a quantity or has too few rows a class."""
+    values = labels.values[:, factor]
+    present = np.unique(values)
+    known = not labels.continuous[factor] and len(present) <= len(values) / _ROWS_PER_CLASS
+    return (values[:, None] == present[: len(present) * known]).astype(float)
+
+
+def _beyond(known: FloatArray, columns: FloatArray) -> FloatArray:
+    """Orthonormal columns that span what `columns` add to `known`."""
+    if not columns.size:
+        return columns
+    left = columns - known @ np.linalg.lstsq(known, columns)[0]
+    directions, sizes, _ = np.linalg.svd(left, full_matrices=False)
+    return directions[:, sizes > 1e-8 * np.linalg.norm(columns)]
+
+
+def _clear(
+    contrasts: FloatArray, line: FloatArray, rows: FloatArray, covariance: FloatArray, count: float
+) -> FloatArray:
+    """Those sums of the contrasts that move a code beyond chance, where the line does not.
+
+    A narrow code has no dimensions to spare for the others. `count` is the effective rows.
+    """
+    white = np.linalg.solve(np.linalg.cholesky(covariance), rows.T)
+    moved, erased = white @ contrasts, white @ line
+    _, sizes, sums = np.linalg.svd(moved - erased @ np.linalg.pinv(erased) @ moved)
+    by_chance = (np.sqrt(moved.shape).sum() + 1) / np.sqrt(count)
+    return contrasts @ sums[: np.count_nonzero(sizes > by_chance)].T
 
 
 def group_counts(labels: Labels) -> IntArray:
@@ -209,6 +246,15 @@ def _averaged(
     size = min(counts.min(), max(MOST_IN_A_FIT // len(counts), 1))
     chosen = [_places(groups, rng) < size for _ in range(subsamples if size < counts.max() else 1)]
     return np.mean([_logistic(inputs[rows], truth[rows], *penalty) for rows in chosen], axis=0)
+
+
+def _ranked_penalties(
+    inputs: FloatArray, truth: IntArray, groups: IntArray, seed: int
+) -> list[tuple[bool, float]]:
+    """The best first. A group with fewer rows than folds would make that a matter of chance."""
+    if np.bincount(groups).min() < FOLDS:
+        return list(PENALTIES)
+    return sorted(PENALTIES, key=lambda each: -_merit(inputs, truth, groups, each, seed))
 
 
 def _merit(

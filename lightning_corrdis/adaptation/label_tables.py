@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -63,12 +64,17 @@ class LabelTable:
         numbers, ids, remedy = self._numbers, self._ids, "give the codes that it was made for"
         if numbers is None:
             assert ids is not None
-            places = {text: row for row, text in reversed(list(enumerate(file.ids or ())))}
+            places = {text: row for row, text in enumerate(file.ids or ())}
             rows = np.array([places.get(text, -1) for text in ids.text()])
             if (rows < 0).any():
                 raise ids.error(
                     f"{ids.shown(at := int(rows.argmin()))}, no id of the codes: {remedy}", at
                 )
+            counts = Counter(file.ids)
+            for at, text in enumerate(ids.text()):
+                if counts[text] > 1:
+                    problem = f"{ids.shown(at)}, the id of {counts[text]:,} rows of the codes"
+                    raise ids.error(f"{problem}: add a column 'row' that counts them from 0", at)
             return rows
         if not (valid := np.isin(numbers.numbers, np.arange(len(file.codes)))).all():
             problem = f"{numbers.shown(at := int(valid.argmin()))}, no row of the codes"

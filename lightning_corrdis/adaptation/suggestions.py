@@ -12,14 +12,18 @@ from lightning_corrdis.adaptation.result import require_seed
 from lightning_corrdis.adaptation.unmixing import FIRMNESS
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.metrics.checks import MAX_CLASSES
+from lightning_corrdis.metrics.linear import standardized
+from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
 
 MOST_SUGGESTED = 2_000
 _MOST_CONSIDERED, _CANDIDATES = 50_000, 2_000
 _FEWEST_KNOWN, _MOST_KNOWN = 20, 1_000
-_NOISE = 0.05
+_NOISE, _RANGES = 0.05, 4
 _EVEN = 0.2
 """The share of the weight that all rows get alike, since the predictions may be wrong."""
 
@@ -30,6 +34,9 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
     Each is the row whose labels would tell a Gaussian process most about all the others, given
     the rows before it (Cohn et al., 1996). So rare kinds of row are chosen more often than they
     occur, and no two are alike. Any labels so far point to the rows off the correlation.
+
+    A wide code is mended by `reweight`, which needs typical rows of every group. So where most of
+    its rows have one of the two labels, equally many are drawn from each likely group.
 
     Args:
         file: Codes, with any labels so far. If no row lacks a label, they are all ignored.
@@ -58,8 +65,14 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
     if not np.ptp(file.codes[rows], axis=0).any():
         raise CorrdisError("no latent varies over these rows: give codes that do")
     some = np.r_[taught, free[:_MOST_CONSIDERED]]
+    if is_wide := file.codes.shape[1] >= WIDE:
+        considered = rows[free[:_MOST_CONSIDERED]]
+        drawn = _across_groups(file.codes[considered], labels[free[:_MOST_CONSIDERED]])
+        if len(drawn) >= count:
+            return considered[drawn[:count]]
     inputs = Features.of(file.codes[rows[order[:MOST_UNLABELLED]]], seed)(file.codes[rows[some]])
-    promise = _promise(inputs, labels[some], seed)
+    # A last layer would learn the noise of rows that were picked as the most extreme of their kind.
+    promise = np.ones(len(some)) if is_wide else _promise(inputs, labels[some], seed)
     # Sorting exponential waiting times draws by weight, without replacement.
     waits = Stream.SUGGESTIONS.rng(seed, 1).exponential(size=len(some)) / promise
     waits[: len(taught)] = 0
@@ -76,6 +89,28 @@ def labels_so_far(file: CodesFile, pair: Sequence[str]) -> Labels:
     )
     values = labels.values if file.is_test is None else labels.values[~file.is_test]
     return on_factors(labels, []) if np.isfinite(values).sum() == 2 * len(values) else labels
+
+
+def _across_groups(codes: FloatArray, labels: Labels) -> IntArray:
+    """Shuffled rows in turn from each likely group; none, unless most have one factor's label.
+
+    The nearest class mean leans on whatever goes with the class. So the rows that it misjudges
+    are mostly those of the rare groups (Liu et al., 2021).
+    """
+    from sklearn.metrics import pairwise_distances_argmin
+
+    shares = np.isfinite(labels.values).mean(0)
+    if shares.max(initial=0) <= 0.5:
+        return np.empty(0, int)
+    known = np.flatnonzero(labels.has([factor := int(shares.argmax())]))
+    classes = Groups.of(labels, factor, MAX_CLASSES, _RANGES)(labels.values[known, factor])
+    classes = np.unique(classes, return_inverse=True)[1]
+    inputs = standardized(codes[known], codes[known])
+    means = np.stack([inputs[classes == each].mean(0) for each in range(classes.max() + 1)])
+    groups = 2 * classes + (pairwise_distances_argmin(inputs, means) == classes)
+    order = np.argsort(groups, kind="stable")
+    turns = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return known[order[np.lexsort((order, turns))]]
 
 
 def _promise(inputs: FloatArray, labels: Labels, seed: int) -> FloatArray:

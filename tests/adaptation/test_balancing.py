@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from lightning_corrdis.adaptation import adapt, adapt_codes, fit_map, load_map
+from lightning_corrdis.adaptation import adapt, adapt_codes, fit_map, load_map, suggest_rows
 from lightning_corrdis.commands import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.record import read_scores
@@ -138,3 +138,46 @@ def test_validation_rows_that_stand_in_for_test_rows_never_teach(embeddings):
     file.labels.values[:100, 1] = np.nan
     with pytest.raises(CorrdisError, match="100 validation rows, which stand in for test rows"):
         adapt_codes(file, pair=PAIR, kind="reweight")
+
+
+@pytest.mark.parametrize("width", [8, 96])
+def test_erase_removes_every_direction_of_numbered_classes(width):
+    rng = np.random.default_rng(0)
+    y, hospital = rng.integers(2, size=1200), rng.integers(4, size=1200)
+    codes = rng.normal(size=(1200, width))
+    codes[:, :5] += np.c_[4 * y, 5 * np.eye(4)[hospital]]
+    labels = as_codes(codes, {"y": y, "hospital": hospital}).labels
+    erased = fit_map(codes[:600], labels[:600], "erase")(codes)
+    for truth, low, high in (hospital, 0, 0.4), (y, 0.95, 1):
+        probe = LogisticRegression().fit(erased[600:900], truth[600:900])
+        assert low <= probe.score(erased[900:], truth[900:]) <= high
+
+
+def test_erase_takes_one_direction_where_ordered_classes_lie_on_a_line():
+    rng = np.random.default_rng(0)
+    y, size = rng.integers(2, size=600), rng.integers(8, size=600)
+    codes = np.pad(np.c_[4 * y, size], [(0, 0), (0, 8)]) + rng.normal(size=(600, 10))
+    assert len(fit_map(codes, as_codes(codes, {"y": y, "size": size}).labels, "erase").effects) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_group_of_one_row_still_gives_a_layer(embeddings, seed):
+    file = embeddings(seed)
+    group = file.labels.values @ [2, 1]
+    rows = np.concatenate([np.flatnonzero(group == g)[:n] for g, n in enumerate([48, 1, 5, 46])])
+    assert fit_map(file.codes[rows], file.labels[rows], "reweight").weights.all()
+
+
+@pytest.mark.usefixtures("_short_search")
+def test_suggested_rows_serve_reweight_better_than_random_ones(embeddings):
+    file = embeddings(sizes=(2000, 0, 800))
+    values = file.labels.values * [1, np.nan]
+    hidden = replace(file, labels=replace(file.labels, values=values))
+    suggested, drawn = (
+        worst_group(
+            fit_map(file.codes[rows], file.labels[rows], "reweight").predict(file.codes[2000:]),
+            file,
+        )
+        for rows in (suggest_rows(hidden, 100, PAIR), np.arange(100))
+    )
+    assert suggested > max(drawn, 0.75)

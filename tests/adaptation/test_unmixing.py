@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from lightning_corrdis.adaptation import adapt_codes, fit_map, load_map, save_map, suggest_rows
+from lightning_corrdis.adaptation.label_tables import LabelTable
 from lightning_corrdis.adaptation.predictors import Process
 from lightning_corrdis.adaptation.suggestions import _NOISE, _most_telling
 from lightning_corrdis.commands import main
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.record import read_scores
 from lightning_corrdis.io.tables import as_codes, read_codes, write_codes
 
@@ -185,3 +187,10 @@ def test_two_rounds_of_suggestions_are_filled_in_and_handed_back(
 
     write_codes("other.npz", as_codes(file.codes, ids=[f"{row}.png" for row in range(450)]))
     assert "has another id" in refused("other.npz --labels one.csv --out out")
+
+
+def test_an_id_that_several_rows_have_is_refused(tmp_path):
+    file = replace(as_codes(np.eye(4), partial=True), ids=("0.png", "1.png", "0.png", "2.png"))
+    (tmp_path / "rows.csv").write_text("id,a,b\n1.png,0,1\n0.png,1,0\n")
+    with pytest.raises(CorrdisError, match="the id of 2 rows"):
+        LabelTable(tmp_path / "rows.csv").rows_in(file)
