@@ -21,10 +21,27 @@ _TRUTH = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n"), False),
 }
-_SPLIT = re.compile(r"(.* )?(data ?)?(split|partition)s?( (id|name|code|type|array))?")
+_FILLERS = (
+    "set",
+    "data",
+    "images",
+    "split",
+    "id",
+    "ood",
+    "public",
+    "private",
+    "held",
+    "hold",
+    "out",
+)
+"""With any other word, a cell such as `after_training` may well be a class."""
+_SHORT = {"tr": "train", "va": "validation", "te": "test"}
+"""These name parts only under a header that names a split; elsewhere they may be languages."""
+_SUFFIX = "( (id|idx|index|no|num|number|name|label|code|type|flag|array))?"
+_SPLIT = re.compile(rf"((.* )?(data ?)?(split|partition)s?|train( or| val| valid)? ?test){_SUFFIX}")
 _MAYBE_SPLIT = re.compile(r"(sub|data ?)?set|usage|phase|stage")
 _FOLD = re.compile(r"(cv ?|k ?|strat )?fold( (id|idx|index|no|number))?")
-_FLAG = re.compile(r"(is|in|for)? ?(?P<part>[a-z]+?) ?(set|image|row|mask)?")
+_FLAG = re.compile(r"(is|in|for)? ?(?P<part>[a-z]+?) ?(set|image|row|mask|flag)?")
 _SPELL_IT = "write train, validation or test, or 0, 1 or 2 for them"
 
 _FLAG_ALLOWS = {
@@ -98,10 +115,12 @@ def marks_split(name: str, cells: Array) -> bool:
         return True
     seen = set(_distinct(cells[:: max(1, len(cells) // 2000)])[0]) - {"", "nan"}
     named = set(map(part_named, seen))
-    if None not in named and len(named) > 1:
+    is_plain = all({*re.findall(r"[^\W\d]+", _words(c))} <= {*_WORDS, *_FILLERS} for c in seen)
+    if None not in named and len(named) > 1 and is_plain:
         return True
     if _FOLD.fullmatch(header) or _SPLIT.fullmatch(header):
-        return named != {None} or all(cell.lstrip("-").isdigit() for cell in seen)
+        coded = all(cell.lstrip("-").isdigit() or cell.casefold() in _SHORT for cell in seen)
+        return named != {None} or coded
     if _MAYBE_SPLIT.fullmatch(header):
         return TRAINING in named
     if (part := _flagged(name)) is None or not all(cell.casefold() in _TRUTH for cell in seen):
@@ -209,6 +228,7 @@ def _are_folds(name: str, cells: Array) -> bool:
 def _allowed(name: str, cells: Array) -> BoolArray:
     """Which parts (rows, parts) a column leaves open to each row."""
     texts, inverse = _distinct(cells)
+    texts = [_SHORT.get(text.casefold(), text) for text in texts]
     named, flagged = parts_named(texts), _flagged(name)
     allowed = np.zeros((len(texts), len(PARTS)), bool)
     for place, text in enumerate(texts):

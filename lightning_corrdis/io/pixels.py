@@ -43,6 +43,11 @@ def value_range(path: Path | str, low: float, high: float, floats: bool) -> Rang
     return low, high if high > low else low + 1
 
 
+def kind_of(dtype: np.dtype) -> str:
+    """Pixels of one kind, `8-bit` or `deep`, share their black and white within a dataset."""
+    return "8-bit" if dtype.itemsize == 1 else "deep"
+
+
 def to_uint8(block: Array, levels: Range) -> Array:
     """Images (..., channels) as uint8, grey or RGB. What is transparent becomes white.
 

@@ -71,3 +71,21 @@ def test_a_rows_part_depends_on_no_other_row(seed, kept):
     rng = np.random.default_rng(seed)
     lot, rows = rng.random(400), rng.permutation(400)[:kept]
     assert (split_by_lot(lot[rows], 0.2, 0.1) == split_by_lot(lot, 0.2, 0.1)[rows]).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "parts"),
+    [
+        ("split_idx", [0, 1, 2], [0, 1, 2]),
+        ("train_val_test", [0, 1, 2], [0, 1, 2]),
+        ("test_flag", [0, 0, 1], [0, 0, 2]),
+        ("data_split", ["tr", "va", "te"], [0, 1, 2]),
+        ("origin", ["train_set", "id_val", "test2017"], [0, 1, 2]),
+        ("language", ["tr", "te", "tr"], None),
+        ("condition", ["baseline_eval", "after_training"], None),
+        ("caption", ["a red train", "a test tube"], None),
+    ],
+)
+def test_a_split_is_told_from_a_factor_that_sounds_like_one(name, cells, parts):
+    found = marks_split(name, cells := np.array(cells))
+    assert (read_split({name: cells}).parts.tolist() if found else None) == parts

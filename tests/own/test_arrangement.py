@@ -161,3 +161,12 @@ def test_the_fingerprint_follows_the_content_alone(tmp_path, opened):
         table.to_csv(moved / "metadata.csv", index=False)
         seen.append(opened(moved).fingerprint)
     assert len(set(seen)) == 4
+
+
+def test_a_parts_only_folder_is_no_class_where_the_training_classes_are_others(tmp_path, opened):
+    folders = ["train/n01/images"] * 3 + ["train/n02/images"] * 3 + ["test/images"] * 6
+    draw(tmp_path, [f"{folder}/{name}" for folder, name in zip(folders, NAMES, strict=True)])
+    source = opened(tmp_path)
+    labels = source.labels(np.arange(COUNT))
+    assert labels.classes == (("n01", "n02"),)
+    assert_array_equal(np.isnan(labels.values[:, 0]), source.split == 2)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 from PIL import Image
-from torch.utils.data import Dataset, TensorDataset
+from torch.utils.data import Dataset, Subset, TensorDataset
 
 from lightning_corrdis.datamodules import CorrelatedDataModule
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
@@ -128,3 +128,26 @@ def test_a_class_path(tmp_path, opened, monkeypatch):
 def test_bad_datasets_are_named(opened, dataset, message):
     with pytest.raises(CorrdisError, match=message):
         opened(dataset)
+
+
+class Listed(list, Dataset):
+    factor_names = ("shape", "size")
+
+
+@pytest.mark.parametrize("label", [lambda a, b: {"size": b, "shape": a}, lambda a, b: (a, b)])
+def test_labels_keep_their_names_in_a_subset(opened, label):
+    items = Listed((VECTORS[row], label(row % 2, row % 5)) for row in range(40))
+    space = opened(Subset(items, range(30))).space
+    assert (space.names, space.sizes) == (("shape", "size"), (2, 5))
+
+
+def test_a_dataset_with_a_few_labels_keeps_them(opened):
+    items = Listed(
+        (VECTORS[row], (row % 2, row % 3) if 3 < row < 12 else None) for row in range(40)
+    )
+    assert np.isfinite(opened(Subset(items, range(40))).labels(ROWS).values).sum() == 16
+
+
+def test_a_feature_that_32_bits_would_round_is_named(opened):
+    with pytest.warns(CorrdisWarning, match="feature 1 .* subtract its mean"):
+        opened(np.c_[ROWS, 1.7e9 + ROWS, np.full(40, 0.1)]).prepare()

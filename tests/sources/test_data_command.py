@@ -67,6 +67,7 @@ def test_download_checks_every_name_first(run, publish, server):
     assert not server.requests
 
 
+@pytest.mark.draws
 def test_show_describes_a_grid_and_writes_its_sheet(run, tmp_path):
     said = run("show", "shapes3d_rendered", "--resolution", "16")
     assert "480,000 colour images of 3 x 16 x 16" in said

@@ -194,8 +194,19 @@ def _classes(paths: Array, split_depth: int | None) -> Column | None:
     for depth in range(max(map(len, folders))):
         names = [folder[depth] if depth < len(folder) else "" for folder in folders]
         if depth != split_depth and len(set(names) - {""}) > 1:
+            if split_depth is not None and depth > split_depth:
+                names = _without_catch_alls(
+                    names, ["/".join(f[: split_depth + 1]) for f in folders]
+                )
             return Column("class", np.array(names, TEXT)[inverse], "the folders")
     return None
+
+
+def _without_catch_alls(names: list[str], parts: list[str]) -> list[str]:
+    """Blank a part's only folder, as in `test/images`, if parts with several have no such class."""
+    held = {part: {n for n, p in zip(names, parts, strict=True) if p == part} for part in {*parts}}
+    classes = {name for own in held.values() if len(own) > 1 for name in own}
+    return [name if name in classes or not classes else "" for name in names]
 
 
 def _agreed(

@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
-from torch.utils.data import ConcatDataset, Dataset, IterableDataset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
 from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array, IntArray
@@ -30,9 +30,10 @@ from lightning_corrdis.sources.devices import CPU
 from lightning_corrdis.sources.own.annotations import Reading
 from lightning_corrdis.sources.own.source import AnnotatedSource
 from lightning_corrdis.sources.own.stack import channels_first
+from lightning_corrdis.streams import Stream
 
 _INPUTS = ("image", "img", "pixel_values", "x", "input", "features", "vector")
-_SAMPLED_ROWS = 32
+_SAMPLED_ROWS, _ROWS_TO_FIND_A_LABEL = 32, 200
 _ROUNDING = 1e-3
 
 
@@ -201,7 +202,12 @@ class DatasetSource(AnnotatedSource):
         """Read every item's labels, unless the sampled ones have none."""
         count = len(self._dataset)
         with _own_generators():
-            if not any(_flat(self._item(row, row)[1]) for row in {0, count // 2, count - 1}):
+            some = [
+                0,
+                count - 1,
+                *Stream.SHUFFLE.rng().permutation(count)[:_ROWS_TO_FIND_A_LABEL].tolist(),
+            ]
+            if not any(_may_be_labelled(self._item(row, row)[1]) for row in some):
                 return []
             progress = tqdm(range(count), "Reading labels", unit=" rows", delay=1, mininterval=1)
             cells: dict[str, list[Any]] = {}
@@ -210,7 +216,14 @@ class DatasetSource(AnnotatedSource):
                     if name not in cells:
                         cells[name] = [None] * count
                     cells[name][row] = value
-        names = getattr(self._dataset.datasets[0], "factor_names", None)
+        if not cells:
+            return []
+        whole = self._dataset.datasets[0]
+        while isinstance(whole, Subset) and not hasattr(whole, "factor_names"):
+            whole = whole.dataset
+        names = getattr(whole, "factor_names", None)
+        if names is not None and {*names} <= {*cells}:  # Labels in a dict keep their names.
+            cells, names = {name: cells[name] for name in names} | cells, None
         if names is not None and len(names) != len(cells):
             raise CorrdisError(
                 f"{self.name} has {len(names)} factor_names but {len(cells)} labels in an item: "
@@ -218,6 +231,15 @@ class DatasetSource(AnnotatedSource):
             )
         named = dict(zip(cells if names is None else names, cells.values(), strict=True))
         return array_columns(InMemory({"labels": named}, self.name), "labels")
+
+
+def _may_be_labelled(labels: Any) -> bool:
+    """Whether an item has a label, or a `None` where other items may have one."""
+    if isinstance(labels, Mapping | tuple | list):
+        return any(
+            map(_may_be_labelled, labels.values() if isinstance(labels, Mapping) else labels)
+        )
+    return labels is None or bool(_flat(labels))
 
 
 def _flat(labels: Any, name: str = "") -> dict[str, Any]:

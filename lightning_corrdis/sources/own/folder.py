@@ -88,6 +88,12 @@ class Folder:
         """(channels, height, width) at a size."""
         return self._survey.channels, *sides(size)
 
+    @property
+    def levels(self) -> dict[str, Range]:
+        """Black and white, by the kind of number that the images are stored as."""
+        black, white = self._survey.deep
+        return {"8-bit": (0, self._survey.white), "deep": (black, white)}
+
     @cached_property
     def identities(self) -> Array:
         """A hash of each image's path in the folder."""

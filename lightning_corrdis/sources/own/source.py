@@ -12,7 +12,7 @@ from torch import Tensor
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
-from lightning_corrdis.io.pixels import FORMAT, require_variety
+from lightning_corrdis.io.pixels import FORMAT, Range, require_variety
 from lightning_corrdis.io.resize import Framing, Size
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.cache import cached_file, convert_once
@@ -92,6 +92,11 @@ class OwnSource(AnnotatedSource):
     @cached_property
     def identities(self) -> Array:
         return self._files.identities
+
+    @property
+    def levels(self) -> dict[str, Range]:
+        """Black and white, by the kind of number that the images are stored as."""
+        return self._files.levels
 
     @property
     def _storage(self) -> StoredImages:

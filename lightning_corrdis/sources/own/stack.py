@@ -1,6 +1,7 @@
 """Images or vectors that are stacked in one array."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -9,9 +10,17 @@ import numpy as np
 from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.archives import Archive
-from lightning_corrdis.io.pixels import FORMAT, MAX_IMAGES, MAX_PIXELS, Range, to_uint8, value_range
+from lightning_corrdis.io.pixels import (
+    FORMAT,
+    MAX_IMAGES,
+    MAX_PIXELS,
+    Range,
+    kind_of,
+    to_uint8,
+    value_range,
+)
 from lightning_corrdis.io.quoting import quoted
 from lightning_corrdis.io.resize import Framing, Size, resize, sides
 from lightning_corrdis.io.tables.cells import array_row
@@ -83,15 +92,23 @@ class Stack:
         """What stands for all the values."""
         return self.identities.tobytes()
 
+    @property
+    def levels(self) -> dict[str, Range]:
+        """Black and white, under the kind of number that the images are stored as."""
+        if len(self._stored) == 2:
+            return {}
+        if (levels := self._levels) is None:
+            low, high = self._survey["range"].tolist()
+            levels = value_range(self.name, low, high, floats=self._dtype.kind == "f")
+        return {kind_of(self._dtype): levels}
+
     def blocks(self, size: Size | None, framing: Framing = "stretch") -> Iterator[Array]:
         """Uint8 images (n, height, width, channels), at a size or their own; or float32 vectors."""
         if len(self._stored) == 2:
             self._survey  # noqa: B018 (it refuses what is not finite)
-            yield from (block.astype(np.float32) for block in self._archive.blocks(self._array))
+            yield from map(self._single, self._archive.blocks(self._array))
             return
-        if (levels := self._levels) is None:
-            low, high = self._survey["range"].tolist()
-            levels = value_range(self.name, low, high, floats=self._dtype.kind == "f")
+        (levels,) = self.levels.values()
         step = max(1, _RESIZED_VALUES // math.prod(self.shape(size or 1)))
         for block in self._archive.blocks(self._array):
             if block.ndim == 3:
@@ -100,6 +117,19 @@ class Stack:
                 block = block.transpose(0, 2, 3, 1)
             for part in np.split(to_uint8(block, levels), range(step, len(block), step)):
                 yield part if size is None else resize(part, size, framing)
+
+    def _single(self, block: Array) -> Array:
+        """Vectors as 32-bit floats, with a warning where those are too coarse for a feature."""
+        single, exact = block.astype(np.float32), block.astype(np.float64)
+        coarse = np.abs(single - exact).max(0) > exact.std(0) / 20
+        if (lost := np.flatnonzero(coarse & (np.ptp(exact, axis=0) > 0))).size:
+            warnings.warn(
+                f"{self.name}: feature {lost[0]} (counted from 0) varies too little for its size, "
+                "so 32-bit floats round it: subtract its mean",
+                CorrdisWarning,
+                stacklevel=1,
+            )
+        return single
 
     @cached_property
     def _survey(self) -> dict[str, Array]:
