@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.run_folders import scored_protocol
+from lightning_corrdis.io.run_folders import REPLACED, scored_protocol
 from lightning_corrdis.study import grid, staleness
 from lightning_corrdis.study import planning as plan
 from lightning_corrdis.study.launch import pool, slurm
@@ -56,7 +56,7 @@ def main(argv: list[str]) -> None:
         raise CorrdisError(
             f"{len(stale)} of {len(tasks)} runs are stale, so nothing was trained: add "
             f"--redo-stale to train them again and keep their old results in "
-            f"{out / staleness.REPLACED}, or --keep-stale to leave them and go on with the rest"
+            f"{out / REPLACED}, or --keep-stale to leave them and go on with the rest"
         )
     current = [task for task in tasks if task not in stale]
     if args.slurm is None:

@@ -35,6 +35,7 @@ class ModelEmbedder(Embedder):
 
     def batches(self, source: Source, rows: IntArray, batch_size: int) -> Iterator[Tensor]:
         shape = self._model.shape
+        self._model.check_features(source.feature_names)
         if source.shape != shape and not (self.size and source.in_unit_range):
             raise CorrdisError(
                 f"{self.name} takes {_in_words(shape)}, but {source.name} holds "

@@ -18,6 +18,8 @@ SCORES = Path("scores.json")
 RUNS = Path("runs")
 OTHER_SCORES = Path("other-scores")
 """Where a run's scores go that were made with other data, settings or code than its own."""
+REPLACED = Path("replaced")
+"""Where the results go that a study or a run would otherwise write over."""
 
 
 def is_finished(protocol: Mapping[str, Any]) -> bool:

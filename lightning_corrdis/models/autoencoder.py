@@ -1,6 +1,8 @@
 """The base of every model that encodes its input and decodes it again."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -84,6 +86,7 @@ class Autoencoder(Model):
         """With the user's encoder, `shape` may be a mere default until the model has trained."""
         self._bounded = True
         """Whether the training images lay in [0, 1]. Under a Gaussian they need not."""
+        self._inputs = inputs.TrainingInputs()
         self._trusted = False
         """Whether to skip the look at the input's values, for which a GPU would have to wait."""
 
@@ -126,19 +129,27 @@ class Autoencoder(Model):
 
         Args:
             pictures: A path, a PIL image, an array or a tensor of one picture or of several, or
-                a list of such. For a model of vectors, rows in their own units.
+                a list of such. For a model of vectors, rows in their own units; a DataFrame's
+                columns are found by their names.
             layout: channels_first or channels_last, where an array's shape leaves that open.
-            levels: The values of black and white. By default, the usual range that holds them.
+            levels: The values of black and white. By default, those of the training images if
+                the pictures are stored as they were, or else the usual range that holds them.
         """
         if not self._images:
-            return self._checked(np.atleast_2d(np.asarray(pictures, np.float32)))
+            return self._checked(self._inputs.vectors(pictures))
         if not self._bounded:
             raise CorrdisError(
                 "this model was trained on images outside [0, 1]: pass your pictures through the "
                 "transforms of its training data"
             )
         framing = self.provenance.get("data", {}).get("framing", "stretch")
-        return self._as_tensor(prepare_pictures(pictures, self.shape, framing, layout, levels))
+        prepared = prepare_pictures(
+            pictures, self.shape, framing, layout, levels, self._inputs.levels
+        )
+        return self._as_tensor(prepared)
+
+    def check_features(self, names: Sequence[str] | None) -> None:
+        self._inputs.check_features(names)
 
     def encode(self, images: Any) -> Any:
         """The encoder's output (batch, latents) for images (batch, *shape) in [0, 1]."""
@@ -222,6 +233,7 @@ class Autoencoder(Model):
 
     def on_train_start(self) -> None:
         super().on_train_start()
+        self._inputs = inputs.TrainingInputs.of(self.trainer.datamodule)  # type: ignore[attr-defined]
         if self.x_scale is not None and not self.x_scale.fitted:
             batches = map(self.as_batch, inputs.training_sample(self.trainer))
             rows = torch.cat([batch.images.flatten(0, -2) for batch in batches])
@@ -352,10 +364,12 @@ class Autoencoder(Model):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         checkpoint[KEY] |= {"shape": self.shape, "bounded": self._bounded}
+        checkpoint[KEY]["inputs"] = asdict(self._inputs)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self._bounded = checkpoint[KEY].get("bounded", True)
+        self._inputs = inputs.TrainingInputs(**checkpoint[KEY].get("inputs", {}))
         self.supervised = self.provenance.get("supervised", {})
         if self._own_encoder and "shape" in checkpoint[KEY]:
             self.shape, self._shape_known = tuple(checkpoint[KEY]["shape"]), True

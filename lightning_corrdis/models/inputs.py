@@ -2,20 +2,70 @@
 
 import itertools
 import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from pytorch_lightning import Trainer
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
+from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io.pixels import Range
+from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.nn.batches import AnyBatch, Batch, LabelledBatch
 from lightning_corrdis.streams import Stream
 
 _OVERSHOOT = 0.25
 """Interpolation and added noise leave images a little outside [0, 1]."""
 _SAMPLED_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class TrainingInputs:
+    """How the training rows were stored, so that later ones can be read alike.
+
+    Attributes:
+        features: The names of a table's columns, in their order.
+        levels: Black and white, by the kind of number that the images were stored as.
+    """
+
+    features: tuple[str, ...] = ()
+    levels: dict[str, Range] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, datamodule: Any) -> "TrainingInputs":
+        """What a datamodule's source says of them, if it has one."""
+        source = getattr(datamodule, "source", None)
+        features = getattr(source, "feature_names", None) or ()
+        return cls(tuple(map(str, features)), getattr(source, "levels", {}))
+
+    def vectors(self, rows: Any) -> Array:
+        """Rows (rows, features) of an array, or of a DataFrame with its columns in any order."""
+        if hasattr(rows, "columns"):
+            named = {str(name).casefold(): name for name in rows.columns}
+            if self.features and all(name.casefold() in named for name in self.features):
+                rows = rows[[named[name.casefold()] for name in self.features]]
+            self.check_features([str(name) for name in rows.columns])
+        return np.atleast_2d(np.asarray(rows, np.float32))
+
+    def check_features(self, names: Sequence[str] | None) -> None:
+        """Refuse columns that share names with the training table's, but not its order."""
+        known, given = ([name.casefold() for name in each] for each in (self.features, names or ()))
+        if known == given or not {*known} & {*given}:
+            return
+        lacking = [name for name in self.features if name.casefold() not in given]
+        extra = [name for name in names or () if name.casefold() not in known]
+        if lacking:
+            problem = f"lack {listing(lacking)}: add them"
+        elif extra:
+            problem = f"include {listing(extra)}: drop them, or name them among the factors"
+        else:
+            problem = f"are in another order: put them as in training, {listing(self.features)}"
+        raise CorrdisError(f"unlike those that the model was trained on, the features {problem}")
 
 
 def unpack(batch: Any) -> tuple[Tensor, Tensor | None]:

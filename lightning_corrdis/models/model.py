@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.callbacks import GradientAccumulationScheduler
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from pytorch_lightning.core.saving import load_hparams_from_yaml
 from pytorch_lightning.trainer.states import TrainerFn
@@ -90,6 +91,9 @@ class Model(LightningModule):
     def check_data(self, datamodule: Any) -> None:
         """Refuse data that this model cannot train on."""
 
+    def check_features(self, names: Sequence[str] | None) -> None:
+        """Refuse a table whose columns are not those that this model was trained on."""
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         """The optimiser's parameter groups. A group may set its own `lr` and `betas`."""
         return [{"params": list(self.parameters())}]
@@ -144,7 +148,12 @@ class Model(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": optimizing.scheduler_config(scheduler)}
 
     def setup(self, stage: str) -> None:
-        if self.trainer.accumulate_grad_batches != 1:
+        scheduled = any(
+            isinstance(callback, GradientAccumulationScheduler)
+            and max(callback.scheduling.values()) > 1
+            for callback in self.trainer.callbacks  # type: ignore[attr-defined]
+        )
+        if self.trainer.accumulate_grad_batches != 1 or scheduled:
             raise CorrdisError(
                 "accumulating gradients would hide part of the batch from the regularizer: "
                 "raise --data.batch_size instead"
@@ -156,6 +165,8 @@ class Model(LightningModule):
         self._unchecked.clear()
         self.ranks = (self.trainer.global_rank, self.trainer.world_size)
         optimizing.rebase(self.trainer, self._rates)
+        if self._rates and self.learning_rate != self._rates[0]:  # As after `LearningRateFinder`.
+            self._optimized_by.setdefault("learning_rate", self.learning_rate)
         if optimizing.plateau_configs(self.trainer) and not self.trainer.enable_validation:
             raise CorrdisError(
                 "ReduceLROnPlateau watches a validation score, but validation is off: "

@@ -21,7 +21,10 @@ def build_optimizer(
     """`build(groups)`. A class, or a `partial` that names no `lr`, gets `learning_rate`."""
     if isinstance(build, type) or (isinstance(build, partial) and "lr" not in build.keywords):
         build = partial(build, lr=learning_rate)
-    return build(groups)
+    optimizer = build(groups)
+    for group in optimizer.param_groups:
+        group[BASE_RATE] = group["lr"]
+    return optimizer
 
 
 def scheduler_config(scheduler: LRScheduler) -> dict[str, Any]:

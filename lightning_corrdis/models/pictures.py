@@ -1,6 +1,7 @@
 """Turn a user's pictures into a model's input, as the sources turn theirs."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +26,7 @@ def prepare_pictures(
     framing: Framing = "stretch",
     layout: Layout | None = None,
     levels: pixels.Range | None = None,
+    trained: Mapping[str, pixels.Range] | None = None,
 ) -> Tensor:
     """Float32 images (pictures, *shape) in [0, 1]. `Autoencoder.preprocess` has the details."""
     channels, height, width = shape
@@ -44,7 +46,7 @@ def prepare_pictures(
     if not all(np.isfinite(block).all() for block in blocks):
         raise CorrdisError("a picture has pixels that are NaN or infinite: fill them in")
     ranges = {
-        dtype: levels or _levels([block for block in blocks if block.dtype == dtype])
+        dtype: levels or _levels([block for block in blocks if block.dtype == dtype], trained)
         for dtype in {block.dtype for block in blocks}
     }
     done = []
@@ -103,9 +105,13 @@ def _read(path: Path, size: tuple[int, int]) -> Array:
         raise CorrdisError(f"cannot read {path} ({reason}): give image files, in a list") from error
 
 
-def _levels(blocks: list[Array]) -> pixels.Range:
+def _levels(blocks: list[Array], trained: Mapping[str, pixels.Range] | None) -> pixels.Range:
     """Black and white, for all the pictures of one type together."""
     low, high = min(float(b.min()) for b in blocks), max(float(b.max()) for b in blocks)
+    black, white = (trained or {}).get(pixels.kind_of(blocks[0].dtype), (np.inf, np.inf))
+    is_unit = blocks[0].dtype.kind == "f" and high <= 1 < white  # The user has scaled them.
+    if black <= low and high <= white and not is_unit:
+        return black, white
     if blocks[0].dtype == np.uint8:
         return (0, 1) if high <= 1 else (0, 255)
     return pixels.value_range("the pictures", low, high, blocks[0].dtype.kind == "f")

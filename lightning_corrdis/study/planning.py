@@ -17,7 +17,14 @@ import yaml
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.study.grid import Study, as_arguments
-from lightning_corrdis.study.settings import Settings, canonical, deciding, flatten, is_number
+from lightning_corrdis.study.settings import (
+    Settings,
+    canonical,
+    deciding,
+    flatten,
+    is_number,
+    shortening,
+)
 
 _ALWAYS_NAMED = ("model", "data", "seed_everything", "trainer.max_steps")
 _UNORDERED = ("evaluation.extra", "adaptation.labels")
@@ -68,6 +75,11 @@ def plan(study: Study) -> list[PlannedRun]:
         settings = template | numbers
         name = run_name(settings, defaults)
         run = runs.setdefault(name, PlannedRun(name, (), flags, settings))
+        if differing := shortening(settings).items() ^ shortening(run.settings).items():
+            raise CorrdisError(
+                f"runs that differ only in {min(key for key, _ in differing)} would share a "
+                "folder: vary trainer.max_steps instead, or run a study for each value"
+            )
         if point.part not in run.parts:
             runs[name] = dataclasses.replace(run, parts=(*run.parts, point.part))
     seeds = list(dict.fromkeys(run.settings["seed_everything"] for run in runs.values()))

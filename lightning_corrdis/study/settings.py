@@ -109,6 +109,15 @@ def deciding(settings: Settings) -> Settings:
     }
 
 
+def shortening(settings: Settings) -> Settings:
+    """The settings that cut training short. They decide a result, but not a run's name."""
+    keys = ["trainer.overfit_batches"]
+    if settings.get("trainer.limit_train_batches"):
+        keys += ["trainer.max_epochs", "trainer.limit_train_batches"]
+    return {key: canonical(settings[key]) for key in keys if settings.get(key)}
+
+
 def scientific(settings: Settings) -> Settings:
     """The deciding settings, spelled alike whichever release wrote the config."""
-    return {k: v for k, v in deciding(settings).items() if k not in _ADDED or v != _ADDED[k]}
+    known = {k: v for k, v in deciding(settings).items() if k not in _ADDED or v != _ADDED[k]}
+    return known | shortening(settings)

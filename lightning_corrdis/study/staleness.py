@@ -17,14 +17,13 @@ import yaml
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io import origins
 from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.io.run_folders import scored_protocol
+from lightning_corrdis.io.run_folders import REPLACED, scored_protocol
 from lightning_corrdis.study.launch.attempts import claim
 from lightning_corrdis.study.launch.tasks import Task
 from lightning_corrdis.study.planning import PlannedRun, describe_data
 from lightning_corrdis.study.settings import flatten
 
 FORMAT = 1
-REPLACED = "replaced"
 _MARK = "stale.json"
 
 

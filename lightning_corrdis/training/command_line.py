@@ -29,7 +29,15 @@ from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.checkpoint_files import KEY
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.nn.modes import without_tf32
-from lightning_corrdis.training import config, confining, hardware, launching, outputs, trainers
+from lightning_corrdis.training import (
+    config,
+    confining,
+    hardware,
+    launching,
+    outputs,
+    replacing,
+    trainers,
+)
 from lightning_corrdis.training.lineage import Lineage
 from lightning_corrdis.training.origin import Origin
 
@@ -105,6 +113,7 @@ class CorrdisCLI(LightningCLI):
             interval = trainers.validation_interval(settings, built)
             settings["trainer"]["val_check_interval"] = interval
             built.trainer.val_check_interval = interval
+            trainers.check_epochs(built.trainer)
         else:
             built.trainer.update(Namespace(**trainers.scoring_hardware(self.command, self.flags)))
         try:  # A trial, since the real trainer needs the folder, which is not yet made.
@@ -118,7 +127,8 @@ class CorrdisCLI(LightningCLI):
     def fit(self, **arguments: Any) -> None:
         """Train, or go on training, and score the result."""
         origin = self.origin
-        if origin.is_in_place and origin.has_ended and self._is_scored():
+        is_own = origin.is_in_place and not self.lineage.is_guest
+        if is_own and origin.has_ended and self._is_scored():
             if self.leads:  # Every rank returns, or the others would wait for this one.
                 outputs.refuse_diverged(run_folders.scored_protocol(origin.folder or Path()))
                 print(outputs.finished_line(self.model.provenance))
@@ -157,7 +167,7 @@ class CorrdisCLI(LightningCLI):
 
     def predict(self, **_: Any) -> None:
         """Write the codes and factors of the rows that the run is scored on."""
-        path = outputs.codes_path(self.origin, self.model, self.lineage.is_apart)
+        path = outputs.codes_path(self.origin, self.model, self.lineage)
         with self._running():
             plan = self.built.evaluation.plan
             outputs.predict_codes(self.trainer, self.model, self.datamodule, plan, path)
@@ -190,6 +200,9 @@ class CorrdisCLI(LightningCLI):
         with ExitStack() as stack:
             if writes and self.command == "fit":
                 stack.enter_context(run_folders.occupy(folder))
+                if self.lineage.is_guest:
+                    kept = replacing.set_aside(folder, self.origin)
+                    self.lineage.notes.append(f"What the folder held is kept in {kept}.")
                 text = yaml.safe_dump(self.origin.config, sort_keys=False)
                 write_text(folder / "config.yaml", text)
                 confining.remember(self.origin.config, folder)
@@ -210,13 +223,16 @@ class CorrdisCLI(LightningCLI):
         if self.lineage.is_apart and self.origin.is_in_place:
             name = Path(str(self.datamodule.protocol.get("source", "data"))).stem
             return run_folders.new_folder(name, folder / run_folders.OTHER_SCORES)
+        if self.lineage.is_guest and self.command == "test" and self.origin.path:
+            return run_folders.new_folder(self.origin.path.stem, folder / run_folders.OTHER_SCORES)
         return folder
 
     def _loggers(self, folder: Path, stack: ExitStack, writes: bool) -> list[Logger]:
         """The user's loggers, and W&B where there are none or `wandb.mode` asks for it too."""
         settings, extra = self.origin.config, self.built.checkpoint.extra
         run_id = self.origin.checkpoint.get(KEY, {}).get("wandb_id")
-        extra |= {"config": settings, "wandb_id": None if self.lineage.is_apart else run_id}
+        is_own = not (self.lineage.is_apart or self.lineage.is_guest)
+        extra |= {"config": settings, "wandb_id": run_id if is_own else None}
         loggers = trainers.listed(given := self.built.trainer.logger)
         if writes and given is not False and (not loggers or settings["wandb"]["mode"]):
             run = self.built.wandb.running(
@@ -248,8 +264,14 @@ class CorrdisCLI(LightningCLI):
                     file=sys.stderr,
                 )
             raise
-        except (MisconfigurationException, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and not str(error).startswith("Early stopping"):
+        except (MisconfigurationException, RuntimeError, ValueError) as error:
+            if str(error).startswith("Tried to step"):
+                raise CorrdisError(
+                    f"the scheduler has no steps left ({error}): start a new run with a longer "
+                    f"schedule from these weights, with --init_from {folder / LAST}"
+                ) from error
+            is_known = isinstance(error, MisconfigurationException)
+            if not (is_known or str(error).startswith("Early stopping")):
                 raise
             raise CorrdisError(f"the trainer refuses its settings: {str(error)[:500]}") from error
 

@@ -188,7 +188,13 @@ def instantiate(config: Config, schema: LightningArgumentParser | None = None) -
     seed = int(config["seed_everything"])
     seed_everything(seed, verbose=False)
     schema = schema or parser()
-    built = schema.instantiate(_parsed(schema, config))
+    try:
+        built = schema.instantiate(_parsed(schema, config))
+    except ValueError as error:  # The parser's wrapping of whatever a logger or callback raised.
+        if "Problem with given class_path" not in str(error):
+            raise
+        reason = _gist(re.sub(r"(?m)^ *- Expected a .*", "", str(error)))
+        raise CorrdisError(f"a class in the config cannot be built: {reason}") from error
     data_class, data_arguments = _class_and_arguments(built.data)
     built.data = data_class(**data_arguments, seed=seed)
     model_class, arguments = _class_and_arguments(built.model)

@@ -9,6 +9,7 @@ from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io import origins
 from lightning_corrdis.training.departure import Departure
 from lightning_corrdis.training.origin import Origin
+from lightning_corrdis.training.replacing import holds_other_results
 
 _CODED = ("model", "data", "optimizer", "lr_scheduler")
 
@@ -21,11 +22,13 @@ class Lineage:
         facts: For the provenance: the run's `parent`, its `code`, and the `changes` on its way.
         notes: Sentences for the user.
         is_apart: Whether the results are not those of the checkpoint's own run.
+        is_guest: Whether the checkpoint's folder holds the results of another checkpoint.
     """
 
     facts: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     is_apart: bool = False
+    is_guest: bool = False
 
     @classmethod
     def take_up(cls, command: str, origin: Origin, model: Any, data: Any) -> "Lineage":
@@ -63,6 +66,8 @@ class Lineage:
             found.check_resuming(origin.path, origin.is_in_place, origin.accepts_changes)
         else:
             found.check_scoring(origin.accepts_changes)
+        model.check_features(getattr(getattr(data, "source", None), "feature_names", None))
+        self.is_guest = holds_other_results(origin, model)
         self.is_apart = found.is_another_run and not (training and origin.is_in_place)
         when = f"At step {origin.step:,}" if training else "After training"
         if changes := [f"{when}, {change}." for change in found.sentences(training)]:

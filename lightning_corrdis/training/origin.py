@@ -39,6 +39,7 @@ class Origin:
         accepts_changes: Whether the user wants to go on with data or code that has changed.
         parent: The checkpoint whose weights a new run starts from, if any.
         out: Where `predict` writes, if the flags say.
+        home: The folder of the checkpoint's run.
     """
 
     config: Config
@@ -51,6 +52,7 @@ class Origin:
     accepts_changes: bool = False
     parent: Parent | None = None
     out: str | None = None
+    home: Path | None = None
 
     @classmethod
     def parse(cls, command: str, args: list[str], schema: LightningArgumentParser) -> "Origin":
@@ -67,18 +69,19 @@ class Origin:
         elif name in ("last", "best") and folder is None:
             with suppress(CorrdisError):  # The flags may need the checkpoint's classes.
                 folder = resolve(args, None, schema)["trainer"]["default_root_dir"]
-        if (path := _find(name, folder, command)) is None:
+        if (found := _find(name, folder, command)) is None:
             return cls._new(command, args, schema)
+        path, home = found
         checkpoint = read_checkpoint(path)
         stored = stored_config(checkpoint, path)
-        trust = _trust(stored, path, args)
+        trust = _trust(stored, home, args)
         if not trust.is_whole:
             stored = without(stored, [key for key in _OWN if f"--trainer.{key}" in flags])
             if command == "fit":
                 require_inside(checkpoint)
         stored, left_out = confined(stored, trust, needs_trainer=command == "fit")
         config = resolve(args, stored, schema)
-        origin = cls(config, folder_of(path), path, checkpoint, stored, left_out=left_out)
+        origin = cls(config, home, path, checkpoint, stored, left_out=left_out, home=home)
         origin._settled(command)
         if all(config.get(key) == stored.get(key) for key in _DECIDING):  # Parsing is slow.
             origin.before = config | {"trainer": config["trainer"] | stored["trainer"]}
@@ -108,7 +111,8 @@ class Origin:
         parent, inherited, left_out = Parent(path, read_checkpoint(path)), None, list[str]()
         if "config" in parent.checkpoint[KEY]:
             stored = stored_config(parent.checkpoint, path)
-            inherited, left_out = confined(without(stored, _OWN), _trust(stored, path, args), True)
+            trust = _trust(stored, folder_of(path), args)
+            inherited, left_out = confined(without(stored, _OWN), trust, True)
             inherited["wandb"] = inherited.get("wandb", {}) | {"name": None, "group": None}
         config = resolve(args, inherited, schema) | {"init_from": str(path)}
         return cls(config, parent=parent, left_out=left_out)._settled(command)
@@ -116,9 +120,7 @@ class Origin:
     @property
     def is_in_place(self) -> bool:
         """Whether the work goes on in the checkpoint's own folder."""
-        if not (self.path and self.folder):
-            return False
-        return self.folder.resolve() == folder_of(self.path).resolve()
+        return bool(self.home and self.folder and self.folder.resolve() == self.home.resolve())
 
     @property
     def has_ended(self) -> bool:
@@ -170,20 +172,20 @@ class Origin:
             )
 
 
-def _trust(stored: Config, checkpoint: Path, args: list[str]) -> Trust:
+def _trust(stored: Config, home: Path, args: list[str]) -> Trust:
     """What a checkpoint may do, given the code that the user's own flags and configs name."""
     typed = [word for _, word in split_flags(args)]
     for flag, word in split_flags(args):
         if flag == "--config" and Path(word).is_file():
             typed.append(Path(word).read_text(encoding="utf-8", errors="replace"))
     named = set(IMPORT_PATH.findall(" ".join(typed)))
-    return Trust.of(stored, folder_of(checkpoint), named, is_on("--trust", args))
+    return Trust.of(stored, home, named, is_on("--trust", args))
 
 
-def _find(name: str, folder: str | None, command: str) -> Path | None:
-    """The checkpoint that `--ckpt_path` means. None where `fit` is to begin the run."""
+def _find(name: str, folder: str | None, command: str) -> tuple[Path, Path] | None:
+    """The checkpoint that `--ckpt_path` means, and its run's folder. None where `fit` begins."""
     if name not in ("last", "best") or Path(name).is_file():
-        return Path(name)
+        return Path(name), folder_of(Path(name))
     places = [Path(folder).expanduser()] if folder else [Path(), *RUNS.glob("*")]
     found = [place / LAST for place in places if (place / LAST).is_file()]
     if not found and (command, name) == ("fit", "last"):
@@ -193,9 +195,9 @@ def _find(name: str, folder: str | None, command: str) -> Path | None:
         raise CorrdisError(f"there is no checkpoint in {folder or RUNS}: give --ckpt_path a file")
     last = max(found, key=lambda path: path.stat().st_mtime_ns)
     if name == "last":
-        return last
+        return last, folder_of(last)
     for state in read_checkpoint(last).get("callbacks", {}).values():
         if state.get("monitor") and (best := state.get("best_model_path")):
             beside = last.with_name(Path(best).name)
-            return beside if beside.exists() else Path(best)
+            return beside if beside.exists() else Path(best), folder_of(last)
     raise CorrdisError(f"no ModelCheckpoint monitored a score in {folder_of(last)}: give last")

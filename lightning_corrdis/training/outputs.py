@@ -14,6 +14,7 @@ from lightning_corrdis.callbacks import CurveLog, Scoring
 from lightning_corrdis.callbacks.divergence import DIVERGED
 from lightning_corrdis.callbacks.evaluator import protocol
 from lightning_corrdis.datamodules.steps import RowBatches
+from lightning_corrdis.encoding.streaming import require_replaceable
 from lightning_corrdis.errors import CorrdisError, DivergedError
 from lightning_corrdis.evaluation.plan import Plan
 from lightning_corrdis.evaluation.wording import summary
@@ -24,6 +25,7 @@ from lightning_corrdis.io.run_folders import SCORES, holds_finished_run, scored_
 from lightning_corrdis.io.tables.codes import CodesFile
 from lightning_corrdis.io.tables.writing import write_codes
 from lightning_corrdis.models import Autoencoder
+from lightning_corrdis.training.lineage import Lineage
 from lightning_corrdis.training.origin import Origin
 
 _IN_WORDS = {
@@ -101,21 +103,23 @@ def table(scores: Mapping[str, float]) -> str:
     )
 
 
-def codes_path(origin: Origin, model: Any, is_apart: bool) -> Path:
+def codes_path(origin: Origin, model: Any, lineage: Lineage) -> Path:
     """Where `predict` writes. Codes that are not the run's own must be given a place."""
     if not isinstance(model, Autoencoder):
         raise CorrdisError(
             f"a {type(model).__name__} has no code of factors: call its sample() in Python"
         )
-    if is_apart and origin.is_in_place and not origin.out:
+    if lineage.is_apart and origin.is_in_place and not origin.out:
         raise CorrdisError(
             "these codes would not be the run's own: name a file for them with --out"
         )
-    path = Path(origin.out).expanduser() if origin.out else Path(origin.folder or "", "codes.npz")
+    name = f"codes-{origin.path.stem}.npz" if lineage.is_guest and origin.path else "codes.npz"
+    path = Path(origin.out).expanduser() if origin.out else Path(origin.folder or "", name)
     if path.suffix.lower() not in (".npz", ".csv"):
         raise CorrdisError(f"cannot tell a format from {path}: end its name with .npz or .csv")
     if str(path.resolve()) in map(str, origin.config["data"].get("init_args", {}).values()):
         raise CorrdisError(f"--out would replace the run's data, {path}: name a new file")
+    require_replaceable(path)
     return path
 
 

@@ -42,8 +42,8 @@ def stored_config(checkpoint: dict[str, Any], path: str | Path) -> Config:
     """The config that `corrdis fit` put in a checkpoint."""
     if "config" not in checkpoint[KEY]:
         raise CorrdisError(
-            f"{path} was not written by corrdis fit, so it does not name its data: "
-            "open it in Python with lightning_corrdis.models.load_model"
+            f"{path} was not written by corrdis fit, or holds only weights, so it does not name "
+            "its data: open it in Python with lightning_corrdis.models.load_model"
         )
     stored = checkpoint[KEY]["config"]
     sections = ("model", "data", "trainer")

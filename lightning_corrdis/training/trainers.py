@@ -1,15 +1,22 @@
 """The trainer's arguments: the user's callbacks, loggers and plugins beside ours."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint, ProgressBar
+from pytorch_lightning.callbacks import (
+    Checkpoint,
+    ModelCheckpoint,
+    ProgressBar,
+    StochasticWeightAveraging,
+    WeightAveraging,
+)
 
 from lightning_corrdis import callbacks
 from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.training.config import Config
 from lightning_corrdis.training.launching import with_environment
@@ -52,6 +59,19 @@ def validation_interval(config: Config, built: Namespace) -> Any:
     return interval
 
 
+def check_epochs(given: Namespace) -> None:
+    """Say so where `max_epochs` waits for the end of an endless stream."""
+    if (given.max_epochs or -1) < 0 or given.limit_train_batches or given.overfit_batches:
+        return
+    problem = (
+        "max_epochs has no effect, because the batches are an endless stream: set "
+        "--trainer.max_steps, or give an epoch a length with --trainer.limit_train_batches"
+    )
+    if given.max_steps == -1 and not (given.max_time or given.callbacks):
+        raise CorrdisError(problem)
+    warnings.warn(problem, CorrdisWarning, stacklevel=1)
+
+
 def trainer_arguments(built: Namespace, command: str) -> dict[str, Any]:
     """What `Trainer` gets in place of the config's values, but for folder and loggers."""
     given = built.trainer
@@ -61,10 +81,12 @@ def trainer_arguments(built: Namespace, command: str) -> dict[str, Any]:
     chosen: list[Callback] = [callbacks.Progress()] if is_shown else []
     if given.enable_checkpointing is not False:
         chosen.append(built.checkpoint)
+    # These change the weights as training ends, so they must do that before the scoring.
+    chosen += [c for c in own if isinstance(c, WeightAveraging | StochasticWeightAveraging)]
     if command in ("fit", "test"):
         chosen += [built.evaluation, *(cls() for cls in callbacks.STANDARD), built.adaptation]
     arguments = {
-        "callbacks": chosen + own,
+        "callbacks": chosen + [callback for callback in own if callback not in chosen],
         "plugins": with_environment(listed(given.plugins), given),
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in own),
         "use_distributed_sampler": False,

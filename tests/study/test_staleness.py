@@ -10,8 +10,11 @@ import pytest
 import yaml
 
 from lightning_corrdis.commands import main
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import read_checkpoint, write_checkpoint
+from lightning_corrdis.study.grid import Point, Study
 from lightning_corrdis.study.launch import pool
+from lightning_corrdis.study.planning import plan
 from lightning_corrdis.study.report.cohorts import cohorts
 from lightning_corrdis.study.report.results import collect
 
@@ -162,3 +165,9 @@ def test_a_study_reports_mixed_precisions_and_diverged_runs(study, monkeypatch):
     _, code, text = study(models=["VAE", "BetaVAE", "BetaTCVAE"])
     assert "different precisions (1 in 32-true, 1 in bf16-mixed)" in text
     assert code == 0 and "It grew." in text and "2 of 3 runs are finished. Diverged: 1." in text
+
+
+def test_an_axis_that_names_no_run_apart_is_refused():
+    points = [Point("all", {"config": "quickstart", "trainer.overfit_batches": n}) for n in (0, 1)]
+    with pytest.raises(CorrdisError, match="overfit_batches would share a folder"):
+        plan(Study("short", points))

@@ -98,6 +98,13 @@ def _users_models(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
 
 
+@pytest.fixture(autouse=True)
+def _short_trees(request, monkeypatch):
+    """These tests are not about the trees, unless they compare with another process's."""
+    if request.path.stem not in ("test_ddp", "test_gpu"):
+        monkeypatch.setattr("lightning_corrdis.metrics.trees.boosting.ROUNDS", 20)
+
+
 @pytest.fixture(scope="session")
 def small_grid(tmp_path_factory):
     """Data whose factors have few values, so that their trees are quick."""

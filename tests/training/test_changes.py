@@ -6,13 +6,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from lightning_corrdis.callbacks import ScoreCallback
 from lightning_corrdis.callbacks.divergence import diagnose
+from lightning_corrdis.commands import main
 from lightning_corrdis.datamodules import CorrelatedDataModule
-from lightning_corrdis.errors import CorrdisWarning
+from lightning_corrdis.encoding import encode
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.run_folders import holds_finished_run
 from lightning_corrdis.models import VAE, Autoencoder, load_model
 from lightning_corrdis.training.command_line import CorrdisCLI
@@ -215,3 +218,53 @@ def test_only_wrecked_weights_count_as_diverged(trained, build, rate, steps, sig
         optimizer.step()
     found = diagnose(model, data)
     assert sign in found if sign else found is None
+
+
+def test_an_earlier_checkpoint_replaces_none_of_the_runs_results(corrdis, tmp_path):
+    run, data = tmp_path / "run", own(write_data(tmp_path / "a.npz", 200))
+    corrdis.fit(run, settings=data | SCORED | {"checkpoint.keep_every_n_steps": 1})
+    before = {path.name: path.read_bytes() for path in [run / "scores.json", *run.glob("*/*.ckpt")]}
+    early = ["--ckpt_path", str(run / "checkpoints/step-2.ckpt")]
+    main(["test", *early])
+    assert corrdis.record(run / "other-scores/step-2")["protocol"]["steps"] == 2
+    assert (run / "scores.json").read_bytes() == before["scores.json"]
+    main(["fit", *early, "--trainer.max_steps", "3", "--model.learning_rate", "1e-5"])
+    assert corrdis.record(run)["protocol"]["steps"] == corrdis.saved(run)["global_step"] == 3
+    kept = {path.name: path.read_bytes() for path in run.glob("replaced/run/**/*.*")}
+    for name in "scores.json", "last.ckpt", "step-3.ckpt", "step-4.ckpt":
+        assert kept[name] == before[name]
+
+
+def test_two_runs_checkpoints_in_one_folder_keep_their_scores_apart(corrdis, tmp_path):
+    data = own(write_data(tmp_path / "a.npz", 200)) | {"evaluation.independent": "false"}
+    (shared := tmp_path / "downloads").mkdir()
+    for seed in 0, 1:
+        path = corrdis.fit(tmp_path / str(seed), settings=data | {"seed_everything": seed})
+        shutil.copy(path, shared / f"seed{seed}.ckpt")
+    for seed in 0, 1, 0:
+        main(["test", "--ckpt_path", str(shared / f"seed{seed}.ckpt")])
+    folders = shared, *shared.glob("other-scores/*")
+    assert [corrdis.record(folder)["protocol"]["seed"] for folder in folders] == [0, 1]
+
+
+def test_a_tables_features_go_by_name_and_predict_spares_other_files(corrdis, tmp_path, capsys):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["u", "v", "w"])
+    table.to_csv(tmp_path / "a.csv", index=False)
+    table[["v", "u", "w"]].to_csv(other := tmp_path / "b.csv", index=False)
+    model = load_model(corrdis.fit(tmp_path / "run", "vectors", own(tmp_path / "a.csv")))
+    assert torch.equal(model.preprocess(table[["w", "v", "u"]]), model.preprocess(table.to_numpy()))
+    with pytest.raises(CorrdisError, match="another order"):
+        encode(model, other, tmp_path / "codes.npz")
+    for command, flag, cause in ("test", "data.source", "order"), ("predict", "out", "no codes"):
+        with pytest.raises(SystemExit, match="2"):
+            corrdis.again(command, tmp_path / "run", f"--{flag}", other)
+        assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("dtype", "black", "white"), [("u2", 0, 4095), ("f4", -1, 1)])
+def test_preprocess_keeps_the_black_and_white_of_training(corrdis, tmp_path, dtype, black, white):
+    unit = np.random.default_rng(0).random((60, 8, 8))
+    unit[0] = unit[0] / 30 + 0.6 * (black < 0)
+    np.savez(tmp_path / "a.npz", images=(images := (black + unit * (white - black)).astype(dtype)))
+    model = load_model(corrdis.fit(tmp_path / "run", settings=own(tmp_path / "a.npz")))
+    np.testing.assert_allclose(model.preprocess(images[0])[0, 0], unit[0], atol=1 / 255)

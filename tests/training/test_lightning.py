@@ -223,3 +223,57 @@ def test_audit_finds_the_runs_scores_in_the_codes_of_predict(corrdis, quick, tmp
     run, audit = (corrdis.record(folder)["scores"] for folder in (tmp_path, tmp_path / "x"))
     for key in ("mig", "accuracy/a", "entanglement/pair"):
         assert math.isclose(run[key], audit[key], abs_tol=0.01)
+
+
+def test_a_warm_up_starts_below_the_rate_and_ends_at_it(corrdis, tmp_path):
+    settings = {"lr_scheduler": "LinearLR", "lr_scheduler.start_factor": 0.25} | EACH_STEP
+    settings |= {"lr_scheduler.total_iters": 3, "trainer.callbacks+": "LearningRateMonitor"}
+    corrdis.fit(tmp_path, settings=settings)
+    assert list(curve(tmp_path, "lr-Adam").values()) == pytest.approx([2.5e-4, 5e-4, 7.5e-4, 1e-3])
+
+
+def test_the_rate_that_a_finder_chooses_is_used_and_recorded(corrdis, tmp_path):
+    finder = stock(LearningRateFinder={"num_training_steps": 20, "max_lr": 0.01})
+    corrdis.fit(tmp_path, settings={"trainer.callbacks": finder})
+    used = corrdis.saved(tmp_path)["optimizer_states"][0]["param_groups"][0]["lr"]
+    model = load_model(corrdis.last(tmp_path))
+    assert (model.protocol | model.provenance)["learning_rate"] == used != 1e-3
+
+
+def test_fit_scores_the_averaged_weights_that_it_saves(corrdis, quick, tmp_path):
+    averaging = stock(EMAWeightAveraging={"decay": 0.9})
+    corrdis.fit(tmp_path, settings=quick | {"trainer.callbacks": averaging})
+    in_fit = corrdis.record(tmp_path)["scores"]["validation/elbo"]
+    corrdis.again("test", tmp_path)
+    assert corrdis.record(tmp_path)["scores"]["validation/elbo"] == pytest.approx(in_fit)
+
+
+def test_the_best_checkpoint_is_scored_wherever_it_was_put(corrdis, quick, tmp_path):
+    best = stock(ModelCheckpoint={"monitor": "validation/loss", "dirpath": str(tmp_path / "b")})
+    settings = quick | {"trainer.callbacks": best, "evaluation.at_end": "false"}
+    corrdis.fit(run := tmp_path / "run", settings=settings)
+    main(["test", "--ckpt_path", "best", "--trainer.default_root_dir", str(run)])
+    assert len(list(run.rglob("scores.json"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"trainer.max_steps": -1, "trainer.max_epochs": 1}, "endless stream"),
+        (
+            {"trainer.callbacks": stock(GradientAccumulationScheduler={"scheduling": {0: 2}})},
+            "accumulating gradients",
+        ),
+        (
+            {
+                "lr_scheduler": "OneCycleLR",
+                "lr_scheduler.max_lr": 0.01,
+                "lr_scheduler.total_steps": 2,
+            },
+            "no steps left",
+        ),
+        ({"trainer.logger": "MLFlowLogger"}, "pip install"),
+    ],
+)
+def test_what_cannot_work_is_refused_in_a_line(corrdis, tmp_path, capsys, settings, cause):
+    assert cause in refusal(capsys, corrdis.fit, tmp_path, settings=settings)

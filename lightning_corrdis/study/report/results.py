@@ -15,17 +15,17 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.io.origins import CODE, changes
 from lightning_corrdis.io.record import read_scores
-from lightning_corrdis.io.run_folders import is_finished
+from lightning_corrdis.io.run_folders import REPLACED, is_finished
 from lightning_corrdis.io.tables import as_text
 from lightning_corrdis.study.launch.tasks import read_manifest
 from lightning_corrdis.study.settings import Settings, canonical, flatten, scientific
-from lightning_corrdis.study.staleness import REPLACED, marked_changes
+from lightning_corrdis.study.staleness import marked_changes
 
 CSV_FORMAT = 1
 MAX_RUNS = 100_000
 VERDICTS = ("entangled", "undecided", "not_held", "separate")
 """Where several pairs are correlated, a run takes the first of these that any pair has."""
-_RUN_SUBFOLDERS = {"checkpoints", "figures", "other-scores", "wandb"}
+_RUN_SUBFOLDERS = {"checkpoints", "figures", "other-scores", "replaced", "wandb"}
 _ADAPTED = re.compile(r"adapted_(\d+)(?:_([a-z_]+))?/(.+)")
 _UNTABULATED = re.compile(r"^(skipped|warnings|supervised)\.|\.verdicts$")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -56,7 +56,7 @@ class RunRecord:
     @property
     def replaced(self) -> bool:
         """Whether its study has set it aside, to train it again."""
-        return self.stale and REPLACED in self.name.split("/")
+        return self.stale and REPLACED.name in self.name.split("/")
 
     @property
     def finished(self) -> bool:
