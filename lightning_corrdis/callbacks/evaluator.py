@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,7 @@ from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
 from lightning_corrdis.evaluation.core import Backend
 from lightning_corrdis.evaluation.groups import find_metrics
 from lightning_corrdis.evaluation.plan import Plan, describe
+from lightning_corrdis.evaluation.verdicts import shouted
 from lightning_corrdis.figures import save
 from lightning_corrdis.io.record import Scores
 from lightning_corrdis.io.run_folders import SCORES
@@ -206,9 +208,22 @@ class Evaluator(Callback):
                 scoring.evaluation.add_to(scoring.record, metric)
         scoring.record.protocol |= described
         scoring.record.add({key: float(mean.compute()) for key, mean in self._means.items()})
-        for callback in trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(callback, ScoreCallback) and isinstance(model, callback.model_class):
-                callback.score(scoring)
+        callbacks = [c for c in trainer.callbacks if isinstance(c, ScoreCallback)]  # type: ignore[attr-defined]
+        callbacks = [callback for callback in callbacks if isinstance(model, callback.model_class)]
+        aloud = scoring.final and trainer.progress_bar_callback is not None
+        for stage, callback in enumerate(callbacks, 1):
+            judged = bool(scoring.record.verdicts)
+            if aloud:
+                name = type(callback).__name__
+                print(f"Scoring {stage}/{len(callbacks)}: {name}", file=sys.stderr, flush=True)
+            callback.score(scoring)
+            for found in scoring.record.verdicts if aloud and not judged else ():
+                if "text" in found:  # The pair in question, long before the trees are done.
+                    print(
+                        f"  {' and '.join(found['factors'])}: {shouted(found['verdict'])}",
+                        file=sys.stderr,
+                        flush=True,
+                    )
 
     def _keep(self, scoring: Scoring, trainer: Trainer) -> None:
         folder, record = Path(trainer.default_root_dir), scoring.record

@@ -53,10 +53,7 @@ def main(argv: list[str]) -> None:
     args = _parser().parse_args(argv)
     if args.out:
         require_free(args.out, "audit")
-    names = [
-        name for given in args.metrics or ["all"] for name in re.findall(r"[^\s,\[\]]+", given)
-    ]
-    chosen = find_metrics(names)
+    chosen = find_metrics(re.findall(r"[^\s,\[\]]+", " ".join(args.metrics or ["all"])))
     file = read_codes(
         args.file,
         codes=args.codes,

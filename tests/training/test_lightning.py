@@ -277,3 +277,9 @@ def test_the_best_checkpoint_is_scored_wherever_it_was_put(corrdis, quick, tmp_p
 )
 def test_what_cannot_work_is_refused_in_a_line(corrdis, tmp_path, capsys, settings, cause):
     assert cause in refusal(capsys, corrdis.fit, tmp_path, settings=settings)
+
+
+def test_scoring_names_its_stages_and_gives_the_verdict_first(corrdis, quick, tmp_path, capsys):
+    corrdis.fit(tmp_path, settings=quick | {"trainer.enable_progress_bar": "true"})
+    verdict = corrdis.record(tmp_path)["verdicts"][0]["verdict"].replace("_", " ").upper()
+    assert f": Leak\n  a and b: {verdict}\nScoring 2/" in capsys.readouterr().err

@@ -165,11 +165,16 @@ class _Regression:
             for other in effects.design.correlated_with(source)
             if other != target
         ]
-        better = [p.values for p in rivals if p and p.residuals @ p.residuals < left @ left]
+        least = _COMBINED * found.leak**2 * effects.length(target, found.latent).square
+        large = [p for p in rivals if p and p.coefficient**2 > least]
+        better = [p.values for p in large if p.residuals @ p.residuals < left @ left]
         if not better or not (design := effects.design.with_terms(np.column_stack(better))).fits:
             return found
-        effects = Effects(self.codes, design)
-        return _largest(effects, self._combinations(effects, pair), source, target, groups, tries)
+        latents = [latent for group in groups for latent in group]
+        effects = Effects(self.codes[:, latents], design)
+        places = [[latents.index(latent) for latent in group] for group in groups]
+        found = _largest(effects, self._combinations(effects, pair), source, target, places, tries)
+        return replace(found, latent=latents[found.latent])
 
     def _combinations(self, effects: Effects, pair: tuple[int, int]) -> Combinations:
         return Combinations(effects, pair, [self.shapes[factor] for factor in pair])
