@@ -1,6 +1,5 @@
 """Two remedies for a probe that takes a shortcut. Both learn from rows balanced over the groups."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.evaluation.phrases import short, some
 from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.metrics.linear import quiet_fitting
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
 
@@ -275,7 +275,6 @@ def _merit(
 
 
 def _logistic(inputs: FloatArray, truth: IntArray, sparse: bool, c: float) -> FloatArray:
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     model = LogisticRegression(C=c, class_weight="balanced", random_state=0)
@@ -290,8 +289,7 @@ def _logistic(inputs: FloatArray, truth: IntArray, sparse: bool, c: float) -> Fl
     # liblinear penalises the bias, which does no harm to centred rows.
     centre, columns = inputs.mean(0), []
     for task in tasks:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        with quiet_fitting():
             model.fit(inputs - centre, task)
         columns.append(np.vstack([model.coef_.T, model.intercept_ - model.coef_ @ centre]))
     return np.hstack(columns)

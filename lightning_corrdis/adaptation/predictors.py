@@ -1,12 +1,12 @@
 """Predict one factor from some latents: fitted by scikit-learn, applied by NumPy alone."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from lightning_corrdis.arrays import Array, FloatArray
+from lightning_corrdis.metrics.linear import quiet_fitting
 from lightning_corrdis.streams import Stream
 
 HIDDEN_UNITS = 100
@@ -165,8 +165,6 @@ def tuned_kernel(
 
 def _fit_quietly(model: Any, inputs: FloatArray, targets: Array) -> Any:
     """A length scale at its bound is an ignored latent, and the epochs are capped on purpose."""
-    from sklearn.exceptions import ConvergenceWarning
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with quiet_fitting():
         return model.fit(inputs, targets)

@@ -42,7 +42,7 @@ def write_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:
     torch.save(checkpoint, content)  # Through memory, because torch hides a full disk's error.
     try:
         with atomic(path) as partial:
-            partial.write_bytes(content.getbuffer())
+            partial.write_bytes(content.getvalue())
     except OSError as error:
         kept = "; the last checkpoint is whole, so resume from it" if Path(path).exists() else ""
         raise CorrdisError(f"cannot write {path} ({error.strerror}): mend that{kept}") from error

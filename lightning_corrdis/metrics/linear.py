@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -86,17 +87,25 @@ def logistic_probabilities(
     train: FloatArray, labels: Array, test: FloatArray, **options: Any
 ) -> tuple[Array, FloatArray]:
     """Fit a `LogisticRegression`; return its classes and their test probabilities."""
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     classes, indices = np.unique(labels, return_inverse=True)
     if len(classes) == 1:
         return classes, np.ones((len(test), 1))
+    with quiet_fitting():  # Stopping after 100 iterations is part of the reference's definition.
+        return classes, LogisticRegression(**options).fit(train, indices).predict_proba(test)
+
+
+@contextmanager
+def quiet_fitting() -> Iterator[None]:
+    """Hide scikit-learn's remarks on choices of ours, about which a user can do nothing."""
+    from sklearn.exceptions import ConvergenceWarning
+
     with warnings.catch_warnings():
-        # Stopping after 100 iterations is part of the reference's definition.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "Setting penalty=None|The number of unique classes")
-        return classes, LogisticRegression(**options).fit(train, indices).predict_proba(test)
+        warnings.filterwarnings("ignore", "('C'|The solver 'liblinear') was deprecated")
+        yield
 
 
 def checked_parts(

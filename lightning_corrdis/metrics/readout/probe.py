@@ -1,6 +1,5 @@
 """The linear probe that people fit to a frozen encoder."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from lightning_corrdis.arrays import Array, FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.metrics.checks import as_floats, as_sample, require_columns
+from lightning_corrdis.metrics.linear import quiet_fitting
 from lightning_corrdis.metrics.readout.frame import Frame
 
 _ITERATIONS = 300
@@ -52,7 +52,6 @@ def fit_probe(codes: ArrayLike, factor: ArrayLike, continuous: bool = False) -> 
     >>> fit_probe([[0.0], [1.0], [4.0], [5.0]], [3, 3, 7, 7]).predict([[-1.0], [6.0]]).tolist()
     [3, 7]
     """
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression, RidgeCV
 
     codes, values = as_sample(codes, np.reshape(factor, (-1, 1)))
@@ -63,7 +62,6 @@ def fit_probe(codes: ArrayLike, factor: ArrayLike, continuous: bool = False) -> 
         ridge = RidgeCV(len(codes) * np.logspace(-4, 2, 13)).fit(frame(codes), values[:, 0])
         return Probe(frame, ridge.coef_[:, None], np.array([ridge.intercept_]), None)
     classes, indices = np.unique(values[:, 0], return_inverse=True)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with quiet_fitting():
         model = LogisticRegression(max_iter=_ITERATIONS).fit(frame(codes), indices)
     return Probe(frame, model.coef_.T, model.intercept_, classes)
