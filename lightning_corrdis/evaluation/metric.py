@@ -61,6 +61,8 @@ class Metric:
 
     needs_labels: ClassVar[bool] = True
     """Whether it is skipped on data without factors."""
+    compares_factors: ClassVar[bool] = False
+    """Whether it sets the factors side by side, and so needs training labels of each."""
     columns: ClassVar[Mapping[str, str]] = {}
     """From keys to their headings in the summary's table."""
     moved_by: ClassVar[Mapping[Hazard, tuple[str, ...]]] = {}

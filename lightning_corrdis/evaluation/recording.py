@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray
-from lightning_corrdis.evaluation.metric import Metric
+from lightning_corrdis.evaluation.metric import Findings, Metric
 from lightning_corrdis.evaluation.phrases import short, some
 from lightning_corrdis.evaluation.sample import Unavailable
 from lightning_corrdis.factors.dependence import likelihood_gap
@@ -73,7 +73,7 @@ def add_metric(evaluation: "Evaluation", record: Record, metric: Metric) -> None
     if metric.needs_labels and not evaluation.names:
         record.skip("supervised scores", "the data have no labels")
         return
-    found = evaluation.findings(metric)
+    found = _findings(evaluation, metric)
     record.note(metric.name, under="metrics")
     record.protocol |= found.protocol
     record.matrices |= found.matrices
@@ -93,9 +93,21 @@ def add_metric(evaluation: "Evaluation", record: Record, metric: Metric) -> None
         record.skip("independent/*", evaluation.independent.reason)
     elif evaluation.names:
         other = evaluation.independent or evaluation
-        there = other.findings(metric)
+        there = _findings(other, metric)
         new = {keys: why for keys, why in there.skipped.items() if keys not in found.skipped}
         _add_scores(other, record, there.scores, new, "independent/")
+
+
+def _findings(evaluation: "Evaluation", metric: Metric) -> Findings:
+    """A factor without training labels would pass for one that no latent holds or mixes."""
+    found, blind = evaluation.findings(metric), np.isnan(evaluation.train.labels.values).all(axis=0)
+    if not (metric.compares_factors and blind.any()):
+        return found
+    kept = {key: value for key, value in found.scores.items() if key.startswith("accuracy/")}
+    names = some([short(name) for name in np.array(evaluation.names)[blind]], 4)
+    lost = ", ".join(key for key in found.scores if key not in kept)
+    reason = {lost: f"no training row has a label of {names}"} if lost else {}
+    return Findings(kept, skipped=found.skipped | reason)
 
 
 def _add_scores(

@@ -133,6 +133,7 @@ def test_a_background_needs_no_label_in_the_training_rows():
     full = audit(codes, ["y", "place"], factors=whole, split=split, metrics=["leak", "shortcuts"])
     assert part.verdicts[0]["verdict"] == "separate"
     assert part.scores["worst_group/y"] == full.scores["worst_group/y"]
+    assert not {"dci/disentanglement", "entanglement/pair", "parity/pair", "mcc"} & {*part.scores}
     assert "from 0 labelled" not in part.summary and "test rows  training" not in part.summary
 
 

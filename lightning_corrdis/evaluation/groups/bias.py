@@ -26,6 +26,7 @@ _HEADINGS = {"unfairness": "Unfairness", "parity": "Demographic parity gap"}
 class Bias(Metric):
     """How far the trees' prediction of one factor depends on another."""
 
+    compares_factors = True
     name = "fairness"
 
     def measure(self, evaluation: "Evaluation") -> Findings:

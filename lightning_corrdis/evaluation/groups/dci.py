@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 class DCI(Metric):
     """How far each latent serves one factor, and each factor lies in one latent."""
 
+    compares_factors = True
     name = "disentanglement"
     columns: ClassVar = {
         "dci/disentanglement": "DCI",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class FixedFactor(Metric):
     """How well the code tells which factor a group of rows shares, from a group for each row."""
 
+    compares_factors = True
     name = "intervention"
     columns: ClassVar = {"beta_vae": "BetaVAE", "factor_vae": "FactorVAE"}
     moved_by: ClassVar = dict.fromkeys([Hazard.SCALE, Hazard.UNEVEN], tuple(columns))

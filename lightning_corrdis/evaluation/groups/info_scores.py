@@ -32,6 +32,7 @@ ROWS_A_LATENT = 20
 class InfoMEC(Metric):
     """The three scores of Hsu et al. (2023), on the training rows."""
 
+    compares_factors = True
     moved_by: ClassVar = {
         Hazard.UNEVEN: (_MODULAR, _COMPACT),
         Hazard.WILD: (_MODULAR, _EXPLICIT, _COMPACT),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class MCC(Metric):
     """How well each factor is matched by a latent of its own, on the training rows."""
 
+    compares_factors = True
     moved_by: ClassVar = {Hazard.WILD: ("mcc",)}
 
     def measure(self, evaluation: "Evaluation") -> Findings:

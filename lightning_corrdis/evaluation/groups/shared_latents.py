@@ -26,6 +26,7 @@ class SharedLatents(Metric):
     It is high for a noisy code of correlated factors too, so it decides no verdict.
     """
 
+    compares_factors = True
     name = "entanglement"
     moved_by: ClassVar = {Hazard.WILD: ("entanglement_mi/pair", "entanglement_mi/median_other")}
 

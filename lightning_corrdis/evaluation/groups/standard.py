@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Standard(Metric):
     """The other scores of disentanglement_lib that need no intervention."""
 
+    compares_factors = True
     columns: ClassVar = {
         "sap": "SAP",
         "modularity": "modular",
