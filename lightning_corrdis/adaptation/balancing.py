@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from lightning_corrdis.adaptation.kinds import CodeMap, Kind, target_columns
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.evaluation.phrases import short, some
-from lightning_corrdis.factors.groups import Groups
+from lightning_corrdis.factors.groups import Groups, places_in_groups
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.metrics.linear import quiet_fitting
 from lightning_corrdis.metrics.readout import WIDE
@@ -165,8 +165,9 @@ def _classes(labels: Labels, factor: int) -> FloatArray:
     """A column for each class of a factor, unless it is a quantity or has too few rows a class."""
     values = labels.values[:, factor]
     present = np.unique(values)
-    known = not labels.continuous[factor] and len(present) <= len(values) / _ROWS_PER_CLASS
-    return (values[:, None] == present[: len(present) * known]).astype(float)
+    if labels.continuous[factor] or len(present) > len(values) / _ROWS_PER_CLASS:
+        return np.empty((len(values), 0))
+    return (values[:, None] == present).astype(float)
 
 
 def _beyond(known: FloatArray, columns: FloatArray) -> FloatArray:
@@ -226,8 +227,7 @@ def _winners(scores: FloatArray) -> IntArray:
 
 def _places(groups: IntArray, rng: np.random.Generator) -> IntArray:
     """Each row's place in a shuffle of its own group."""
-    order = np.lexsort((rng.random(len(groups)), groups))
-    return (np.arange(len(groups)) - groups[order].searchsorted(groups[order]))[order.argsort()]
+    return places_in_groups(groups, rng.random(len(groups)))
 
 
 def _averaged(

@@ -12,7 +12,7 @@ from lightning_corrdis.adaptation.result import require_seed
 from lightning_corrdis.adaptation.unmixing import FIRMNESS
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.groups import Groups
+from lightning_corrdis.factors.groups import Groups, places_in_groups
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.tables import CodesFile
 from lightning_corrdis.metrics.checks import MAX_CLASSES
@@ -108,9 +108,7 @@ def _across_groups(codes: FloatArray, labels: Labels) -> IntArray:
     inputs = standardized(codes[known], codes[known])
     means = np.stack([inputs[classes == each].mean(0) for each in range(classes.max() + 1)])
     groups = 2 * classes + (pairwise_distances_argmin(inputs, means) == classes)
-    order = np.argsort(groups, kind="stable")
-    turns = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
-    return known[order[np.lexsort((order, turns))]]
+    return known[np.argsort(places_in_groups(groups, known), kind="stable")]
 
 
 def _promise(inputs: FloatArray, labels: Labels, seed: int) -> FloatArray:

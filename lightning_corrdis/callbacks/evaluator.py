@@ -5,6 +5,7 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -210,20 +211,11 @@ class Evaluator(Callback):
         scoring.record.add({key: float(mean.compute()) for key, mean in self._means.items()})
         callbacks = [c for c in trainer.callbacks if isinstance(c, ScoreCallback)]  # type: ignore[attr-defined]
         callbacks = [callback for callback in callbacks if isinstance(model, callback.model_class)]
-        aloud = scoring.final and trainer.progress_bar_callback is not None
-        for stage, callback in enumerate(callbacks, 1):
-            judged = bool(scoring.record.verdicts)
-            if aloud:
-                name = type(callback).__name__
-                print(f"Scoring {stage}/{len(callbacks)}: {name}", file=sys.stderr, flush=True)
-            callback.score(scoring)
-            for found in scoring.record.verdicts if aloud and not judged else ():
-                if "text" in found:  # The pair in question, long before the trees are done.
-                    print(
-                        f"  {' and '.join(found['factors'])}: {shouted(found['verdict'])}",
-                        file=sys.stderr,
-                        flush=True,
-                    )
+        if scoring.final and trainer.progress_bar_callback is not None:
+            _score_aloud(callbacks, scoring)
+        else:
+            for callback in callbacks:
+                callback.score(scoring)
 
     def _keep(self, scoring: Scoring, trainer: Trainer) -> None:
         folder, record = Path(trainer.default_root_dir), scoring.record
@@ -234,6 +226,18 @@ class Evaluator(Callback):
                 step = record.protocol.get("steps")
                 logger.log_image(f"figures/{name}", [str(path)], step=step)  # type: ignore[attr-defined]
         self.latest = scoring
+
+
+def _score_aloud(callbacks: list[ScoreCallback], scoring: Scoring) -> None:
+    """Name each stage, and give the verdict on the pair in question as soon as it is known."""
+    say = partial(print, file=sys.stderr, flush=True)
+    for stage, callback in enumerate(callbacks, 1):
+        say(f"Scoring {stage}/{len(callbacks)}: {type(callback).__name__}")
+        was_judged = bool(scoring.record.verdicts)
+        callback.score(scoring)
+        in_question = [found for found in scoring.record.verdicts if "text" in found]
+        for found in () if was_judged else in_question:
+            say(f"  {' and '.join(found['factors'])}: {shouted(found['verdict'])}")
 
 
 def protocol(model: Any, data: Any) -> dict[str, Any]:

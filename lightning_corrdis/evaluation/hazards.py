@@ -8,6 +8,7 @@ import numpy as np
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.evaluation.phrases import some
 from lightning_corrdis.evaluation.sample import Sample
+from lightning_corrdis.metrics.readout import WIDE
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation
@@ -71,7 +72,9 @@ def find_hazards(evaluation: "Evaluation") -> dict[Hazard, str]:
 
 
 def dwarfing(codes: FloatArray) -> str:
-    """A clause on dimensions that drown the others where all share one scale; empty if none do."""
+    """A clause on dimensions that drown the others in a wide code's one scale; else empty."""
+    if codes.shape[1] < WIDE:
+        return ""
     spreads = codes.std(axis=0)[np.ptp(codes, axis=0) > 0]
     if not len(spreads) or np.sqrt(np.mean(spreads**2)) < DROWNING * (usual := np.median(spreads)):
         return ""

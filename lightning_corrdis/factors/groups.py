@@ -54,3 +54,13 @@ class Groups:
 
     def __len__(self) -> int:
         return len(self.names)
+
+
+def places_in_groups(groups: IntArray, keys: FloatArray | IntArray) -> IntArray:
+    """Each row's place in its own group, from 0, where the rows are sorted by their keys.
+
+    >>> places_in_groups(np.array([7, 3, 7, 7]), np.array([0.9, 0.5, 0.1, 0.4]))
+    array([2, 0, 0, 1])
+    """
+    order = np.lexsort((keys, groups))
+    return (np.arange(len(groups)) - groups[order].searchsorted(groups[order]))[order.argsort()]

@@ -115,8 +115,7 @@ def marks_split(name: str, cells: Array) -> bool:
         return True
     seen = set(_distinct(cells[:: max(1, len(cells) // 2000)])[0]) - {"", "nan"}
     named = set(map(part_named, seen))
-    is_plain = all({*re.findall(r"[^\W\d]+", _words(c))} <= {*_WORDS, *_FILLERS} for c in seen)
-    if None not in named and len(named) > 1 and is_plain:
+    if None not in named and len(named) > 1 and all(map(_only_names_a_part, seen)):
         return True
     if _FOLD.fullmatch(header) or _SPLIT.fullmatch(header):
         coded = all(cell.lstrip("-").isdigit() or cell.casefold() in _SHORT for cell in seen)
@@ -197,6 +196,10 @@ def split_by_lot(lot: FloatArray, validation: float, test: float, fewest: int = 
 def _words(name: str) -> str:
     """A name as lower-case words: `isTest`, `is_test` and `IS-TEST` are all `is test`."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+
+
+def _only_names_a_part(cell: str) -> bool:
+    return {*re.findall(r"[^\W\d]+", _words(cell))} <= {*_WORDS, *_FILLERS}
 
 
 def _distinct(cells: Array) -> tuple[list[str], IntArray]:

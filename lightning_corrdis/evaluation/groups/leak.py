@@ -15,7 +15,6 @@ from lightning_corrdis.evaluation.verdicts import Explanation, entry, shouted, s
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.metrics.leak import Leaks, PairLeak
-from lightning_corrdis.metrics.readout import WIDE
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation
@@ -86,7 +85,7 @@ class Verdicts(Metric):
                 f"  This is the view for wide codes, because {judged.why}. No rotation changes it. "
                 "--view latents judges single dimensions."
             )
-            if judged.rows.codes.shape[1] >= WIDE and (cause := dwarfing(judged.rows.codes)):
+            if cause := dwarfing(judged.rows.codes):
                 yield f"  Do not trust it yet: {cause}."
 
     def lines(self, evaluation: "Evaluation", record: Record) -> Iterator[str]:

@@ -14,7 +14,7 @@ from lightning_corrdis.evaluation.probing import KEYS, ProbeReport
 from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
-from lightning_corrdis.metrics.readout import WIDE, Angle, effect_angles, fit_probe
+from lightning_corrdis.metrics.readout import Angle, effect_angles, fit_probe
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation
@@ -59,8 +59,7 @@ class Shortcuts(Metric):
             if not all(angle.held):
                 keys = ", ".join(f"angle/{key}" for key in ends)
                 found.skipped[keys] = "no direction of the code clearly holds one of the pair"
-        codes = evaluation.train.codes
-        if codes.shape[1] >= WIDE and (cause := dwarfing(codes)):
+        if cause := dwarfing(evaluation.train.codes):
             found.warnings[cause] = list(found.scores)
         return found
 

@@ -120,6 +120,8 @@ class Stack:
 
     def _single(self, block: Array) -> Array:
         """Vectors as 32-bit floats, with a warning where those are too coarse for a feature."""
+        if block.dtype == np.float32:
+            return block.copy()
         single, exact = block.astype(np.float32), block.astype(np.float64)
         coarse = np.abs(single - exact).max(0) > exact.std(0) / 20
         if (lost := np.flatnonzero(coarse & (np.ptp(exact, axis=0) > 0))).size:

@@ -25,7 +25,7 @@ CSV_FORMAT = 1
 MAX_RUNS = 100_000
 VERDICTS = ("entangled", "undecided", "not_held", "separate")
 """Where several pairs are correlated, a run takes the first of these that any pair has."""
-_RUN_SUBFOLDERS = {"checkpoints", "figures", "other-scores", "replaced", "wandb"}
+_RUN_SUBFOLDERS = {"checkpoints", "figures", "other-scores", REPLACED.name, "wandb"}
 _ADAPTED = re.compile(r"adapted_(\d+)(?:_([a-z_]+))?/(.+)")
 _UNTABULATED = re.compile(r"^(skipped|warnings|supervised)\.|\.verdicts$")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
