@@ -6,8 +6,6 @@ The names here are imported when they are first used, because Lightning takes se
 from importlib import import_module
 from typing import Any
 
-from lightning_corrdis import aliases
-
 __version__ = "0.2.0"
 
 _HOMES = {
@@ -29,14 +27,10 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
-aliases.install()
-
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in aliases.MOVED:
-        return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

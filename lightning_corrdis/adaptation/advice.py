@@ -12,11 +12,11 @@ from lightning_corrdis.adaptation.evidence import HELD, held_shares
 from lightning_corrdis.adaptation.fits import Aftermath, Fit, pair_verdict, target_probe
 from lightning_corrdis.adaptation.kinds import BALANCING, KINDS
 from lightning_corrdis.adaptation.maps import Map
-from lightning_corrdis.evaluation.phrases import short, some, wrapped
 from lightning_corrdis.evaluation.verdicts import interval, size
 from lightning_corrdis.metrics.leak import PairLeak
 from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE, SEPARATE_BELOW
 from lightning_corrdis.metrics.readout import WIDE, Angle, effect_angles
+from lightning_corrdis.text.phrases import short, some, wrapped
 
 if TYPE_CHECKING:
     from lightning_corrdis.adaptation.result import Result

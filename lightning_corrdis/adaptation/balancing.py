@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from lightning_corrdis.adaptation.kinds import CodeMap, Kind, target_columns
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.evaluation.phrases import short, some
 from lightning_corrdis.factors.groups import Groups, places_in_groups
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.metrics.linear import quiet_fitting
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
+from lightning_corrdis.text.phrases import short, some
 
 SUBSAMPLES, FOLDS, MOST_IN_A_FIT = 20, 5, 4_000
 PENALTIES = (

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from lightning_corrdis.adaptation.fits import Fit, pair_verdict, target_probe
 from lightning_corrdis.adaptation.kinds import BALANCING, KINDS
-from lightning_corrdis.evaluation.phrases import short
 from lightning_corrdis.evaluation.probing import ProbeReport
 from lightning_corrdis.evaluation.verdicts import interval, shouted
+from lightning_corrdis.text.phrases import short
 
 if TYPE_CHECKING:
     from lightning_corrdis.adaptation.result import Result

@@ -20,8 +20,8 @@ from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.factors.splits import PARTS, TRAINING, describe_split
-from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.text.phrases import listing
 
 FEWEST_SCORED, FEWEST_IN_A_PART = 100, 20
 

@@ -9,9 +9,9 @@ from lightning_corrdis.adaptation.kinds import CodeMap, Kind, target_columns, ta
 from lightning_corrdis.adaptation.predictors import Process, tuned_kernel
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.phrases import short, some
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.streams import Stream
+from lightning_corrdis.text.phrases import short, some
 
 FIRMNESS = 3.0
 """How firmly the length scales are held together. A hundred labels cannot settle twenty."""

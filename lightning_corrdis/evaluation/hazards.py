@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.evaluation.phrases import some
 from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.metrics.readout import WIDE
+from lightning_corrdis.text.phrases import some
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

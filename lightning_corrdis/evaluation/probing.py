@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.evaluation.phrases import short
 from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.evaluation.verdicts import interval
 from lightning_corrdis.factors.groups import Groups
@@ -19,6 +18,7 @@ from lightning_corrdis.metrics.checks import MAX_CLASSES
 from lightning_corrdis.metrics.leak import Direction, score_leak
 from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE
 from lightning_corrdis.metrics.readout import GroupAccuracy, group_accuracy
+from lightning_corrdis.text.phrases import short
 
 KEYS = (
     *("worst_group", "balanced_accuracy", "weighted_accuracy", "probe_accuracy", "parity_gap"),

@@ -8,10 +8,10 @@ import numpy as np
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import short, some
 from lightning_corrdis.evaluation.sample import Unavailable
 from lightning_corrdis.factors.dependence import likelihood_gap
 from lightning_corrdis.io.record import Record, Scores
+from lightning_corrdis.text.phrases import short, some
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lightning_corrdis.arrays import IntArray
-from lightning_corrdis.evaluation.phrases import both, short, some
 from lightning_corrdis.factors.dependence import cramers_v
 from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.joint import Pair
@@ -17,6 +16,7 @@ from lightning_corrdis.metrics.leak.carriers import LARGE_SHARE
 from lightning_corrdis.metrics.leak.intervals import LARGEST
 from lightning_corrdis.metrics.leak.pair_leak import ENTANGLED_ABOVE, SEPARATE_BELOW
 from lightning_corrdis.metrics.readout import Angle
+from lightning_corrdis.text.phrases import both, short, some
 
 _MOST_CLASSES, _RANGES = 10, 3
 _CORRELATED = 0.1

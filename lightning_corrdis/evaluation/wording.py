@@ -9,9 +9,9 @@ from lightning_corrdis.evaluation.core import Evaluation, Unavailable
 from lightning_corrdis.evaluation.groups import BUILT_IN
 from lightning_corrdis.evaluation.groups.shared_latents import pair_latents, ranked_pairs
 from lightning_corrdis.evaluation.held import holdings
-from lightning_corrdis.evaluation.phrases import both, listed, short, some, wrapped
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record, Scores
+from lightning_corrdis.text.phrases import both, listed, short, some, wrapped
 
 __all__ = ["holdings", "pair_latents", "ranked_pairs", "summary", "wrapped"]
 

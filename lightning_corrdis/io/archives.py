@@ -15,7 +15,7 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.quoting import listing
+from lightning_corrdis.text.phrases import listing
 
 MAX_ARRAY_BYTES = 2 * 10**9
 MAX_ROWS = 5_000_000

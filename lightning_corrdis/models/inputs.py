@@ -15,9 +15,9 @@ from torch.utils.data import DataLoader, IterableDataset
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.pixels import Range
-from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.nn.batches import AnyBatch, Batch, LabelledBatch
 from lightning_corrdis.streams import Stream
+from lightning_corrdis.text.phrases import listing
 
 _OVERSHOOT = 0.25
 """Interpolation and added noise leave images a little outside [0, 1]."""

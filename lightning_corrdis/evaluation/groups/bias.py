@@ -10,11 +10,11 @@ from lightning_corrdis import metrics
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.evaluation.groups.leak import pairs_in_question
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import listed, short, some
 from lightning_corrdis.evaluation.sample import Sample, Unavailable
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.streams import Stream
+from lightning_corrdis.text.phrases import listed, short, some
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

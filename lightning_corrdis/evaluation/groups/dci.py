@@ -7,7 +7,7 @@ import numpy as np
 from lightning_corrdis import metrics
 from lightning_corrdis.evaluation.hazards import Hazard
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import short, some
+from lightning_corrdis.text.phrases import short, some
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

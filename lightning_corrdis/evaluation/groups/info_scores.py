@@ -11,9 +11,9 @@ from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.evaluation.groups.standard import logistic_seconds
 from lightning_corrdis.evaluation.hazards import Hazard
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import listed
 from lightning_corrdis.evaluation.sample import MANY_COPIES
 from lightning_corrdis.io.record import Record
+from lightning_corrdis.text.phrases import listed
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

@@ -10,11 +10,11 @@ import numpy as np
 from lightning_corrdis.evaluation.hazards import dwarfing
 from lightning_corrdis.evaluation.judgement import Judgement, judge
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import both, listed
 from lightning_corrdis.evaluation.verdicts import Explanation, entry, shouted, size
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.metrics.leak import Leaks, PairLeak
+from lightning_corrdis.text.phrases import both, listed
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

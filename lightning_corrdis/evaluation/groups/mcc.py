@@ -8,8 +8,8 @@ import numpy as np
 from lightning_corrdis import metrics
 from lightning_corrdis.evaluation.hazards import Hazard
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import listed, short, some
 from lightning_corrdis.io.record import Record
+from lightning_corrdis.text.phrases import listed, short, some
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

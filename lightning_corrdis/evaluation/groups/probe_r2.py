@@ -8,10 +8,10 @@ import numpy as np
 from lightning_corrdis import metrics
 from lightning_corrdis.evaluation.hazards import Hazard
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import listed
 from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.streams import Stream
+from lightning_corrdis.text.phrases import listed
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

@@ -12,9 +12,9 @@ from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.hazards import Hazard
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import both, listed
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
+from lightning_corrdis.text.phrases import both, listed
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

@@ -9,12 +9,12 @@ import numpy as np
 from lightning_corrdis.evaluation.groups.leak import Verdicts, pairs_in_question
 from lightning_corrdis.evaluation.hazards import dwarfing
 from lightning_corrdis.evaluation.metric import Findings, Metric
-from lightning_corrdis.evaluation.phrases import listed
 from lightning_corrdis.evaluation.probing import KEYS, ProbeReport
 from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.metrics.readout import Angle, effect_angles, fit_probe
+from lightning_corrdis.text.phrases import listed
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.core import Evaluation

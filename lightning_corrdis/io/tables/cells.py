@@ -10,7 +10,7 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.quoting import quoted
+from lightning_corrdis.text.phrases import quoted
 
 TEXT = np.dtypes.StringDType()
 MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null"})

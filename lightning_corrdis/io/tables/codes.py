@@ -14,7 +14,6 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.splits import TEST, TRAINING, rows_to_test
 from lightning_corrdis.io.archives import Archive, InMemory, open_archive
-from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import Column, is_number
 from lightning_corrdis.io.tables.columns import (
@@ -27,6 +26,7 @@ from lightning_corrdis.io.tables.columns import (
 )
 from lightning_corrdis.io.tables.delimited import Table
 from lightning_corrdis.io.tables.labelling import MAX_FACTORS, Labeller, natural_key
+from lightning_corrdis.text.phrases import listing
 
 FORMAT = 1
 MIN_ROWS = 20

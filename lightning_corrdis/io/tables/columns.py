@@ -11,9 +11,9 @@ from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import names_split
 from lightning_corrdis.io.archives import MAX_ROWS, Archive, as_array, open_archive
-from lightning_corrdis.io.quoting import listing, quoted
 from lightning_corrdis.io.tables.cells import TEXT, Column, array_row
 from lightning_corrdis.io.tables.delimited import MAX_COLUMNS, Table, read_delimited, text_encoding
+from lightning_corrdis.text.phrases import listing, quoted
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".pq")
 

@@ -18,8 +18,8 @@ from charset_normalizer import from_path
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.archives import MAX_ROWS
-from lightning_corrdis.io.quoting import quoted
 from lightning_corrdis.io.tables.cells import MISSING, TEXT, Column, from_text, is_number
+from lightning_corrdis.text.phrases import quoted
 
 MAX_BYTES = 500 * 10**6
 MAX_COLUMNS = 10_000

@@ -11,9 +11,9 @@ import numpy as np
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.quoting import listing, quoted
 from lightning_corrdis.io.tables.cells import Column, from_text
 from lightning_corrdis.io.tables.roles import choose, require_distinct_names
+from lightning_corrdis.text.phrases import listing, quoted
 
 MAX_FACTORS = 256
 MAX_CLASSES = 1000

@@ -9,8 +9,8 @@ import numpy as np
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import Split, SplitError, marks_split, read_split
-from lightning_corrdis.io.quoting import listing, quoted
 from lightning_corrdis.io.tables.cells import TEXT, Column
+from lightning_corrdis.text.phrases import listing, quoted
 
 _INDEX = re.compile(r"|#|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_\d+|index|idx|row[ _.]?names?")
 _ID = re.compile(

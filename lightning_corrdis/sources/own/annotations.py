@@ -11,11 +11,11 @@ from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.archives import InMemory
-from lightning_corrdis.io.quoting import quoted
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import Column
 from lightning_corrdis.io.tables.columns import array_columns, read_table
 from lightning_corrdis.io.tables.labelling import Labeller
+from lightning_corrdis.text.phrases import quoted
 
 
 @dataclass(frozen=True)

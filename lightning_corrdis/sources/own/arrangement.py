@@ -10,12 +10,12 @@ import numpy as np
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import TRAINING, part_named, parts_named
-from lightning_corrdis.io.quoting import listing, quoted
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import TEXT, Column
 from lightning_corrdis.sources.own.annotations import Annotations, Reading
 from lightning_corrdis.sources.own.matching import Matched, match, match_tables, read_partition
 from lightning_corrdis.sources.own.names import Finder, list_folder
+from lightning_corrdis.text.phrases import listing, quoted
 
 LABEL_TABLES = ("labels", "factors", "attributes", "metadata", "list_attr_celeba")
 """The names of tables of labels, at any depth: Waterbirds', Hugging Face's, CelebA's, and so on."""

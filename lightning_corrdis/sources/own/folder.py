@@ -29,10 +29,10 @@ from lightning_corrdis.io.pixels import (
     upright,
     value_range,
 )
-from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.resize import Framing, Size, resize, sides
 from lightning_corrdis.sources.base import hashes
 from lightning_corrdis.sources.cache import recall
+from lightning_corrdis.text.phrases import listing
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)

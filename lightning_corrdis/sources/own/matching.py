@@ -10,11 +10,11 @@ import numpy as np
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import parts_named
-from lightning_corrdis.io.quoting import listing, quoted
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import TEXT, Column
 from lightning_corrdis.io.tables.columns import read_table
 from lightning_corrdis.sources.own.names import Finder, absent, has_image_suffix
+from lightning_corrdis.text.phrases import listing, quoted
 
 _SAMPLE = 200
 

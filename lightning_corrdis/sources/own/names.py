@@ -12,10 +12,10 @@ import numpy as np
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.pixels import MAX_IMAGES
-from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables.cells import TEXT, Column, from_text
 from lightning_corrdis.io.tables.columns import SUFFIXES
 from lightning_corrdis.io.tables.labelling import natural_key
+from lightning_corrdis.text.phrases import listing
 
 # The last four cannot be decoded. They are listed so that they are named, not passed over.
 _SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|hei[cf]|dcm|exr)$", re.I)

@@ -8,7 +8,6 @@ import numpy as np
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import Column, is_number
 from lightning_corrdis.io.tables.columns import read_table
@@ -16,6 +15,7 @@ from lightning_corrdis.io.tables.roles import holds_file_names
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.own.names import Finder, absent, has_image_suffix
 from lightning_corrdis.sources.own.source import OwnSource
+from lightning_corrdis.text.phrases import listing
 
 
 def read_pairs(path: str | Path, source: Source) -> IntArray:

@@ -21,11 +21,11 @@ from lightning_corrdis.io.pixels import (
     to_uint8,
     value_range,
 )
-from lightning_corrdis.io.quoting import quoted
 from lightning_corrdis.io.resize import Framing, Size, resize, sides
 from lightning_corrdis.io.tables.cells import array_row
 from lightning_corrdis.sources.base import hashes
 from lightning_corrdis.sources.cache import recall, stamp
+from lightning_corrdis.text.phrases import quoted
 
 MAX_FEATURES = 100_000
 

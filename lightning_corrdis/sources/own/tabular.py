@@ -12,12 +12,12 @@ import numpy as np
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import names_split
 from lightning_corrdis.io.archives import Archive, InMemory
-from lightning_corrdis.io.quoting import listing
 from lightning_corrdis.io.tables import roles
 from lightning_corrdis.io.tables.cells import Column
 from lightning_corrdis.io.tables.columns import array_columns, single_column, split_columns
 from lightning_corrdis.sources.own.annotations import Annotations, Reading
 from lightning_corrdis.sources.own.stack import Stack
+from lightning_corrdis.text.phrases import listing
 
 _ROW_ARRAYS = ("images", "vectors", "features", "embeddings", "codes", "x", "data")
 _USUAL_FACTORS = ("target", "label", "class", "y")

@@ -1,0 +1,1 @@
+"""What is printed: the summary of a record, and the pieces of which messages are made."""
