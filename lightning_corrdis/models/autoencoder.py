@@ -18,7 +18,7 @@ from lightning_corrdis.models.model import Model
 from lightning_corrdis.models.pictures import Layout, prepare_pictures
 from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.nn import losses, networks
-from lightning_corrdis.nn.batches import AnyBatch, GuidedBatch
+from lightning_corrdis.nn.batches import AnyBatch
 from lightning_corrdis.nn.gaussians import Gaussian
 from lightning_corrdis.nn.layers import Standardise
 from lightning_corrdis.nn.likelihoods import FixedNormal, LikelihoodName, reconstruction_likelihood
@@ -111,10 +111,10 @@ class Autoencoder(Model):
         with torch.autocast(images.device.type, enabled=False):
             posterior, z = self._draw(encoded, batch)
             terms = self.regularizer(self._gather(posterior, z, batch, step))
-        if self.guide is not None and isinstance(batch, GuidedBatch):
-            examples = _means(self.encode(batch.examples))
+        if self.guide is not None and batch.labelled_images is not None:
+            examples = _means(self.encode(batch.labelled_images))
             with torch.autocast(images.device.type, enabled=False):
-                errors = self.guide(_means(encoded), self._scaled(images), examples, batch.targets)
+                errors = self.guide(_means(encoded), self._scaled(images), examples, batch.labelled_targets)
             terms = terms | errors
         weight = losses.resolution_weight(images) if self._images else 1
         return {"reconstruction": self._reconstruction(z, images) * weight, **terms}

@@ -15,50 +15,18 @@ class Batch(NamedTuple):
         images: (batch, channels, height, width) in [0, 1], or vectors (batch, features); for
             pairs, (batch, 2, ...).
         context: What a conditional prior sees of each image, in the same leading shape.
+        labels: What a regularizer sees as `latents.labels`: float32 factors of each image, in
+            the same leading shape, and NaN where one is missing.
+        labelled_images: With `--data.labelled`, other rows (batch, ...), which enter the
+            supervised term alone.
+        labelled_targets: Their standardised labels (batch, labelled factors).
     """
 
     images: Tensor
     context: Tensor | None = None
-
-    @property
-    def labels(self) -> None:
-        """There are none: see `LabelledBatch`."""
-        return None
-
-
-class LabelledBatch(NamedTuple):
-    """A `Batch` with labels, which a regularizer sees as `latents.labels`.
-
-    Attributes:
-        images: As in `Batch`.
-        context: As in `Batch`.
-        labels: Float32 (batch, factors), or (batch, 2, factors) for pairs; NaN where missing.
-    """
-
-    images: Tensor
-    context: Tensor | None
-    labels: Tensor
-
-
-class GuidedBatch(NamedTuple):
-    """A training batch with labelled rows beside it, which enter the supervised term alone.
-
-    Attributes:
-        images: As in `Batch`.
-        context: As in `Batch`.
-        labels: As in `LabelledBatch`, or None.
-        examples: The labelled rows' images (batch, ...).
-        targets: Their standardised labels (batch, labelled factors).
-    """
-
-    images: Tensor
-    context: Tensor | None
-    labels: Tensor | None
-    examples: Tensor
-    targets: Tensor
-
-
-AnyBatch = Batch | LabelledBatch | GuidedBatch
+    labels: Tensor | None = None
+    labelled_images: Tensor | None = None
+    labelled_targets: Tensor | None = None
 
 
 class ConditionalBatch(NamedTuple):
@@ -66,3 +34,11 @@ class ConditionalBatch(NamedTuple):
 
     x: Tensor
     y: Tensor
+
+
+AnyBatch = GuidedBatch = Batch
+
+
+class LabelledBatch(Batch):
+    def __new__(cls, images, context, *rest):
+        return Batch(images, context, rest[-1])
