@@ -13,5 +13,9 @@ class DivergedError(SharedError):
     """Training has diverged, so the model gets no verdict."""
 
 
+class TooCostlyError(CorrdisError):
+    """A score would take minutes on these rows, and the evaluation was told to spare them."""
+
+
 class CorrdisWarning(UserWarning):
     """A result that was computed but should not be trusted as it stands."""

@@ -148,7 +148,7 @@ class AuditRecord(Record):
         summary: The verdicts, the tables and the notes, as text.
     """
 
-    summary: str = ""
+    summary: str = ""  # type: ignore
 
     def __repr__(self) -> str:
         return self.summary
