@@ -15,8 +15,6 @@ from lightning_corrdis.factors.space import FactorSpace
 from lightning_corrdis.io.resize import Framing
 from lightning_corrdis.streams import Stream
 
-_ROWS_AT_ONCE = 256
-
 
 class Source(ABC):
     """Images, or vectors, addressed by row number.
@@ -55,6 +53,10 @@ class Source(ABC):
     def images(self, rows: IntArray) -> Tensor:
         """Float32 (rows, *shape): images in [0, 1] and channels-last in memory, or raw vectors."""
 
+    def transformed(self, rows: IntArray, seeds: IntArray) -> Tensor:
+        """`images` for training: under the random transforms, if any, that each seed draws."""
+        return self.images(rows)
+
     @abstractmethod
     def to(self, device: torch.device) -> None:
         """Have `images` answer on `device`, from data kept there if they fit."""
@@ -87,8 +89,8 @@ class Source(ABC):
 
     def _originals(self) -> Iterator[Array]:
         self.prepare()
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            block = self.images(np.arange(start, min(start + _ROWS_AT_ONCE, len(self)))).cpu()
+        for rows in in_batches(np.arange(len(self))):
+            block = self.images(rows).cpu()
             if self.in_unit_range:
                 block = (block * 255).round().byte().permute(0, 2, 3, 1)
             yield from block.numpy()
@@ -131,6 +133,11 @@ class GridSource(Source):
     @cached_property
     def fingerprint(self) -> str:
         return digest([self._content(), repr((self.space.names, self.space.sizes)).encode()])
+
+
+def in_batches(rows: IntArray, size: int = 256) -> list[IntArray]:
+    """Row numbers, `size` at a time."""
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def hashes(contents: Iterable[bytes]) -> Array:
