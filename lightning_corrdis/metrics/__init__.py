@@ -3,33 +3,50 @@
 Codes are (rows, latents) and factors (rows, factors). A score that is undefined is NaN.
 """
 
-from lightning_corrdis.metrics.checks import FEW_ROWS, MAX_CLASSES, warn_if_few_rows
+from lightning_corrdis.metrics.checks import FEW_ROWS, MAX_CLASSES, FewRowsWarning, warn_if_few_rows
 from lightning_corrdis.metrics.fairness import demographic_parity, unfairness
-from lightning_corrdis.metrics.identifiability import latent_correlations, mcc, probe_r2
-from lightning_corrdis.metrics.infomec import (
+from lightning_corrdis.metrics.information import (
     active_latents,
-    info_explicitness,
+    discretize,
+    entropy,
     info_modularity,
+    mig,
+    modularity,
+    mutual_information,
     normalized_information,
 )
-from lightning_corrdis.metrics.information import discretize, entropy, mutual_information
 from lightning_corrdis.metrics.interventions import (
-    Represent,
-    Sample,
+    DrawFactors,
+    EncodeFactors,
     beta_vae_score,
     factor_vae_score,
+    irs,
 )
 from lightning_corrdis.metrics.leak import conditional_leak
-from lightning_corrdis.metrics.linear import explicitness, sap_matrix
+from lightning_corrdis.metrics.linear import (
+    explicitness,
+    info_explicitness,
+    latent_correlations,
+    mcc,
+    probe_r2,
+    sap,
+    sap_matrix,
+)
 from lightning_corrdis.metrics.pairwise import (
     median_other,
     off_diagonal_mean,
+    pair_latents,
     pair_score,
     pairwise_entanglement,
+    ranked_pairs,
 )
-from lightning_corrdis.metrics.robustness import irs
-from lightning_corrdis.metrics.summaries import completeness, disentanglement, mig, modularity, sap
-from lightning_corrdis.metrics.trees.fitting import BACKENDS, Trees, fit_trees
+from lightning_corrdis.metrics.trees import (
+    BACKENDS,
+    Trees,
+    completeness,
+    disentanglement,
+    fit_trees,
+)
 from lightning_corrdis.metrics.unsupervised import (
     latent_information,
     total_correlation,
@@ -40,8 +57,9 @@ __all__ = [
     "BACKENDS",
     "FEW_ROWS",
     "MAX_CLASSES",
-    "Represent",
-    "Sample",
+    "DrawFactors",
+    "EncodeFactors",
+    "FewRowsWarning",
     "Trees",
     "active_latents",
     "beta_vae_score",
@@ -66,9 +84,11 @@ __all__ = [
     "mutual_information",
     "normalized_information",
     "off_diagonal_mean",
+    "pair_latents",
     "pair_score",
     "pairwise_entanglement",
     "probe_r2",
+    "ranked_pairs",
     "sap",
     "sap_matrix",
     "total_correlation",

@@ -1,4 +1,4 @@
-"""What every metric asks of its arrays."""
+"""What every metric asks of its arrays, and the one way to standardise them."""
 
 import warnings
 from collections.abc import Sequence
@@ -12,6 +12,10 @@ from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 FEW_ROWS = 1_000
 MAX_CLASSES = 1_000
 MAX_MAGNITUDE = 1e30  # The trees work in float32.
+
+
+class FewRowsWarning(CorrdisWarning):
+    """Scores were fitted on fewer than `FEW_ROWS` rows."""
 
 
 def as_table(values: ArrayLike, name: str) -> Array:
@@ -41,6 +45,14 @@ def as_table(values: ArrayLike, name: str) -> Array:
 def as_floats(values: ArrayLike, name: str) -> FloatArray:
     """Return `values` as a two-dimensional float64 array of finite numbers."""
     return as_table(values, name).astype(np.float64, copy=False)
+
+
+def as_weights(values: ArrayLike, name: str) -> FloatArray:
+    """Return `values` as a two-dimensional float64 array of numbers that are zero or more."""
+    weights = as_floats(values, name)
+    if weights.min() < 0:
+        raise CorrdisError(f"Found {weights.min()} in {name}. Pass values of zero or more.")
+    return weights
 
 
 def as_sample(codes: ArrayLike, factors: ArrayLike) -> tuple[FloatArray, Array]:
@@ -80,6 +92,12 @@ def require_columns(table: Array, count: int, name: str) -> None:
         )
 
 
+def standardized(codes: FloatArray, training: FloatArray) -> FloatArray:
+    """Return codes in the mean and deviation of `training`; 0 for a latent that is constant."""
+    scale = np.where(np.ptp(training, axis=0) > 0, training.std(0), np.inf)
+    return (codes - training.mean(0)) / scale
+
+
 def warn_if_few_rows(rows: int) -> None:
     """Warn that scores fitted on fewer than `FEW_ROWS` rows are biased."""
     if rows < FEW_ROWS:
@@ -87,6 +105,6 @@ def warn_if_few_rows(rows: int) -> None:
         warnings.warn(
             f"Scores from {rows} training rows are noisy and biased. "
             f"Use at least {FEW_ROWS:,}; published scores use 10,000.",
-            CorrdisWarning,
+            FewRowsWarning,
             stacklevel=1,
         )

@@ -10,8 +10,8 @@ from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.metrics.checks import as_sample, continuous_flags, require_columns
 from lightning_corrdis.metrics.information import class_indices, contingency
-from lightning_corrdis.metrics.interventions import Represent, Sample, encode
-from lightning_corrdis.metrics.trees.fitting import Trees
+from lightning_corrdis.metrics.interventions import DrawFactors, EncodeFactors, encode
+from lightning_corrdis.metrics.trees import Trees
 
 ROWS_PER_VALUE = 100  # Part of the definition: fewer rows would raise the score.
 DRAWS = 4
@@ -19,8 +19,8 @@ DRAWS = 4
 
 def unfairness(
     trees: Trees,
-    sample: Sample,
-    represent: Represent,
+    sample: DrawFactors,
+    represent: EncodeFactors,
     sizes: Sequence[int],
     rng: np.random.Generator,
 ) -> FloatArray:
@@ -62,8 +62,8 @@ def demographic_parity(
 
 def _one_draw(
     trees: Trees,
-    sample: Sample,
-    represent: Represent,
+    sample: DrawFactors,
+    represent: EncodeFactors,
     sizes: Sequence[int],
     rng: np.random.Generator,
 ) -> FloatArray:

@@ -1,29 +1,32 @@
-"""The BetaVAE and FactorVAE scores, which hold one factor fixed and ask which it was."""
+"""Scores that hold one factor fixed while the others vary: BetaVAE, FactorVAE and IRS."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.metrics.checks import as_sample, warn_if_few_rows
+from lightning_corrdis.metrics.information import discretize
 from lightning_corrdis.metrics.linear import logistic_probabilities
 
-Sample = Callable[[int, np.random.Generator], IntArray]
+DrawFactors = Callable[[int, np.random.Generator], IntArray]
 """Draws (count, factors) class indices from the scored distribution."""
-Represent = Callable[[IntArray], FloatArray]
+EncodeFactors = Callable[[IntArray], FloatArray]
 """Maps (rows, factors) class indices to (rows, latents) codes."""
 
 GROUP_SIZE = 64
 GROUPS_AT_ONCE = 1_000
 VARIANCE_ROWS = 10_000
 LEAST_DEVIATION = 0.05
+IRS_QUANTILE = 0.99
 
 
 def beta_vae_score(
-    sample: Sample,
-    represent: Represent,
+    sample: DrawFactors,
+    represent: EncodeFactors,
     rng: np.random.Generator,
     *,
     columns: Sequence[int] | None = None,
@@ -49,8 +52,8 @@ def beta_vae_score(
 
 
 def factor_vae_score(
-    sample: Sample,
-    represent: Represent,
+    sample: DrawFactors,
+    represent: EncodeFactors,
     rng: np.random.Generator,
     *,
     columns: Sequence[int] | None = None,
@@ -81,7 +84,28 @@ def factor_vae_score(
     return float(np.mean(votes.argmax(1)[test] == fixed[train_groups:]))
 
 
-def encode(represent: Represent, rows: IntArray) -> FloatArray:
+def irs(codes: ArrayLike, factors: ArrayLike) -> float:
+    """Return how still each latent keeps while its best factor is held and the others vary.
+
+    One minus the latent's spread at a fixed factor value over its largest distance from its mean,
+    weighted by that distance (Suter et al., 2019). Every factor is put in 20 equal-width bins and
+    constant latents are dropped; a code with no other latent scores 0.
+
+    >>> die = np.arange(1200)[:, None] % 6
+    >>> irs(2.0 * die, die)
+    1.0
+    """
+    codes, factors = as_sample(codes, factors)
+    warn_if_few_rows(len(codes))
+    codes = codes[:, np.ptp(codes, axis=0) > 0]
+    if not codes.size:
+        return 0.0
+    reach = np.abs(codes - codes.mean(0)).max(0)
+    least_spread = np.min([_spread(codes, labels) for labels in discretize(factors).T], axis=0)
+    return float(1 - least_spread.sum() / reach.sum())
+
+
+def encode(represent: EncodeFactors, rows: IntArray) -> FloatArray:
     """Return the checked codes of `rows` in one call. (..., factors) -> (..., latents)."""
     flat = rows.reshape(-1, rows.shape[-1])
     codes, _ = as_sample(represent(flat), flat)
@@ -89,7 +113,7 @@ def encode(represent: Represent, rows: IntArray) -> FloatArray:
 
 
 def _draw_fixed(
-    sample: Sample,
+    sample: DrawFactors,
     rng: np.random.Generator,
     columns: Sequence[int] | None,
     train_groups: int,
@@ -113,10 +137,15 @@ def _draw_fixed(
 
 
 def _groups(
-    sample: Sample, rng: np.random.Generator, fixed: IntArray, size: int
+    sample: DrawFactors, rng: np.random.Generator, fixed: IntArray, size: int
 ) -> Iterator[tuple[IntArray, IntArray, IntArray]]:
     """Yield (groups, size, factors) fresh rows, with each group's number and fixed column."""
     for start in range(0, len(fixed), GROUPS_AT_ONCE):
         column = fixed[start : start + GROUPS_AT_ONCE]
         rows = np.array(sample(len(column) * size, rng))
         yield rows.reshape(len(column), size, -1), np.arange(len(column)), column
+
+
+def _spread(codes: FloatArray, labels: IntArray) -> FloatArray:
+    groups = (codes[labels == label] for label in np.unique(labels))
+    return np.mean([np.quantile(abs(g - g.mean(0)), IRS_QUANTILE, axis=0) for g in groups], axis=0)

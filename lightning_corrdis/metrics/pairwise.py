@@ -1,5 +1,6 @@
 """Pairwise entanglement, and summaries of any factors x factors matrix."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -28,6 +29,37 @@ def pairwise_entanglement(matrix: ArrayLike) -> FloatArray:
         width = np.maximum(width, np.minimum.outer(width[:, via], width[via]))
     np.fill_diagonal(width, 0.0)
     return width
+
+
+def ranked_pairs(importance: FloatArray) -> list[tuple[int, int]]:
+    """Return all pairs of factors by falling entanglement. Of equals, one sharing a latent leads.
+
+    >>> ranked_pairs(np.array([[0.5, 0.0, 0.4], [0.0, 0.9, 0.4]]))
+    [(0, 2), (1, 2), (0, 1)]
+    """
+    score = pairwise_entanglement(importance)
+    pairs = itertools.combinations(range(len(score)), 2)
+    return sorted(pairs, key=lambda p: (-score[p], -importance[:, list(p)].min(axis=1).max()))
+
+
+def pair_latents(importance: FloatArray, pair: Sequence[int]) -> tuple[int, int]:
+    """Return each factor's most important latent, from an importance matrix (latents, factors).
+
+    Where both name the same one, the factor that leans on it less takes the best of the rest by
+    their summed importance.
+
+    >>> pair_latents(np.array([[0.1, 0.0], [0.6, 0.7], [0.3, 0.3]]), (0, 1))
+    (2, 1)
+    """
+    if len(importance) < 2:
+        raise CorrdisError("the code has one latent, and a pair needs two: give more latents")
+    shares = importance[:, list(pair)]
+    first, second = shares.argmax(axis=0).tolist()
+    if first != second:
+        return first, second
+    rest = np.where(np.arange(len(shares)) == first, -np.inf, shares.sum(axis=1))
+    other = int(rest.argmax())
+    return (first, other) if shares[first, 0] >= shares[first, 1] else (other, first)
 
 
 def pair_score(matrix: ArrayLike, pairs: Pairs) -> float:

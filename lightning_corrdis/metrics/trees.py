@@ -1,45 +1,39 @@
-"""Gradient-boosted trees that predict each factor from the codes, and what they lean on."""
+"""Gradient-boosted trees that predict each factor from the codes, and the DCI of their splits."""
 
 import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_corrdis.arrays import Array, FloatArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.metrics.checks import (
-    MAX_MAGNITUDE,
-    as_floats,
-    as_sample,
-    continuous_flags,
-    require_columns,
-    warn_if_few_rows,
-)
-from lightning_corrdis.metrics.trees.boosting import boost
-from lightning_corrdis.metrics.trees.cuts import LEAST_GAP
+from lightning_corrdis.metrics import boosting, checks
 
 BACKENDS = ("xgboost", "sklearn")
 
 
-class Estimator(Protocol):
-    """The part of a fitted scikit-learn estimator that the trees need."""
+@dataclass(frozen=True, eq=False)
+class _Model:
+    """One factor's estimator, which reads the latents in units of its own."""
 
-    @property
-    def feature_importances_(self) -> FloatArray: ...
+    estimator: Any
+    centre: FloatArray
+    scale: FloatArray
 
-    def predict(self, codes: FloatArray, /) -> Array: ...
+    def predict(self, codes: FloatArray) -> Array:
+        return self.estimator.predict(_rescaled(codes, self.centre, self.scale))
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
     """One fitted model for each factor. `fit_trees` makes it."""
 
-    models: tuple[Estimator, ...]
+    models: tuple[_Model, ...]
     classes: tuple[Array | None, ...]
     """The value that each class index stands for; None for a continuous factor."""
     importance: FloatArray
@@ -53,15 +47,15 @@ class Trees:
     def predict(self, codes: ArrayLike, factor: int) -> Array:
         """Return the predicted values of one factor. (rows, latents) -> (rows,)."""
         self._require_factors([factor])
-        codes = as_floats(codes, "codes")
-        require_columns(codes, len(self.importance), "codes")
+        codes = checks.as_floats(codes, "codes")
+        checks.require_columns(codes, len(self.importance), "codes")
         predicted, classes = self.models[factor].predict(codes), self.classes[factor]
         return predicted if classes is None else classes[predicted]
 
     def accuracy(self, codes: ArrayLike, factors: ArrayLike) -> FloatArray:
         """Return each factor's accuracy on these rows, or its R² if continuous. -> (factors,)."""
-        codes, factors = as_sample(codes, factors)
-        require_columns(factors, len(self.models), "factors")
+        codes, factors = checks.as_sample(codes, factors)
+        checks.require_columns(factors, len(self.models), "factors")
         scores = []
         for factor, (truth, flag) in enumerate(zip(factors.T, self.continuous, strict=True)):
             predicted = self.predict(codes, factor)
@@ -108,28 +102,61 @@ def fit_trees(
     """
     if backend not in BACKENDS:
         raise CorrdisError(f"There is no tree back end {backend!r}. Use {' or '.join(BACKENDS)}.")
-    codes, factors = as_sample(codes, factors)
-    flags = continuous_flags(factors, continuous)
+    codes, factors = checks.as_sample(codes, factors)
+    flags = checks.continuous_flags(factors, continuous)
     if warn_few_rows:
-        warn_if_few_rows(len(codes))
-    units = _Units.of(codes)
-    scaled = units.apply(codes)
+        checks.warn_if_few_rows(len(codes))
+    units = _units(codes)
+    scaled = _rescaled(codes, *units)
 
-    def fit(values: Array, flag: bool) -> tuple[Estimator, Array | None]:
+    def fit(values: Array, flag: bool) -> tuple[Any, Array | None]:
         classes, targets = (
             (None, values.astype(np.float64)) if flag else np.unique(values, return_inverse=True)
         )
         if values.min() == values.max():
             return _Constant(targets[0], np.zeros(codes.shape[1])), classes
         if backend == "sklearn":
-            return _Rescaled(_fit_sklearn(scaled, targets, flag, seed), units), classes
-        return _Rescaled(boost(scaled, targets, flag), units), classes
+            return _fit_sklearn(scaled, targets, flag, seed), classes
+        return boosting.boost(scaled, targets, flag), classes
 
     with ThreadPoolExecutor(_threads()) as pool:
-        models, classes = zip(*pool.map(fit, factors.T, flags), strict=True)
-    importance = np.stack([model.feature_importances_ for model in models], axis=1)
+        fitted, classes = zip(*pool.map(fit, factors.T, flags), strict=True)
+    importance = np.stack([estimator.feature_importances_ for estimator in fitted], axis=1)
     # scikit-learn's are a hair below zero at times, and 0 / 0 where no split gains anything.
-    return Trees(models, classes, np.abs(np.nan_to_num(importance)))
+    importance = np.abs(np.nan_to_num(importance))
+    return Trees(tuple(_Model(estimator, *units) for estimator in fitted), classes, importance)
+
+
+def disentanglement(importance: ArrayLike) -> float:
+    """Return how far each latent serves one factor alone; NaN with one factor.
+
+    One minus each row's entropy in base F, weighted by the row's share of the total
+    (Eastwood and Williams, 2018).
+
+    >>> round(disentanglement([[1.0, 0.0], [0.5, 0.5]]), 4)
+    0.5
+    """
+    return _row_purity(checks.as_weights(importance, "the importance matrix"))
+
+
+def completeness(importance: ArrayLike) -> float:
+    """Return how far each factor lies in one latent alone; NaN with one latent.
+
+    One minus each column's entropy in base L, weighted by the column's share of the total
+    (Eastwood and Williams, 2018).
+    """
+    return _row_purity(checks.as_weights(importance, "the importance matrix").T)
+
+
+def _row_purity(weights: FloatArray) -> float:
+    if weights.shape[1] < 2:
+        return math.nan
+    if not weights.any():
+        return 0.0
+    rows, columns = np.nonzero(weights)
+    held = weights[rows, columns]
+    mean_entropy = -np.sum(held * np.log(held / weights.sum(1)[rows])) / held.sum()
+    return max(0.0, float(1 - mean_entropy / math.log(weights.shape[1])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,42 +168,25 @@ class _Constant:
         return np.full(len(codes), self.value)
 
 
-@dataclass(frozen=True, eq=False)
-class _Units:
-    """A centre and a scale for each latent, under which float32 trees can tell its values apart."""
+def _units(codes: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return a centre and a scale for each latent, under which float32 trees can part its values.
 
-    centre: FloatArray
-    scale: FloatArray
-
-    @classmethod
-    def of(cls, codes: FloatArray) -> "_Units":
-        """Latents that need no change get none, so that their trees are the reference's."""
-        low, centre, high = np.quantile(codes, [0.25, 0.5, 0.75], axis=0)
-        spread = np.where(high > low, high - low, np.ptp(codes, axis=0))
-        # Neighbouring values lie about spread / rows apart. The trees resolve LEAST_GAP, and
-        # float32 about that share of a value's size.
-        finest = LEAST_GAP * np.maximum(np.abs(centre), 1)
-        blurred = (spread > 0) & (spread < max(len(codes), 10_000) * finest)
-        return cls(np.where(blurred, centre, 0), np.where(blurred, spread, 1))
-
-    def apply(self, codes: FloatArray) -> FloatArray:
-        return ((codes - self.centre) / self.scale).clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
+    Latents that need no change get none, so that their trees are the reference's.
+    """
+    low, centre, high = np.quantile(codes, [0.25, 0.5, 0.75], axis=0)
+    spread = np.where(high > low, high - low, np.ptp(codes, axis=0))
+    # Neighbouring values lie about spread / rows apart. The trees resolve LEAST_GAP, and
+    # float32 about that share of a value's size.
+    finest = boosting.LEAST_GAP * np.maximum(np.abs(centre), 1)
+    blurred = (spread > 0) & (spread < max(len(codes), 10_000) * finest)
+    return np.where(blurred, centre, 0), np.where(blurred, spread, 1)
 
 
-@dataclass(frozen=True, eq=False)
-class _Rescaled:
-    model: Estimator
-    units: _Units
-
-    @property
-    def feature_importances_(self) -> FloatArray:
-        return self.model.feature_importances_
-
-    def predict(self, codes: FloatArray) -> Array:
-        return self.model.predict(self.units.apply(codes))
+def _rescaled(codes: FloatArray, centre: FloatArray, scale: FloatArray) -> FloatArray:
+    return ((codes - centre) / scale).clip(-checks.MAX_MAGNITUDE, checks.MAX_MAGNITUDE)
 
 
-def _fit_sklearn(codes: FloatArray, targets: Array, continuous: bool, seed: int) -> Estimator:
+def _fit_sklearn(codes: FloatArray, targets: Array, continuous: bool, seed: int) -> Any:
     from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
     estimator = GradientBoostingRegressor if continuous else GradientBoostingClassifier

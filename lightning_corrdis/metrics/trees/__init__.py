@@ -1,1 +1,0 @@
-"""Gradient-boosted trees that predict each factor from the codes."""
