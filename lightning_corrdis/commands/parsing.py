@@ -5,6 +5,13 @@ from typing import Any, NoReturn
 
 from lightning_corrdis.errors import CorrdisError
 
+_COLUMN_FLAGS = {
+    "codes": "the code columns, or a pattern such as 'mu_*' (default: z0, z1, ...)",
+    "factors": "the columns that are factors (default: all that can be)",
+    "continuous": "factors to take as quantities, whatever their values",
+    "discrete": "factors to take as classes, whatever their values",
+}
+
 
 class CommandParser(argparse.ArgumentParser):
     """The parser of `corrdis COMMAND`, which reports a mistake in one line."""
@@ -15,3 +22,17 @@ class CommandParser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise CorrdisError(f"{message}: see {self.prog} --help")
+
+    def add_column_flags(self, codes: bool = True) -> None:
+        """Add the flags that say how a table is read. `column_options` gives their values."""
+        add = self.add_argument_group("columns").add_argument
+        for name, purpose in _COLUMN_FLAGS.items():
+            if codes or name != "codes":
+                add(f"--{name}", nargs="+", action="extend", metavar="NAME", help=purpose)
+        add("--encoding", metavar="NAME", help="of a text table that is not UTF-8, such as cp1252")
+
+
+def column_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The column flags that the user gave, as keywords of `read_codes` or `open_source`."""
+    given = {name: getattr(args, name, None) for name in (*_COLUMN_FLAGS, "encoding")}
+    return {name: value for name, value in given.items() if value is not None}

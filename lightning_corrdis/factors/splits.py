@@ -21,20 +21,12 @@ _TRUTH = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n"), False),
 }
-_FILLERS = (
-    "set",
-    "data",
-    "images",
-    "split",
-    "id",
-    "ood",
-    "public",
-    "private",
-    "held",
-    "hold",
-    "out",
+_FILLERS = {"set", "data", "split", "image", "images", "id", "ood", "public", "private"}
+_FILLERS |= {"is", "in", "for", "row", "flag", "mask"}
+_SPLIT_NAME = re.compile(
+    r"((.* )?(data)?(split|partition)s?|train( or| val| valid)? ?test|((cv|k|strat) ?)?fold)"
+    r"( (id|idx|index|no|number|name|label|type|array))?"
 )
-"""With any other word, a cell such as `after_training` may well be a class."""
 _SHORT = {"tr": "train", "va": "validation", "te": "test"}
 """These name parts only under a header that names a split; elsewhere they may be languages."""
 _SUFFIX = "( (id|idx|index|no|num|number|name|label|code|type|flag|array))?"
@@ -76,14 +68,22 @@ class Split(NamedTuple):
     note: str
 
 
-def part_named(name: str) -> int | None:
+def part_named(name: str, alone: bool = False) -> int | None:
     """The part that a cell, a folder or a file is named after.
+
+    Args:
+        name: Any text.
+        alone: Whether it must name nothing else, since `after_training` may well be a class.
 
     >>> [part_named(name) for name in ("Train", "id_val", "PublicTest", "test2017", "contest")]
     [0, 1, 2, 2, None]
+    >>> part_named("test tube"), part_named("test tube", alone=True)
+    (2, None)
     """
-    words = _words(re.sub(r"(?i)(held|hold)[ _-]?out", "holdout", name))
-    found = {_WORDS[word] for word in re.findall(r"[^\W\d]+", words) if word in _WORDS}
+    said = re.findall(r"[^\W\d]+", re.sub("(held|hold) out", "holdout", words(name)))
+    if alone and not {*said} <= {*_WORDS, *_FILLERS}:
+        return None
+    found = {_WORDS[word] for word in said if word in _WORDS}
     return found.pop() if len(found) == 1 else None
 
 
@@ -98,10 +98,8 @@ def parts_named(names: Iterable[str]) -> dict[str, int | None]:
 
 def names_split(name: str) -> bool:
     """Whether an array of this name, beside the data, can only be their split."""
-    header = _words(name)
-    return bool(_SPLIT.fullmatch(header) or _FOLD.fullmatch(header)) or (
-        header.startswith("is") and _flagged(name) is not None
-    )
+    flag = words(name).startswith("is ") and part_named(name, alone=True) is not None
+    return flag or _SPLIT_NAME.fullmatch(words(name)) is not None
 
 
 def marks_split(name: str, cells: Array) -> bool:
@@ -110,7 +108,7 @@ def marks_split(name: str, cells: Array) -> bool:
     >>> marks_split("Partition", np.array([0, 2])), marks_split("set", np.array([0, 2]))
     (True, False)
     """
-    header = _words(name)
+    header = words(name)
     if header in ("is test", "istest", "split", "partition"):
         return True
     seen = set(_distinct(cells[:: max(1, len(cells) // 2000)])[0]) - {"", "nan"}
@@ -193,13 +191,14 @@ def split_by_lot(lot: FloatArray, validation: float, test: float, fewest: int = 
     return parts
 
 
-def _words(name: str) -> str:
+def words(name: str) -> str:
     """A name as lower-case words: `isTest`, `is_test` and `IS-TEST` are all `is test`."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])|(?i:(?<=^is)(?=test|train|val))", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", parted)).casefold()
 
 
 def _only_names_a_part(cell: str) -> bool:
-    return {*re.findall(r"[^\W\d]+", _words(cell))} <= {*_WORDS, *_FILLERS}
+    return {*re.findall(r"[^\W\d]+", words(cell))} <= {*_WORDS, *_FILLERS}
 
 
 def _distinct(cells: Array) -> tuple[list[str], IntArray]:
@@ -213,7 +212,7 @@ def _distinct(cells: Array) -> tuple[list[str], IntArray]:
 
 def _flagged(name: str) -> int | None:
     """The part that a header such as `is_test` asks about."""
-    match = _FLAG.fullmatch(_words(name))
+    match = _FLAG.fullmatch(words(name))
     return _WORDS.get(match["part"]) if match else None
 
 
@@ -223,7 +222,7 @@ def _flags(cells: Array) -> BoolArray:
 
 
 def _are_folds(name: str, cells: Array) -> bool:
-    return bool(_FOLD.fullmatch(_words(name))) and all(
+    return bool(_FOLD.fullmatch(words(name))) and all(
         text.lstrip("-").isdigit() for text in _distinct(cells)[0]
     )
 

@@ -1,7 +1,44 @@
-"""Read and write users' tables: codes files, and the labels of their images."""
+"""Read and write users' tables: codes files, tables of features, and the labels of images."""
 
-from lightning_corrdis.io.tables.cells import as_text
-from lightning_corrdis.io.tables.codes import CodesFile, as_codes, read_codes
-from lightning_corrdis.io.tables.writing import write_codes
+from lightning_corrdis.io.tables.codes import (
+    MIN_ROWS,
+    as_codes,
+    given_codes,
+    join_labels,
+    read_codes,
+    read_vectors,
+)
+from lightning_corrdis.io.tables.codes_file import (
+    CodesFile,
+    first_copies,
+    held_out,
+    split_of,
+    write_codes,
+    write_table,
+)
+from lightning_corrdis.io.tables.reading import (
+    TABLE_SUFFIXES,
+    archive_table,
+    read_table,
+    read_weights,
+)
+from lightning_corrdis.io.tables.settling import Declared, roles_of, settle
+from lightning_corrdis.io.tables.text import MAX_COLUMNS
+from lightning_corrdis.io.tables.values import (
+    as_text,
+    column_error,
+    is_missing,
+    is_number,
+    label_table,
+    natural_key,
+    numbers,
+    texts,
+)
 
-__all__ = ["CodesFile", "as_codes", "as_text", "read_codes", "write_codes"]
+__all__ = [
+    "MAX_COLUMNS", "MIN_ROWS", "TABLE_SUFFIXES", "CodesFile", "Declared", "archive_table",
+    "as_codes", "as_text", "column_error", "first_copies", "given_codes", "held_out", "is_missing",
+    "is_number", "join_labels", "label_table", "natural_key", "numbers", "read_codes", "read_table",
+    "read_vectors", "read_weights", "roles_of", "settle", "split_of", "texts", "write_codes",
+    "write_table",
+]  # fmt: skip

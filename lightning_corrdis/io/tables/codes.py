@@ -1,95 +1,33 @@
-"""Read a codes file: any model's latent codes, beside the factors of the same rows."""
+"""Read any model's latent codes, or a table of features, beside the labels of the same rows."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.factors.splits import TEST, TRAINING, rows_to_test
+from lightning_corrdis.factors.splits import TRAINING
 from lightning_corrdis.io.archives import Archive, InMemory, open_archive
-from lightning_corrdis.io.tables import roles
-from lightning_corrdis.io.tables.cells import Column, is_number
-from lightning_corrdis.io.tables.columns import (
-    SUFFIXES,
-    array_columns,
-    frame_columns,
+from lightning_corrdis.io.tables.codes_file import FORMAT, CodesFile
+from lightning_corrdis.io.tables.reading import (
+    TABLE_SUFFIXES,
+    archive_table,
+    array_table,
     read_table,
-    single_column,
-    split_columns,
 )
-from lightning_corrdis.io.tables.delimited import Table
-from lightning_corrdis.io.tables.labelling import MAX_FACTORS, Labeller, natural_key
+from lightning_corrdis.io.tables.settling import Declared, roles_of, settle
+from lightning_corrdis.io.tables.values import is_missing, natural_key, numbers, texts
 from lightning_corrdis.text.phrases import listing
 
-FORMAT = 1
 MIN_ROWS = 20
 
-_CODE = re.compile(r"z[ _.]?\d+", re.IGNORECASE)
-_OTHER_CODE = re.compile(r"(code|embedding|latent)s?[ _.]?\d+", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class CodesFile:
-    """The content of a codes file.
-
-    Attributes:
-        codes: (rows, latents), float64.
-        code_names: The name of each latent.
-        labels: The factors of the same rows. There may be none.
-        is_test: (rows,) which rows are tested on, if the file says. It follows `split`.
-        ids: The text of each row's id, if the file has an id or index column.
-        notes: Sentences that tell the user how the file was understood.
-        split: (rows,) each row's part, as in `factors.splits`, if the file says. Give this or
-            `is_test`, and the other follows.
-    """
-
-    codes: FloatArray
-    code_names: tuple[str, ...]
-    labels: Labels
-    is_test: BoolArray | None = None
-    ids: tuple[str, ...] | None = None
-    notes: tuple[str, ...] = ()
-    split: IntArray | None = None
-    _agreed: tuple[Array | None, Array | None] = field(
-        default=(None, None), repr=False, compare=False, kw_only=True
-    )
-
-    def __post_init__(self) -> None:
-        # `dataclasses.replace` passes both on, so see which of the two is new.
-        is_test, split = self.is_test, self.split
-        if split is not self._agreed[1]:
-            split = None if split is None else np.asarray(split)
-            is_test = None if split is None else rows_to_test(split)
-        if self.is_test is not self._agreed[0] and (split is None or split is self._agreed[1]):
-            is_test = self.is_test
-            split = None if is_test is None else np.where(is_test, TEST, TRAINING)
-        vars(self).update(is_test=is_test, split=split, _agreed=(is_test, split))
-
-
-@dataclass
-class _Columns:
-    """A file's codes, the columns beside them, and what the file itself says of those.
-
-    Attributes:
-        first: The first column of the table that `others` are from.
-        is_continuous: For each factor of a file that `write_codes` made, its kind.
-    """
-
-    name: str
-    codes: list[Column]
-    others: list[Column]
-    first: Column | None = None
-    splits: list[Column] = field(default_factory=list)
-    ids: list[Column] = field(default_factory=list)
-    is_continuous: dict[str, bool] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+_CODE_NAMES = (r"(?i)z[ _.]?\d+", r"(?i)(code|embedding|latent)s?[ _.]?\d+")
 
 
 def read_codes(
@@ -115,31 +53,38 @@ def read_codes(
         partial: Let the rows be few, and all of one part of the split.
         encoding: Of a text file that is not UTF-8.
     """
-    factors = [factors] if isinstance(factors, str) else factors
-    found = _find(path, codes or None, factors, encoding)
-    rows = len(found.codes[0])
-    if factors and _is_table(factors[0]):
-        found.others = read_table(Path(factors[0]), encoding=encoding).columns
-        found.first, found.is_continuous = found.others[0], {}
-        if len(found.first) != rows:
-            raise CorrdisError(
-                f"{factors[0]} has {len(found.first):,} rows but {found.name} has {rows:,}: "
-                "give it one row for each code, in their order"
-            )
-        factors = factors[1:] or None
-    if rows < (1 if partial else MIN_ROWS):
-        raise CorrdisError(
-            f"{found.name} has too few rows ({rows}): "
-            f"give at least {MIN_ROWS}, and thousands if you can"
+    factors, apart = [factors] if isinstance(factors, str | os.PathLike) else factors, None
+    if factors and str(factors[0]).lower().endswith((*TABLE_SUFFIXES, ".npy")):
+        apart, factors = read_table(factors[0], encoding), factors[1:] or None
+    declared = Declared(codes or (), factors, continuous, discrete, encoding)
+    archive = InMemory(path) if isinstance(path, Mapping) else None
+    if isinstance(path, str | os.PathLike):
+        archive = open_archive(Path(path), "codes")
+    if archive:
+        latents, table = (
+            _archive_codes(archive, declared),
+            archive_table(archive, "codes", apart is None),
         )
-    values = _finite(found.codes)
-    labels = _labels(found, factors, continuous, discrete)
-    split = _split(found, partial)
-    by_file = [column for column in found.ids if roles.holds_file_names(column)]
-    ids = min(by_file or found.ids, key=roles.is_index, default=None)
-    names = tuple(column.name for column in found.codes)
-    texts = None if ids is None else tuple(ids.text())
-    return CodesFile(values, names, labels, None, texts, tuple(found.notes), split)
+        declared = _as_written(archive, table, declared)
+    else:
+        table = read_table(path, encoding)
+        names = _code_names(table, declared, declared.named(table) if apart is None else [])
+        latents, table = table[names], table.drop(columns=names)
+    name = latents.attrs["file"]
+    if len(latents) < (1 if partial else MIN_ROWS):
+        raise CorrdisError(
+            f"{name} has too few rows ({len(latents)}): give each example a row, "
+            f"at least {MIN_ROWS} and thousands if you can"
+        )
+    file = settle(table if apart is None else join_labels(table, apart), declared, latents)
+    if not partial and file.split is not None and len(set(trains := file.split == TRAINING)) < 2:
+        raise CorrdisError(
+            f"{name}: the split leaves no {'test' if trains[0] else 'training'} rows: "
+            "mark some, or delete it to split at random"
+        )
+    if archive and (beside := [other.name for other in archive.files[1:]]):
+        return replace(file, notes=(f"Read with the codes: {listing(beside)}.", *file.notes))
+    return file
 
 
 def as_codes(
@@ -164,171 +109,162 @@ def as_codes(
     >>> as_codes(np.eye(30), {"kind": ["ant", "bee"] * 15}).labels.classes
     (('ant', 'bee'),)
     """
-    if factor_names is None and getattr(factors, "name", None):
-        factor_names = [factors.name]
-    arrays = {"factors": factors, "factor_names": factor_names, "split": split, "ids": ids}
-    return read_codes({"codes": codes, **arrays}, **options)
+    return read_codes(_arrays(codes, factors, factor_names, split) | {"ids": ids}, **options)
 
 
-def _find(
-    source: Any, codes: Sequence[str] | None, factors: Sequence[str] | None, encoding: str | None
-) -> _Columns:
-    if isinstance(source, Mapping):
-        return _in_archive(InMemory(source), codes)
-    if hasattr(source, "columns"):
-        table = Table(frame_columns(source, "the DataFrame"), None)
-        return _in_table("the DataFrame", table, codes, factors)
-    path = Path(source)
-    if archive := open_archive(path, "codes"):
-        return _in_archive(archive, codes)
-    return _in_table(str(path), read_table(path, encoding=encoding), codes, factors)
+def given_codes(
+    data: Any,
+    factors: Any = None,
+    *,
+    factor_names: Sequence[str] | None = None,
+    split: Any = None,
+    **options: Any,
+) -> CodesFile:
+    """Codes in any form: a file, a whole table, a dict, a `CodesFile`, or an array beside labels.
 
-
-def _is_table(name: str) -> bool:
-    return str(name).lower().endswith((*SUFFIXES, ".npy"))
-
-
-def _in_archive(archive: Archive, codes: Sequence[str] | None) -> _Columns:
-    name = archive.name
-    if "format" in archive and archive.read("format").tolist() != FORMAT:
-        raise CorrdisError(f"{name} is not in format {FORMAT}: upgrade lightning-corrdis")
-    _require_upright(archive)
-    found = _Columns(name, array_columns(archive, "codes", "code_names", "z"), [])
-    if not found.codes:
-        raise CorrdisError(f"{name}: array 'codes' has no columns: save it as (rows, latents)")
-    if codes:
-        found.codes = roles.choose(found.codes, codes, "--codes")
-    if "factors" in archive or "labels" in archive:
-        archive.require_rows("factors", "codes")
-        found.others = array_columns(archive, "factors", "factor_names", "factor_")
-    if "is_continuous" in archive:
-        kinds = archive.read("is_continuous").ravel().tolist()
-        found.is_continuous = dict(zip((c.name for c in found.others), kinds, strict=False))
-    found.splits = split_columns(archive, "codes")
-    found.ids = [single_column(archive, "ids", "codes")] if "ids" in archive else []
-    if beside := [file.name for file in archive.files[1:]]:
-        found.notes.append(f"Read with the codes: {listing(beside)}.")
-    return found
-
-
-def _require_upright(archive: Archive) -> None:
-    codes, factors = archive.header("codes").shape, archive.shape("factors")
-    if len(codes) != 2 or codes[0] >= codes[1]:
-        return
-    both = factors[1:] == codes[1:] and (factors[0] != codes[0] or codes[1] > MAX_FACTORS)
-    both |= factors == codes and codes[0] < MIN_ROWS <= codes[1]
-    if both or factors[:1] == codes[1:]:
+    `factors` holds the labels of an array, and otherwise chooses columns. A `split` replaces the
+    data's own. `options` are those of `read_codes`, and the rows may be few.
+    """
+    names = factors is None or isinstance(factors, str) or _are_names(factors)
+    whole = isinstance(data, str | os.PathLike | Mapping | CodesFile)
+    if not whole and not (names and isinstance(data, pd.DataFrame)):
+        if names and factors is not None and len(factors) != len(data):
+            raise CorrdisError("an array has no columns to name: pass the labels as factors=labels")
+        file = read_codes(_arrays(data, factors, factor_names, split), partial=True, **options)
+        if both := [name for name in file.code_names if name in file.labels.names]:
+            raise CorrdisError(f"{both[0]!r} is both a code and a factor: drop it from the codes")
+        return file
+    if factor_names is not None or not names:
         raise CorrdisError(
-            f"{archive.name}: the arrays look transposed, with codes {codes} and factors "
-            f"{factors}: save each as (rows, columns), as in codes.T"
+            "a file or a whole table holds its own labels: give factors= their names, or pass "
+            "only the codes, as an array"
         )
-
-
-def _in_table(
-    name: str, table: Table, codes: Sequence[str] | None, factors: Sequence[str] | None
-) -> _Columns:
-    elsewhere = factors and _is_table(factors[0])
-    named = [] if elsewhere else roles.choose(table.columns, factors or (), "--factors")
-    if codes:
-        chosen = roles.choose(table.columns, codes, "--codes")
-        if both := [c.name for c in chosen if any(c is other for other in named)]:
-            raise CorrdisError(f"--codes and --factors both name {listing(both)}: keep it in one")
+    if not isinstance(data, CodesFile):
+        chosen = factors if factors is None or isinstance(factors, str) else list(factors)
+        file = read_codes(data, factors=chosen, partial=True, **options)
+    elif factors is not None or any(options.values()):
+        raise CorrdisError("a CodesFile is already read: choose its columns in read_codes")
     else:
-        free = roles.without(table.columns, named)
-        chosen = [c for c in free if _CODE.fullmatch(c.name)]
-        chosen = chosen or [c for c in free if _OTHER_CODE.fullmatch(c.name)]
-        chosen.sort(key=lambda column: natural_key(column.name))
-    if not chosen:
-        raise _no_codes(name, table)
-    roles.require_distinct_names(chosen)
-    found = _Columns(name, chosen, roles.without(table.columns, chosen), table.columns[0])
-    if elsewhere:
-        found.splits = roles.assign(found.others, (), None).splits
-    return found
+        file = data
+    if split is None:
+        return file
+    _require_aligned(data, split)
+    return replace(file, split=as_codes(file.codes[:, :1], split=split, partial=True).split)
 
 
-def _labels(
-    found: _Columns,
-    factors: Sequence[str] | None,
-    continuous: Sequence[str],
-    discrete: Sequence[str],
-) -> Labels:
-    """Read the factors, and add the other columns to `found` as its splits and ids."""
-    named = roles.choose(found.others, factors or (), "--factors")
-    continuous, discrete = (
-        [column.name for column in roles.choose(found.others, names or (), flag)]
-        for names, flag in ((continuous, "--continuous"), (discrete, "--discrete"))
-    )
-    flagged = {*continuous, *discrete}
-    written = [c for c in found.others if c.name in found.is_continuous]
-    if not found.splits:  # Earlier releases wrote a split that they had missed as a factor.
-        written = [c for c in written if c.name.casefold() not in ("split", "partition")]
-    kept = [*named, *written, *(c for c in found.others if c.name in flagged)]
-    assigned = roles.assign(found.others, kept, found.first)
-    found.splits += assigned.splits
-    found.ids += assigned.ids
-    found.notes += assigned.notes
-    columns = assigned.factors if factors is None else named
-    for name in (c.name for c in columns if c.name in found.is_continuous.keys() - flagged):
-        (continuous if found.is_continuous[name] else discrete).append(name)
-    if factors is None and not columns:
-        found.notes.append("There are no factors beside the codes, so the rows have no labels.")
-    elif factors is None and found.first and (series := _series(columns)):
-        found.notes.append(
-            f"Columns {series}* were taken as factors. If they are codes, pass --codes."
+def read_vectors(
+    table: pd.DataFrame, declared: Declared, labels: pd.DataFrame | None = None
+) -> CodesFile:
+    """A table's columns of numbers as `codes`, labelled by its other columns or by `labels`."""
+    name, flag = table.attrs.get("file", "the table"), f"{declared.prefix}factors"
+    roles = roles_of(table.drop(columns=declared.named(table) if labels is None else []))
+    if "file" in roles.values() and not declared.factors:
+        raise CorrdisError(
+            f"{name} names image files: give their folder as the source and this table as "
+            f"{declared.prefix}labels, or, to use its numbers, name its factors in {flag}"
         )
-    labeller = Labeller(continuous, discrete, strict=factors is not None, notes=found.notes)
-    return labeller.read(columns, len(found.codes[0]))
+    names = [
+        n
+        for n, role in roles.items()
+        if role == "factor"
+        and 2 * np.isfinite(numbers(table[n])).sum() > (~is_missing(table[n])).sum()
+    ]
+    if not declared.factors and labels is None:
+        series = _series(names)
+        usual = [n for n in names if n.casefold() not in ("target", "label", "class", "y")]
+        names = series if len(series) > 0.7 * len(names) else usual
+    if not names:
+        raise CorrdisError(f"{name} has no column of numbers to train on: add the features")
+    rest = table.drop(columns=names)
+    file = settle(rest if labels is None else join_labels(rest, labels), declared, table[names])
+    note = f"The {len(names):,} features are {listing(names, 4)}. To score one, name it in {flag}."
+    return replace(file, notes=(note, *file.notes))
 
 
-def _series(columns: Sequence[Column]) -> str | None:
-    """What the most numbered columns of fractions start with, such as `mu_`."""
-    stems = Counter(
-        numbered[1]
-        for column in columns
-        if (numbered := re.fullmatch(r"(\D+)\d+", column.name))
-        and len(np.unique(column.numbers)) > len(column) / 2
-    )
-    return next((stem for stem, count in stems.most_common(1) if count > 1), None)
-
-
-def _no_codes(name: str, table: Table) -> CorrdisError:
-    where = f"{name}, line {table.header_line}" if table.header_line else name
-    if any(_CODE.fullmatch(cell) for cell in table.columns[0].text()[:5]):
-        return CorrdisError(
-            f"{where}: the table looks transposed, since its rows are named z0, z1, ...: "
-            "save it with a column for each code and factor"
+def join_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """A table's ids and split beside labels from elsewhere: by id if both have the same ones."""
+    if len(labels) != len(table):
+        raise CorrdisError(
+            f"{labels.attrs.get('file', 'the labels')} has {len(labels):,} rows under its header "
+            f"but {table.attrs.get('file', 'the data')} has {len(table):,}: "
+            "give it a header, then one row for each, in their order"
         )
-    if any(is_number(name) and not name.isdigit() for name in table.names):
-        return CorrdisError(
-            f"{where}: this row holds numbers, so the table has no header: "
-            "add one above it that names the codes z0, z1, ... and the factors"
-        )
-    example = f"{_series(table.columns) or 'mu_'}*"
-    return CorrdisError(
-        f"{where}: the header {listing(table.names)} has no code columns z0, z1, ...: "
-        f"name them, as in --codes {example!r}, or delete any lines above the real header"
+    own, theirs = roles_of(table), roles_of(labels)
+    keys = [pd.Index(texts(labels[n])) for n in theirs if theirs[n] in ("file", "id")]
+    for ids in (texts(table[n]) for n in own if own[n] in ("file", "id")):
+        if same := [key for key in keys if key.is_unique and set(key) == set(ids)]:
+            labels = labels.iloc[same[0].get_indexer(ids)]
+            break
+    labels = labels.copy()
+    for name in reversed([name for name in own if own[name] in ("file", "id", "split")]):
+        labels.insert(0, f"{name} array" if name in labels else name, table[name].to_numpy())
+    return labels
+
+
+def _archive_codes(archive: Archive, declared: Declared) -> pd.DataFrame:
+    if "format" in archive and archive.read("format").tolist() != FORMAT:
+        raise CorrdisError(f"{archive.name} is not in format {FORMAT}: upgrade lightning-corrdis")
+    table = array_table(archive, "codes", "code_names", "z")
+    if table.columns.empty:
+        raise CorrdisError(f"{archive.name}: 'codes' has no columns: save it as (rows, latents)")
+    return table[declared.columns("codes", table)] if declared.codes else table
+
+
+def _as_written(archive: Archive, table: pd.DataFrame, declared: Declared) -> Declared:
+    """Add the kinds that `write_codes` recorded, where the user does not overrule them."""
+    if "is_continuous" not in archive or "factor_names" not in archive:
+        return declared
+    recorded = (archive.read(key).ravel().tolist() for key in ("factor_names", "is_continuous"))
+    kinds = {name: kind for name, kind in zip(*recorded, strict=False) if name in table}
+    if "is_test" not in archive:  # The first release wrote a split that it missed as a factor.
+        kinds = {n: kind for n, kind in kinds.items() if n.casefold() not in ("split", "partition")}
+    continuous, discrete = (declared.columns(flag, table) for flag in ("continuous", "discrete"))
+    for name in [name for name in kinds if name not in (*continuous, *discrete)]:
+        (continuous if kinds[name] else discrete).append(name)
+    return replace(declared, continuous=continuous, discrete=discrete)
+
+
+def _code_names(table: pd.DataFrame, declared: Declared, factors: list[str]) -> list[str]:
+    if names := declared.columns("codes", table):
+        if both := [name for name in names if name in factors]:
+            raise CorrdisError(f"--codes and --factors both name {listing(both)}: keep it in one")
+        return names
+    for pattern in _CODE_NAMES:
+        if names := [n for n in table.columns if re.fullmatch(pattern, n) and n not in factors]:
+            return sorted(names, key=natural_key)
+    stem = [*_series(list(table.columns)), "mu_"][0].rstrip("0123456789")
+    raise CorrdisError(
+        f"{table.attrs['file']} has no code columns z0, z1, ..., but {listing(list(table))}: "
+        f"name them, as in --codes '{stem}*', or give it a header and a row for each example"
     )
 
 
-def _finite(columns: Sequence[Column]) -> FloatArray:
-    for column in columns:
-        if (bad := ~np.isfinite(column.numbers)).any():
-            row = int(bad.argmax())
-            raise column.error(
-                f"{column.shown(row)}, but a code is a finite number: mend it, or delete the row",
-                row,
-            )
-    return np.stack([column.numbers for column in columns], axis=1)
+def _series(names: list[str]) -> list[str]:
+    """The most names that differ only in their number, such as x0, x1, ..."""
+    stems = {name: found[1] for name in names if (found := re.fullmatch(r"(\D*)\d+", name))}
+    commonest = [stem for stem, _ in Counter(stems.values()).most_common(1)]
+    return [name for name in stems if stems[name] in commonest]
 
 
-def _split(found: _Columns, partial: bool) -> IntArray | None:
-    if not found.splits:
-        return None
-    split, note = roles.split_of(found.splits)
-    trains = split == TRAINING
-    if not partial and trains.all() == trains.any():
-        problem = f"leaves no {'test' if trains.all() else 'training'} rows"
-        raise found.splits[0].error(f"{problem}: mark some, or delete it to split at random")
-    found.notes.append(note)
-    return split
+def _arrays(codes: Any, factors: Any, names: Sequence[str] | None, split: Any) -> dict[str, Any]:
+    _require_aligned(codes, factors, split)
+    if names is None and isinstance(factors, pd.Series) and factors.name:
+        names = [str(factors.name)]
+    return {"codes": codes, "factors": factors, "factor_names": names, "split": split}
+
+
+def _are_names(factors: Any) -> bool:
+    """Whether `factors` chooses columns, rather than holds labels, which repeat."""
+    if isinstance(factors, Mapping) or getattr(factors, "ndim", 1) != 1:
+        return False
+    return all(isinstance(name, str) for name in factors) and len(set(factors)) == len(factors)
+
+
+def _require_aligned(*tables: Any) -> None:
+    """Rows are matched by position, so refuse DataFrames whose indexes say otherwise."""
+    indexes = [table.index for table in tables if isinstance(table, pd.DataFrame | pd.Series)]
+    if any(not i.equals(indexes[0]) and set(i) == set(indexes[0]) for i in indexes[1:]):
+        raise CorrdisError(
+            "the codes and the labels have their rows in different orders, by their indexes: "
+            "align them, as in labels.loc[codes.index]"
+        )

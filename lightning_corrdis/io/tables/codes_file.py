@@ -1,0 +1,173 @@
+"""Codes with their labels: the type, its split, and how it is written."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION, rows_to_test
+from lightning_corrdis.io.atomic import atomic
+from lightning_corrdis.io.tables.values import as_text, is_number, label_table, texts
+from lightning_corrdis.streams import Stream
+
+FORMAT = 1
+
+_FEWEST_CODES, _MOST_LEVELS, _RARELY = 20, 64, 0.02
+
+
+@dataclass(frozen=True, init=False)
+class CodesFile:
+    """The content of a codes file.
+
+    Attributes:
+        codes: (rows, latents), float64.
+        code_names: The name of each latent.
+        labels: The factors of the same rows. There may be none.
+        ids: The text of each row's id, if the file has an id or index column.
+        notes: Sentences that tell the user how the file was understood.
+        split: (rows,) 0, 1 or 2 for training, validation or test, if the file says. The
+            constructor also takes `is_test` for a split in two.
+    """
+
+    codes: FloatArray
+    code_names: tuple[str, ...]
+    labels: Labels
+    ids: tuple[str, ...] | None
+    notes: tuple[str, ...]
+    split: IntArray | None
+
+    def __init__(
+        self,
+        codes: FloatArray,
+        code_names: tuple[str, ...],
+        labels: Labels,
+        is_test: BoolArray | None = None,
+        ids: tuple[str, ...] | None = None,
+        notes: tuple[str, ...] = (),
+        split: IntArray | None = None,
+    ) -> None:
+        split = split if is_test is None else np.where(is_test, TEST, TRAINING)
+        vars(self).update(codes=codes, code_names=code_names, labels=labels, ids=ids, notes=notes)
+        vars(self).update(split=None if split is None else np.asarray(split))
+
+    @property
+    def is_test(self) -> BoolArray | None:
+        """(rows,) which rows are tested on, if the file has a split."""
+        return None if self.split is None else rows_to_test(self.split)
+
+
+def split_of(file: CodesFile, seed: int = 0) -> IntArray:
+    """Each row's part: the file's own, or else a seeded third for testing, with copies together."""
+    if file.split is not None:
+        return file.split
+    originals, copy_of = np.unique(first_copies(file), return_inverse=True)
+    is_test = Stream.SHUFFLE.rng(seed).permutation(len(originals)) < len(originals) // 3
+    return np.where(is_test, TEST, TRAINING)[copy_of]
+
+
+def held_out(file: CodesFile, seed: int = 0) -> BoolArray:
+    """Which rows are for testing: those that the file marks, or else a seeded third."""
+    return rows_to_test(split_of(file, seed))
+
+
+def first_copies(file: CodesFile) -> IntArray:
+    """For each row, the number of the first row of which it is a copy, or else its own.
+
+    Copies have equal codes and equal labels. A quantised model gives one code to different
+    samples, so its rows are copies only if their ids are equal too.
+    """
+    same_code, own = _firsts(row.tobytes() for row in file.codes), np.arange(len(file.codes))
+    if (same_code == own).all():
+        return own
+    same_row = _firsts(zip(same_code, (row.tobytes() for row in file.labels.values), strict=True))
+    if not _is_quantised(file.codes[same_code == own], int((same_row == own).sum())):
+        return same_row
+    return own if file.ids is None else _firsts(zip(same_row, file.ids, strict=True))
+
+
+def write_codes(path: str | Path, file: CodesFile) -> None:
+    """Write codes, labels, split and ids, whole or not at all, as `.npz` or `.csv` by the suffix.
+
+    An npz file records which columns are codes and which factors are continuous. A CSV file is a
+    plain table, so where flags said that when it was read, it needs the same flags again.
+    """
+    suffix, labels = Path(path).suffix.lower(), label_table(file.labels)
+    if suffix == ".npz":
+        return _write(path, _arrays(file, labels))
+    if suffix != ".csv":
+        raise CorrdisError(f"cannot tell a format from {path}: end its name with .npz or .csv")
+    parts = [pd.DataFrame(file.codes, columns=list(file.code_names), dtype=float), labels]
+    if file.ids is not None:
+        parts.insert(0, pd.DataFrame({"" if "id" in labels else "id": file.ids}))
+    if file.split is not None and VALIDATION in file.split:
+        parts.append(pd.DataFrame({"split": np.array(["train", "validation", "test"])[file.split]}))
+    elif file.split is not None:
+        parts.append(pd.DataFrame({"is_test": file.is_test}))
+    return write_table(path, pd.concat(parts, axis=1))
+
+
+def write_table(path: str | Path, table: pd.DataFrame) -> None:
+    """Write a CSV file, whole or not at all, in which text stays text in a spreadsheet."""
+    guarded = [
+        column if pd.api.types.is_numeric_dtype(column) else [*map(as_text, texts(column))]
+        for _, column in table.reset_index(drop=True).items()
+    ]
+    names = [as_text(str(name)) for name in table.columns]
+    _write(path, pd.DataFrame(dict(enumerate(guarded))).set_axis(names, axis=1))
+
+
+def _write(path: str | Path, content: pd.DataFrame | dict[str, Any]) -> None:
+    try:
+        with atomic(path) as partial, partial.open("wb") as stream:
+            if isinstance(content, dict):
+                np.savez(stream, **content)
+            else:
+                content.to_csv(stream, index=False, lineterminator="\r\n")
+    except OSError as error:
+        raise CorrdisError(
+            f"cannot write {path} ({error.strerror or error}): choose another place"
+        ) from error
+
+
+def _arrays(file: CodesFile, table: pd.DataFrame) -> dict[str, Any]:
+    labels = file.labels
+    if all(labels.ordered) and all(is_number(c) for own in labels.classes for c in own or ()):
+        factors = table.to_numpy(np.float64)
+    else:
+        factors = np.array([texts(column) for _, column in table.items()], str).T
+    arrays = {
+        "format": FORMAT,
+        "codes": file.codes,
+        "code_names": np.array(file.code_names, str),
+        "factors": factors,
+        "factor_names": np.array(labels.names, str),
+        "is_continuous": np.array(labels.continuous, bool),
+        "is_test": file.is_test,
+        "split": file.split,
+        "ids": None if file.ids is None else np.array(file.ids, str),
+    }
+    return {key: array for key, array in arrays.items() if array is not None}
+
+
+def _firsts(keys: Iterable[Hashable]) -> IntArray:
+    seen: dict[Hashable, int] = {}
+    return np.array([seen.setdefault(key, row) for row, key in enumerate(keys)])
+
+
+def _is_quantised(codes: FloatArray, labelled_apart: int) -> bool:
+    """Whether different samples could well share one of these distinct codes.
+
+    They could if the codes are few, if more than a few of them have several labels or would meet
+    by chance, or if every latent has only a few levels.
+    """
+    if (rows := len(codes)) < _FEWEST_CODES or labelled_apart > (1 + _RARELY) * rows:
+        return True
+    counts = [np.unique(latent, return_counts=True)[1] for latent in codes.T]
+    meeting = np.prod([count @ (count - 1) / (rows * (rows - 1)) for count in counts])
+    return bool(max(map(len, counts)) <= min(_MOST_LEVELS, rows / 2) or rows * meeting > _RARELY)

@@ -1,0 +1,196 @@
+"""Read a table into a DataFrame: from text, Parquet, JSON Lines, arrays or memory.
+
+Its columns have distinct names, and hold numbers or stripped text. For messages, `attrs["file"]`
+says where it came from, and its index gives each row's line or number there.
+"""
+
+import codecs
+import csv
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+
+from lightning_corrdis.arrays import Array, FloatArray
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.splits import names_split
+from lightning_corrdis.io.archives import MAX_ROWS, Archive, InMemory, as_array, open_archive
+from lightning_corrdis.io.tables.text import MAX_COLUMNS, IsData, read_text
+from lightning_corrdis.io.tables.values import finite, is_number, numbers
+from lightning_corrdis.text.phrases import listing
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".pq")
+MAX_BYTES = 500 * 10**6
+
+
+def read_table(
+    source: Any, encoding: str | None = None, is_data: IsData | None = None
+) -> pd.DataFrame:
+    """Read a table in the format that its suffix names, or else as delimited text.
+
+    Args:
+        source: A file; or a DataFrame, a dict of columns or an array (rows, columns).
+        encoding: Of a text file that is not UTF-8.
+        is_data: Whether the top row of a text table is data. By default, a row of numbers is.
+    """
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, "the DataFrame")
+    if not isinstance(source, str | os.PathLike):
+        return array_table(InMemory({"labels": source}), "labels", "factor_names", "factor_")
+    path = Path(source)
+    if not path.is_file():
+        raise CorrdisError(f"cannot read {path} (no such file): check the path")
+    if path.suffix.lower() == ".npy" and (archive := open_archive(path, "factors")):
+        return array_table(archive, "factors", "factor_names", "factor_")
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            return _from_frame(pd.read_parquet(path), str(path))
+        with _open_text(path, encoding or "utf-8") as file:
+            if path.suffix.lower() in (".jsonl", ".ndjson"):
+                return _from_json_lines(file)
+            text = read_text(file, is_data)
+        return _table(((str(n), c.to_numpy()) for n, c in text.items()), str(path), text.index)
+    except CorrdisError:
+        raise
+    except UnicodeError as error:
+        raise CorrdisError(
+            f"{path} is not a text table in {encoding or 'UTF-8'}: save it as CSV in UTF-8, or "
+            "name its encoding, as in --encoding cp1252 or utf-16 (for training, --data.encoding)"
+        ) from error
+    except (OSError, ValueError, NotImplementedError, csv.Error) as error:
+        cause = " ".join(str(error).split())
+        raise CorrdisError(f"cannot read {path} as a table ({cause}): save it again") from error
+
+
+def read_weights(path: Path) -> FloatArray:
+    """The block of numbers in an npy file, or in a text table without its row and column names."""
+
+    def is_weights(top: list[str]) -> bool:
+        filled = list(filter(None, top))  # pandas heads its columns 0, 1, 2 and so on.
+        counts = len(filled) > 2 and filled == list(map(str, range(len(filled))))
+        return is_number(top[0]) and not counts
+
+    table = read_table(path, is_data=is_weights)
+    corner, *others = table.columns
+    crossed = all(map(is_number, others)) and not is_number(corner)
+    if others and (crossed or corner == "Unnamed: 0" or np.isnan(numbers(table[corner])).all()):
+        table = table[others]
+    return finite(table, "give a weight, or 0")
+
+
+def archive_table(archive: Archive, beside: str, factors: bool = True) -> pd.DataFrame:
+    """The labels, split and ids that an archive holds for the rows of its array `beside`."""
+    rows = archive.header(beside).shape[0]
+    table = _table([], archive.name, pd.RangeIndex(rows))
+    if factors and (key := next((k for k in ("factors", "labels") if k in archive), None)):
+        archive.require_rows(key, beside)
+        table = array_table(archive, key, "factor_names", "factor_")
+    for key in [key for key in archive.keys if key == "ids" or names_split(key)]:
+        if len(cells := _cells(archive.name, key, archive.read(key).ravel())) != rows:
+            raise CorrdisError(
+                f"{archive.name}: array {key!r} has shape {archive.shape(key)} but {beside!r} has "
+                f"{rows:,} rows: give it one value for each row"
+            )
+        table.insert(0, f"{key} array" if key in table else key, cells)
+    return table
+
+
+def array_table(archive: Archive, key: str, names: str, stem: str) -> pd.DataFrame:
+    """An array (rows, columns), named by its fields, by the array `names`, or `stem` + a number."""
+    array, file = archive.read(key), archive.name
+    if array.dtype.names and array.ndim == 1:
+        return _table(((n, _cells(file, key, array[n])) for n in array.dtype.names), file)
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim != 2 or array.shape[1] > MAX_COLUMNS:
+        raise CorrdisError(
+            f"{file}: array {key!r} has shape {array.shape}: "
+            f"save it as (rows, columns), with {MAX_COLUMNS:,} columns or fewer"
+        )
+    headers = [f"{stem}{i}" for i in range(array.shape[1])]
+    if names in archive:
+        headers = [str(name) for name in _cells(file, names, archive.read(names).ravel())]
+    if len(headers) != array.shape[1] or "" in headers:
+        raise CorrdisError(
+            f"{file}: array {key!r} has shape {array.shape} but its names are "
+            f"{listing(headers) or 'none'}: save it as (rows, columns), with a name for each column"
+        )
+    columns = zip(headers, _cells(file, key, array).T, strict=True)
+    return _table(columns, file, pd.RangeIndex(len(array)))
+
+
+def _table(columns: Iterable[tuple[str, Array]], file: str, index: Any = None) -> pd.DataFrame:
+    """Of two columns with one name the first stays, and `attrs["twice"]` lists the name."""
+    named = [(name or f"Unnamed: {i}", cells) for i, (name, cells) in enumerate(columns)]
+    counts, firsts = Counter(name for name, _ in named), dict(reversed(named))
+    table = pd.DataFrame({name: firsts[name] for name in counts}, index)
+    if len(table) > MAX_ROWS:
+        raise CorrdisError(f"{file} has more than {MAX_ROWS:,} rows: keep a sample of them")
+    table.attrs = {"file": file, "twice": [name for name in counts if counts[name] > 1]}
+    return table
+
+
+def _cells(file: str, key: str, array: Array) -> Array:
+    """An array as numbers, or as text."""
+    if array.dtype.kind == "S":
+        array = np.strings.decode(array, "utf-8", "replace")
+    if array.dtype.kind in "UT":
+        return np.strings.strip(array).astype(object)
+    if array.dtype.kind not in "biuf":
+        raise CorrdisError(f"{file}: array {key!r} holds {array.dtype}: save numbers or text")
+    native = array.dtype.newbyteorder("=")
+    return array.astype(np.float32 if native == np.float16 else native, copy=False)
+
+
+def _from_frame(frame: pd.DataFrame, file: str, index: Any = None) -> pd.DataFrame:
+    """A column of equally long lists gives `name_0`, `name_1` and so on."""
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        frame = frame.reset_index(allow_duplicates=True)
+    if not frame.size:
+        raise CorrdisError(f"{file} has shape {frame.shape}: give it rows and columns")
+    columns: list[tuple[str, Array]] = []
+    for name, series in frame.items():
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
+            columns.append((str(name), series.to_numpy()))
+        elif all(
+            isinstance(c, list | np.ndarray) and len(c) == len(series.iloc[0]) for c in series
+        ):
+            vectors = as_array(series.tolist()).T
+            columns += [(f"{name}_{i}", cells) for i, cells in enumerate(vectors)]
+        else:  # Pictures that Parquet holds as bytes are passed over, like any empty column.
+            known = series.notna() & np.array([not isinstance(c, bytes | dict) for c in series])
+            cells = map(str, series.astype(object).where(known, ""))
+            columns.append((str(name), np.array(list(cells), "T")))
+    return _table(((name, _cells(file, name, cells)) for name, cells in columns), file, index)
+
+
+def _from_json_lines(file: TextIO) -> pd.DataFrame:
+    records = {}
+    for line, text in enumerate(file, 1):
+        try:
+            if text.strip():
+                records[line] = {**json.loads(text)}
+        except (ValueError, TypeError) as error:
+            raise CorrdisError(
+                f"{file.name}, line {line}: this is no JSON object: write one on each line, "
+                'as in {"file_name": "1.png", "shape": "heart"}'
+            ) from error
+    frame = pd.json_normalize(list(records.values()))
+    return _from_frame(frame, file.name, pd.Index(list(records), name="line"))
+
+
+def _open_text(path: Path, encoding: str) -> TextIO:
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise CorrdisError(
+            f"{path} has {size // 10**6:,} MB, and a text table may have {MAX_BYTES // 10**6}: "
+            "keep fewer rows, or save it as .npz"
+        )
+    try:
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        return path.open(encoding="utf-8-sig" if is_utf8 else encoding)
+    except LookupError:
+        raise CorrdisError(f"unknown --encoding {encoding!r}: name one such as cp1252") from None
