@@ -20,7 +20,7 @@ _HOMES = {
     "adapt": "adaptation",
     "encode": "encoding",
     "score": "evaluation",
-    "Metric": "evaluation.metric",
+    "Metric": "evaluation",
     "conditional_leak": "metrics",
     "ConditionalLeak": "evaluation.torchmetrics",
     "CorrdisError": "errors",

@@ -2,10 +2,8 @@
 
 import importlib
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,18 +11,17 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 from torchmetrics import MeanMetric
+from tqdm import tqdm
 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.callbacks.curve_log import CurveLog
 from lightning_corrdis.callbacks.divergence import DIVERGED, diagnose
 from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring, show_scores, skipped
 from lightning_corrdis.callbacks.scoring import Extra, Scoring
+from lightning_corrdis.encoding.loop import encode_rows
 from lightning_corrdis.errors import CorrdisError, SharedError
-from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
-from lightning_corrdis.evaluation.core import Backend
-from lightning_corrdis.evaluation.groups import find_metrics
-from lightning_corrdis.evaluation.plan import Plan, describe
-from lightning_corrdis.evaluation.verdicts import shouted
+from lightning_corrdis.evaluation.core import Backend, find_metrics
+from lightning_corrdis.evaluation.plan import CodeBook, Plan, describe
 from lightning_corrdis.figures import save
 from lightning_corrdis.io.record import Scores
 from lightning_corrdis.io.run_folders import SCORES
@@ -211,11 +208,9 @@ class Evaluator(Callback):
         scoring.record.add({key: float(mean.compute()) for key, mean in self._means.items()})
         callbacks = [c for c in trainer.callbacks if isinstance(c, ScoreCallback)]  # type: ignore[attr-defined]
         callbacks = [callback for callback in callbacks if isinstance(model, callback.model_class)]
-        if scoring.final and trainer.progress_bar_callback is not None:
-            _score_aloud(callbacks, scoring)
-        else:
-            for callback in callbacks:
-                callback.score(scoring)
+        quiet = not scoring.final or trainer.progress_bar_callback is None
+        for callback in tqdm(callbacks, "Scoring", leave=False, disable=quiet or None):
+            callback.score(scoring)
 
     def _keep(self, scoring: Scoring, trainer: Trainer) -> None:
         folder, record = Path(trainer.default_root_dir), scoring.record
@@ -226,18 +221,6 @@ class Evaluator(Callback):
                 step = record.protocol.get("steps")
                 logger.log_image(f"figures/{name}", [str(path)], step=step)  # type: ignore[attr-defined]
         self.latest = scoring
-
-
-def _score_aloud(callbacks: list[ScoreCallback], scoring: Scoring) -> None:
-    """Name each stage, and give the verdict on the pair in question as soon as it is known."""
-    say = partial(print, file=sys.stderr, flush=True)
-    for stage, callback in enumerate(callbacks, 1):
-        say(f"Scoring {stage}/{len(callbacks)}: {type(callback).__name__}")
-        was_judged = bool(scoring.record.verdicts)
-        callback.score(scoring)
-        in_question = [found for found in scoring.record.verdicts if "text" in found]
-        for found in () if was_judged else in_question:
-            say(f"  {' and '.join(found['factors'])}: {shouted(found['verdict'])}")
 
 
 def protocol(model: Any, data: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from lightning_corrdis.callbacks.evaluator import ScoreCallback
 from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.evaluation.core import Sample
 from lightning_corrdis.evaluation.unseen import unseen_cells, unseen_rows, unseen_scores
-from lightning_corrdis.evaluation.wording import pair_latents
+from lightning_corrdis.metrics import pair_latents
 from lightning_corrdis.sources.population import UnavailableError
 from lightning_corrdis.streams import Stream
 

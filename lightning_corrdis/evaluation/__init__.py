@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from lightning_corrdis.evaluation.core import GROUPS, Evaluation, Sample
-from lightning_corrdis.evaluation.metric import Findings, Metric
+from lightning_corrdis.evaluation.core import GROUPS, Evaluation, Metric, Sample
+from lightning_corrdis.io.record import Findings
 
 if TYPE_CHECKING:
     from lightning_corrdis.evaluation.plan import Plan, score

@@ -1,278 +1,124 @@
-"""One evaluation that every metric shares: one set of codes, and one set of trees on them."""
+"""An evaluation runs metrics over one set of codes, and gathers what they find in a record."""
 
-import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import fnmatch
+import pkgutil
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from lightning_corrdis import metrics
-from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation import held, recording
-from lightning_corrdis.evaluation.groups import GROUPS, Group, find_metric, find_metrics
-from lightning_corrdis.evaluation.hazards import Hazard, find_hazards
-from lightning_corrdis.evaluation.judgement import View
-from lightning_corrdis.evaluation.metric import EMBEDDING, Findings, Metric, TooCostlyError
-from lightning_corrdis.evaluation.sample import MANY_COPIES, Interventions, Sample, Unavailable
-from lightning_corrdis.factors.dependence import cramers_v
+from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.errors import CorrdisError, TooCostlyError
+from lightning_corrdis.evaluation import later_scores, pairs, paper_scores, probes, recording
+from lightning_corrdis.evaluation.fitted import Backend, Fitted
+from lightning_corrdis.evaluation.hazards import find_hazards
+from lightning_corrdis.evaluation.sample import Sample, Unavailable
 from lightning_corrdis.factors.joint import Pair
-from lightning_corrdis.io.record import Record, Scores
+from lightning_corrdis.factors.splits import TRAINING, VALIDATION, rows_to_test
+from lightning_corrdis.io.record import REMARKS, Findings, Record, Scores
+from lightning_corrdis.io.tables import CodesFile, first_copies
+from lightning_corrdis.metrics import FewRowsWarning
+from lightning_corrdis.text.phrases import short, some
 
-__all__ = ["GROUPS", "Backend", "Evaluation", "Group", "Interventions", "Sample", "Unavailable"]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-Backend = Literal["xgboost", "sklearn"]
-
-AFFORDABLE = 30
-"""The seconds on one core, as estimated from sizes alone, past which `limit_cost` skips a score."""
-BRIEF = 4
-"""The same for a score that looks at an embedding's dimensions one by one."""
-USUAL_LATENTS, USUAL_OUTPUTS = 64, 200
-"""Up to these sizes, which cover the benchmarks and their VAEs, nothing is skipped."""
-
-_NO_INTERVENTIONS = Unavailable("a table of codes allows no intervention")
-_NO_OTHER_ROWS = Unavailable("a table of codes has only its own rows")
+__all__ = ["GROUPS", "Backend", "Evaluation", "Group", "Metric", "Sample", "find_metrics"]
 
 
-def _scores_of(group: str) -> Any:
-    return property(lambda self: self.findings(group).scores, doc=f"The scores of `{group}`.")
+class Metric:
+    """A group of scores. Subclass it and write `measure`; the rest is optional."""
 
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """Codes under one distribution of factors. Everything is computed once, when first read.
-
-    Attributes:
-        train: The rows that anything fitted or counted uses.
-        test: The rows that accuracies come from.
-        pairs: The correlated pairs of factors.
-        backend: What builds the trees.
-        seed: Seeds the trees and the metrics that draw at random.
-        interventions: The means to intervene.
-        independent: The same model on independent factors; `None` if these rows are independent.
-        validation: Rows that the user set aside, and that no score here reads.
-        limit_cost: Whether to skip the scores that would take minutes.
-        view: Whether verdicts look at single `latents` or at directions in a `wide` code; `auto`
-            chooses by the code.
-    """
-
-    train: Sample
-    test: Sample
-    pairs: tuple[Pair, ...] = ()
-    backend: Backend = "xgboost"
-    seed: int = 0
-    interventions: Interventions | Unavailable = _NO_INTERVENTIONS
-    independent: "Evaluation | Unavailable | None" = _NO_OTHER_ROWS
-    validation: Sample | None = None
-    limit_cost: bool = False
-    view: View = "latents"
-
-    disentanglement = _scores_of("disentanglement")
-    entanglement = _scores_of("entanglement")
-    fairness = _scores_of("fairness")
-    unsupervised = _scores_of("unsupervised")
-    standard = _scores_of("standard")
-    intervention = _scores_of("intervention")
-
-    def __post_init__(self) -> None:
-        for name in "interventions", "independent":
-            if isinstance(reason := getattr(self, name), str):
-                object.__setattr__(self, name, Unavailable(reason))
+    needs_labels: ClassVar[bool] = True
+    """Whether it is skipped on data without factors."""
 
     @property
-    def names(self) -> tuple[str, ...]:
-        """The factors."""
-        return self.train.labels.names
+    def name(self) -> str:
+        """What selects it in `groups` and `--metrics`: by default the class's, in lower case."""
+        return type(self).__name__.lower()
+
+    def measure(self, evaluation: "Evaluation") -> Record:
+        """Score the evaluation's rows. This is called once for each distribution of factors."""
+        raise NotImplementedError
+
+    def headline(self, evaluation: "Evaluation", record: Record) -> Iterable[str]:
+        """Lines that lead the summary. The record keeps them."""
+        return ()
+
+    def lines(self, evaluation: "Evaluation", record: Record) -> Iterable[str]:
+        """Lines below the summary's table, which the record keeps. By default, its scores."""
+        if keys := [key for key in evaluation.findings(self).scores if key in record.scores]:
+            yield ", ".join(f"{key} {record.scores[key]:z.3g}" for key in keys)
+
+    def figures(self, evaluation: "Evaluation", record: Record) -> dict[str, "Figure"]:
+        """Figures to save, by the names of their files."""
+        return {}
+
+
+@dataclass(frozen=True)
+class FunctionMetric(Metric):
+    """A function from an `Evaluation` to scores by key, or to a record, as a metric."""
+
+    function: Callable[["Evaluation"], Scores | Record]
 
     @property
-    def continuous(self) -> tuple[bool, ...]:
-        """For each factor, whether it is continuous."""
-        return self.train.labels.continuous
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
 
-    @property
-    def on_independent(self) -> "Evaluation | None":
-        """`independent`, if that is an evaluation."""
-        return self.independent if isinstance(self.independent, Evaluation) else None
+    def measure(self, evaluation: "Evaluation") -> Record:
+        found = self.function(evaluation)
+        return Findings(dict(found)) if isinstance(found, Mapping) else found
 
-    @property
-    def pair_columns(self) -> list[int]:
-        """The factors that belong to a pair."""
-        return sorted({factor for pair in self.pairs for factor in pair})
 
-    @cached_property
-    def fresh_test(self) -> Sample:
-        """The test rows, without those that are copies of training rows if these are many."""
-        if self.train.rows is None or self.test.rows is None:
-            return self.test
-        seen = np.isin(self.test.rows, self.train.rows)
-        return self.test.take(~seen) if seen.mean() > MANY_COPIES else self.test
+BUILT_IN = {
+    function.__name__: FunctionMetric(function)
+    for function in (
+        probes.shortcuts,
+        pairs.leak,
+        paper_scores.disentanglement,
+        paper_scores.entanglement,
+        paper_scores.fairness,
+        paper_scores.unsupervised,
+        paper_scores.standard,
+        paper_scores.intervention,
+        later_scores.infomec,
+        later_scores.mcc,
+        later_scores.probe,
+    )
+}
+GROUPS = tuple(BUILT_IN)
+_SIDE_BY_SIDE = {*GROUPS} - {"shortcuts", "leak", "unsupervised", "probe"}
+"""These compare the factors, so they need training labels of each."""
 
-    @cached_property
-    def trees(self) -> metrics.Trees:
-        """For each factor, the gradient-boosted trees that predict it from the codes."""
-        rows, latents = self.train.codes.shape
-        if self.backend == "xgboost":
-            # Past the usual number of rows, the wait is one that the user chose.
-            each = (latents + 10 + self.outputs / 20) * (min(rows, 10_000) + 3_000) * 4e-7
-            self.afford(self.outputs * each, by_latent=True)
-        models: dict[int, Any] = {}
-        classes: dict[int, Any] = {}
-        importance = np.empty((latents, len(self.names)))
-        for factors, train in self._labelled:
-            trees = metrics.fit_trees(
-                train.codes,
-                train.labels.values,
-                continuous=train.labels.continuous,
-                backend=self.backend,
-                seed=self.seed,
-            )
-            models |= dict(zip(factors, trees.models, strict=True))
-            classes |= dict(zip(factors, trees.classes, strict=True))
-            importance[:, factors] = trees.importance
-        order = range(len(self.names))
-        return metrics.Trees(
-            tuple(models[f] for f in order), tuple(classes[f] for f in order), importance
-        )
+Group = str | Metric | Callable[..., Any]
+"""One of `GROUPS`; or a `Metric`, its class or a plain function, or the import path of one."""
 
-    @cached_property
-    def accuracy(self) -> FloatArray:
-        """The trees' test accuracy for each factor; R² for a continuous one."""
-        return self.accuracy_on(self.test)
 
-    @cached_property
-    def information(self) -> FloatArray:
-        """Mutual information (latents, factors), in nats."""
-        return self.by_factor(
-            lambda train, _: metrics.mutual_information(
-                train.codes, train.labels.values, continuous=train.labels.continuous
-            )
-        )
+class Evaluation(Fitted):
+    """Codes under one distribution of factors, and the metrics on them, each computed once."""
 
-    @cached_property
-    def entropy(self) -> FloatArray:
-        """Each factor's entropy on the training rows, in nats."""
-        return self.by_factor(
-            lambda train, _: metrics.entropy(
-                train.labels.values, continuous=train.labels.continuous
-            )
-        )
-
-    @cached_property
-    def classes(self) -> IntArray:
-        """The training rows' factors as class indices: 20 bins if continuous, -1 if missing."""
-        values = self.train.labels.values
-        classes = np.full(values.shape, -1)
-        for factor, column in enumerate(values.T):
-            if len(known := column[labelled := np.isfinite(column)]):
-                flag = self.continuous[factor]
-                classes[labelled, factor] = metrics.discretize(known) if flag else known
-        return classes
-
-    @cached_property
-    def outputs(self) -> int:
-        """How many numbers a model of all factors predicts: one a class, or one for two or none."""
-        counts = [len(classes or ()) for classes in self.train.labels.classes]
-        return sum(count if count > 2 else 1 for count in counts)
-
-    @cached_property
-    def association(self) -> FloatArray:
-        """Cramér's V (factors, factors) of the training rows, which needs no order."""
-        matrix = np.eye(len(self.names))
-        for pair in itertools.combinations(range(len(matrix)), 2):
-            known = self.labelled_classes(pair)
-            matrix[pair] = matrix[pair[::-1]] = cramers_v(*known.T) if len(known) else np.nan
-        return matrix
-
-    @cached_property
-    def baselines(self) -> FloatArray:
-        """`accuracy` (factor, other) from another factor's true value; chance on the diagonal."""
-        return held.baselines(self.train.labels, self.fresh_test.labels)
-
-    @property
-    def bias(self) -> FloatArray:
-        """Unfairness (target, sensitive), or demographic parity without interventions."""
-        return self.findings("fairness").details
-
-    @cached_property
-    def hazards(self) -> dict[Hazard, str]:
-        """What in these codes moves some scores by their definition, each in words."""
-        return find_hazards(self)
+    @classmethod
+    def of(
+        cls, file: CodesFile, split: IntArray, pairs: Sequence[Pair] = (), **options: Any
+    ) -> "Evaluation":
+        """The evaluation of some codes, given each row's part. `options` are further attributes."""
+        rows, is_test = Sample(file.codes, file.labels, first_copies(file)), rows_to_test(split)
+        apart = (split == VALIDATION) & ~is_test
+        train, validation = rows.take(split == TRAINING), rows.take(apart) if apart.any() else None
+        return cls(train, rows.take(is_test), tuple(pairs), validation=validation, **options)
 
     @property
     def protocol(self) -> dict[str, Any]:
         """How these scores are made."""
         return recording.protocol(self)
 
-    def accuracy_on(self, sample: Sample) -> FloatArray:
-        """`accuracy` on other rows; NaN for a factor without labels there or in training."""
-        scores = np.full(len(self.names), np.nan)
-        for factor in np.flatnonzero((self.classes >= 0).any(axis=0)).tolist():
-            if len((known := sample.labelled([factor])).codes):
-                trees = self.trees.select([factor])
-                scores[factor] = trees.accuracy(known.codes, known.labels.values)[0]
-        return scores
-
-    def by_factor(
-        self, score: Callable[[Sample, Sample], FloatArray], test: Sample | None = None
-    ) -> FloatArray:
-        """`score(train, test)`, whose last axis is factors, on the rows that have their labels.
-
-        It is called once for each set of factors that are labelled on the same rows. Its training
-        rows are never empty, but its test rows may be.
-        """
-        test, order = test or self.test, [f for factors, _ in self._labelled for f in factors]
-        parts = [score(train, test.labelled(factors)) for factors, train in self._labelled]
-        return np.concatenate(parts, axis=-1)[..., np.argsort(order)]
-
-    def labelled_classes(self, factors: Sequence[int]) -> IntArray:
-        """`classes` of some factors, on the training rows that have all of their labels."""
-        classes = self.classes[:, list(factors)]
-        return classes[(classes >= 0).all(axis=1)]
-
-    def and_on_pair(self, score: Callable[[list[int]], Scores]) -> Scores:
-        """`score` of all factors' columns, and under `pair/` of the correlated ones alone."""
-        on_pair = score(self.pair_columns) if self.pairs else {}
-        return score(list(range(len(self.names)))) | {f"pair/{k}": v for k, v in on_pair.items()}
-
-    def afford(self, seconds: float, by_latent: bool = False) -> None:
-        """Raise `TooCostlyError` if costs are limited, and this much work is past the limit.
-
-        Work that looks `by_latent` says little of an embedding, and so gets less time there.
-        """
-        latents = self.train.codes.shape[1]
-        if self.limit_cost and by_latent and latents > EMBEDDING and seconds > BRIEF:
-            raise TooCostlyError(
-                f"too slow for {latents:,} latents, of which no single one is a factor "
-                "(--force computes them)"
-            )
-        unusual = latents > USUAL_LATENTS or self.outputs > USUAL_OUTPUTS
-        if self.limit_cost and unusual and seconds > AFFORDABLE:
-            classes = sum(len(classes or ()) for classes in self.train.labels.classes)
-            size = f"{latents:,} latents" + f" and {classes:,} classes" * (classes > 0)
-            raise TooCostlyError(f"too slow for {size} (--force computes them)")
-
-    def findings(self, group: Group) -> Findings:
-        """What a metric finds on these rows."""
-        metric = find_metric(group)
-        if metric.name not in self._found or self._found[metric.name][0] != metric:
-            try:
-                found = metric.measure(self)
-            except TooCostlyError as reason:
-                found = Findings(skipped={metric.name: str(reason)})
-            if not isinstance(found, Findings):
-                raise CorrdisError(
-                    f"the metric {metric.name} gave a {type(found).__name__}: return Findings, "
-                    "or from a plain function a dict of scores"
-                )
-            self._found[metric.name] = metric, found
-        return self._found[metric.name][1]
-
-    def metrics_in(self, record: Record) -> list[Metric]:
-        """The metrics that have added to a record of these rows, in that order."""
-        known = {name: metric for name, (metric, _) in self._found.items()}
-        return [known[name] for name in record.protocol.get("metrics", ()) if name in known]
+    @cached_property
+    def hazards(self) -> dict[str, tuple[str, ...]]:
+        """What in these codes moves some scores by their definition, with patterns of the keys."""
+        return find_hazards(self)
 
     def record(self, groups: Sequence[Group] = GROUPS) -> Record:
         """The scores of `groups` on both distributions, with their matrices and protocol."""
@@ -281,41 +127,108 @@ class Evaluation:
             self.add_to(record, metric)
         return record
 
+    def findings(self, group: Group) -> Record:
+        """What one metric finds on these rows, with a reason for each score that is undefined."""
+        metric = find_metric(group)
+        if metric.name not in self._found or self._found[metric.name][0] != metric:
+            self._found[metric.name] = metric, self._measure(metric)
+        return self._found[metric.name][1]
+
     def add_to(self, record: Record, group: Group) -> None:
-        """Add one metric's findings on both distributions, or the reason for their absence."""
-        recording.add_metric(self, record, find_metric(group))
+        """Add one metric's findings, and under `independent/` its scores on independent factors."""
+        metric = find_metric(group)
+        if not self.names and metric.needs_labels and metric.name != "unsupervised":
+            record.skip("supervised scores", "the data have no labels")
+            return
+        found = self.findings(metric)
+        record.include(found, "")
+        record.protocol |= {k: v for k, v in found.protocol.items() if k not in REMARKS}
+        record.verdicts += [verdict for verdict in found.verdicts if verdict not in record.verdicts]
+        record.note(metric.name, under="metrics")
+        for note in found.notes:
+            record.note(note)
+        defined = [key for key in found.scores if key in record.scores]
+        hazards = self.hazards if metric.name != "leak" else {}  # It is made to withstand them.
+        for cause, patterns in (found.warnings | hazards).items():
+            record.warn(cause, [key for p in patterns for key in _matching(defined, p)])
+        if isinstance(self.independent, Unavailable):
+            record.skip("independent/*", self.independent.reason)
+        elif self.names:
+            there = (self.independent or self).findings(metric)
+            record.include(Findings(there.scores, skipped=there.skipped), "independent/")
+        if metric.name not in BUILT_IN:
+            for under, write in ("headlines", metric.headline), ("lines", metric.lines):
+                for line in write(self, record):
+                    record.note(line, under)
 
-    def mapped(self, transform: Callable[[FloatArray], FloatArray]) -> "Evaluation":
-        """The evaluation of the same rows once `transform` has been applied to every code."""
+    def metrics_in(self, record: Record) -> list[Metric]:
+        """The metrics that have added to a record of these rows, in that order."""
+        names = record.protocol.get("metrics", ())
+        return [self._found[name][0] for name in names if name in self._found]
 
-        def moved(sample: Sample) -> Sample:
-            return replace(sample, codes=transform(sample.codes))
-
-        world, other = self.interventions, self.on_independent
-        if isinstance(world, Interventions):
-            represent = world.represent
-            world = replace(world, represent=lambda factors: transform(represent(factors)))
-        return replace(
-            self,
-            train=moved(self.train),
-            test=moved(self.test),
-            validation=self.validation and moved(self.validation),
-            interventions=world,
-            independent=other.mapped(transform) if other else self.independent,
-        )
+    def _measure(self, metric: Metric) -> Record:
+        try:
+            with warnings.catch_warnings(action="ignore", category=FewRowsWarning):  # A hazard.
+                found = metric.measure(self)
+        except TooCostlyError as reason:
+            return Findings(skipped={metric.name: str(reason)})
+        if not isinstance(found, Record):
+            raise CorrdisError(
+                f"the metric {metric.name} gave a {type(found).__name__}: return Findings, "
+                "or from a plain function a dict of scores"
+            )
+        unlabelled = np.array(self.names)[np.isnan(self.train.labels.values).all(axis=0)]
+        if len(unlabelled) and metric.name in _SIDE_BY_SIDE:
+            # Such a factor would pass for one that no latent holds or mixes.
+            lost = [key for key in found.scores if not key.startswith("accuracy/")]
+            found = Findings(found.scores | dict.fromkeys(lost, np.nan), skipped=found.skipped)
+            names = some([*map(short, unlabelled)], 4)
+            found.skip(", ".join(lost) or metric.name, f"no training row has a label of {names}")
+        explained = {key for keys in found.skipped for key in keys.split(", ")}
+        for key, value in found.scores.items():
+            if not np.isfinite(value) and key not in explained:
+                found.skip(key, recording.why_undefined(self))
+        return found
 
     @cached_property
-    def _labelled(self) -> list[tuple[list[int], Sample]]:
-        """The sets of factors that are labelled on the same rows, each with its training rows."""
-        known = np.isfinite(np.concatenate([self.train.labels.values, self.test.labels.values]))
-        sets: dict[bytes, list[int]] = {}
-        for factor, rows in enumerate(known.T):
-            sets.setdefault(rows.tobytes(), []).append(factor)
-        # A factor without any label is scored as a constant one is.
-        values = np.where((self.classes >= 0).any(axis=0), self.train.labels.values, 0.0)
-        train = replace(self.train, labels=replace(self.train.labels, values=values))
-        return [(factors, train.labelled(factors)) for factors in sets.values()]
-
-    @cached_property
-    def _found(self) -> dict[str, tuple[Metric, Findings]]:
+    def _found(self) -> dict[str, tuple[Metric, Record]]:
         return {}
+
+
+def _matching(keys: list[str], pattern: str) -> list[str]:
+    return [key for key in keys if key == pattern or fnmatch.fnmatchcase(key, pattern)]
+
+
+def find_metric(group: Group) -> Metric:
+    """The metric that a name, an import path, a class or a function stands for."""
+    found: Any = group
+    if isinstance(group, str):
+        if group.lower() in GROUPS:
+            return BUILT_IN[group.lower()]
+        remedy = f"choose from {', '.join(GROUPS)}, or give an import path such as my_file.MyMetric"
+        if "." not in group:
+            raise CorrdisError(f"unknown metric {group!r}: {remedy}")
+        try:
+            found = pkgutil.resolve_name(group)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise CorrdisError(f"cannot import the metric {group!r} ({error}): {remedy}") from error
+    if isinstance(found, type) and issubclass(found, Metric):
+        found = found()
+    if isinstance(found, Metric):
+        if found.name in GROUPS and found != BUILT_IN[found.name]:
+            raise CorrdisError(f"a built-in metric is called {found.name!r}: rename yours")
+        return found
+    if isinstance(found, type) or not callable(found):
+        raise CorrdisError(f"{group!r} is no metric: give a subclass of Metric, or a function")
+    return find_metric(FunctionMetric(found))
+
+
+def find_metrics(groups: Sequence[Group]) -> list[Metric]:
+    """Each of these metrics once; `all` stands for ours. A mistake is raised before any work."""
+    given = [groups] if isinstance(groups, str) else groups
+    listed = [each for group in given for each in (GROUPS if group == "all" else [group])]
+    found = list(dict.fromkeys(map(find_metric, listed)))
+    names = [metric.name for metric in found]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise CorrdisError(f"two metrics are called {twice[0]!r}: give each its own name")
+    return found

@@ -1,17 +1,13 @@
-"""What moves some scores although it says nothing of the code: units, and a few wild rows."""
-
-from enum import Enum, auto
-from typing import TYPE_CHECKING
+"""What moves some scores although it says nothing of the code: units, wild rows and few rows."""
 
 import numpy as np
 
-from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.evaluation.fitted import Fitted
 from lightning_corrdis.evaluation.sample import Sample
+from lightning_corrdis.metrics import FEW_ROWS
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.text.phrases import some
-
-if TYPE_CHECKING:
-    from lightning_corrdis.evaluation.core import Evaluation
 
 USUAL_SPREAD = (0.2, 10)
 """The standard deviations for which the scores were designed, which is about a VAE's."""
@@ -24,71 +20,49 @@ WILD_SHARE, STRETCH = 0.001, 3
 HOLDS = 0.1
 """The share of a factor's entropy from which its best latent is known to matter."""
 
-
-class Hazard(Enum):
-    """A property of codes on which some scores depend by their definition."""
-
-    SCALE = auto()
-    """The latents are far smaller or larger than a VAE's."""
-    UNEVEN = auto()
-    """A latent that holds a factor is far smaller than another latent."""
-    OFFSET = auto()
-    """A latent lies far from zero."""
-    WILD = auto()
-    """A few training rows lie far from all others."""
-    WILD_TEST = auto()
-    """A few test rows do."""
+_BY_UNITS = ("sap", "irs", "*_vae", "infomec/[mc]*", "unsupervised/wasserstein*")
+_BY_SCALE = ("worst_group/*", "*_accuracy/*", "probe_leak*", "parity_gap/*", "angle/*")
+_BY_WILD_ROWS = (
+    *("mig", "sap", "modularity", "explicitness", "irs", "mcc", "probe/r2*"),
+    *("entanglement_mi/*", "infomec/*", "unsupervised/*"),
+)
+_BY_FEW_ROWS = ("dci/*", "entanglement*", "mig", "sap", "modularity", "irs", "infomec/*")
 
 
-def find_hazards(evaluation: "Evaluation") -> dict[Hazard, str]:
-    """The hazards that these codes have, each with a clause that names the cause and a remedy."""
-    codes, found = evaluation.train.codes, {}
-    for hazard, sample in (Hazard.WILD, evaluation.train), (Hazard.WILD_TEST, evaluation.test):
-        if len(wild := _wild_rows(sample.distinct)):
-            rows = sample.distinct.rows
-            part = "" if rows is not None else "training " if hazard is Hazard.WILD else "test "
-            numbers = some([str(row) for row in (wild if rows is None else rows[wild])], 5)
-            subject = f"rows {numbers}" if len(wild) > 1 else f"row {numbers}"
-            found[hazard] = (
-                f"the code of {part}{subject} (counting from 0) lies far from all others "
-                "(mend or drop it)"
+def find_hazards(fitted: Fitted) -> dict[str, tuple[str, ...]]:
+    """From each cause for doubt in these codes, with its remedy, to the keys that it moves."""
+    codes, found = fitted.train.codes, dict[str, tuple[str, ...]]()
+    for sample, keys in (fitted.train, _BY_WILD_ROWS), (fitted.test, ("probe/r2*",)):
+        if len(wild := _wild_rows(sample := sample.distinct)):
+            rows = some(
+                [str(row) for row in (wild if sample.rows is None else sample.rows[wild])], 5
             )
+            found[f"row {rows} (counting from 0) has a code far from all others (drop it)"] = keys
     # Without the extremes, so that a wild row is not also reported as a matter of units.
     spreads = codes.clip(*np.quantile(codes, [WILD_SHARE, 1 - WILD_SHARE], axis=0)).std(axis=0)
-    widest, centres = spreads.max(), np.abs(np.median(codes, axis=0))
-    remedy = "(standardise the latents that vary)"
-    if widest and not USUAL_SPREAD[0] <= widest <= USUAL_SPREAD[1]:
-        found[Hazard.SCALE] = (
-            f"the latents' units are unusual, with standard deviations up to {widest:.2g} {remedy}"
-        )
-    if len(leading := _leading(evaluation)) and (least := spreads[leading].min()) * FAR < widest:
-        found[Hazard.UNEVEN] = (
-            f"the latents' units differ: one that holds a factor has a standard deviation of "
-            f"{least:.2g}, and another {widest:.2g} {remedy}"
-        )
-    if widest and (offset := centres[spreads > 0].max()) > FAR * max(widest, 1):
-        found[Hazard.OFFSET] = f"a latent has an offset of {offset:.2g} from zero {remedy}"
+    if (widest := spreads.max()) > 0:
+        varying = spreads > 0
+        least = spreads[_leading(fitted)].min(initial=widest)
+        offset = np.abs(np.median(codes[:, varying], axis=0)).max()
+        usual = USUAL_SPREAD[0] <= widest <= USUAL_SPREAD[1] and widest <= FAR * least
+        if not usual or offset > FAR * max(widest, 1):
+            found["the latents' units are uneven or unusual (standardise them)"] = _BY_UNITS
+        drowned = np.sqrt(np.mean(spreads[varying] ** 2)) > DROWNING * np.median(spreads[varying])
+        if drowned and len(spreads) >= WIDE:
+            found["a few dimensions in far larger units drown the rest (standardise them)"] = (
+                _BY_SCALE
+            )
+    counts = np.isfinite(fitted.train.distinct.labels.values).sum(axis=0)
+    if (fewest := counts[counts > 0].min(initial=FEW_ROWS)) < FEW_ROWS:
+        found[f"{fewest} labelled training rows are few (use {FEW_ROWS:,} or more)"] = _BY_FEW_ROWS
     return found
 
 
-def dwarfing(codes: FloatArray) -> str:
-    """A clause on dimensions that drown the others in a wide code's one scale; else empty."""
-    if codes.shape[1] < WIDE:
-        return ""
-    spreads = codes.std(axis=0)[np.ptp(codes, axis=0) > 0]
-    if not len(spreads) or np.sqrt(np.mean(spreads**2)) < DROWNING * (usual := np.median(spreads)):
-        return ""
-    return (
-        f"the dimensions' units differ, with a median standard deviation of {usual:.2g} and a "
-        f"largest of {spreads.max():.2g} (standardise them, unless the small ones are unused)"
-    )
-
-
-def _leading(evaluation: "Evaluation") -> IntArray:
+def _leading(fitted: Fitted) -> IntArray:
     """The best latent of each factor that has one."""
-    if not evaluation.names:
+    if not fitted.names:
         return np.empty(0, int)
-    information, entropy = evaluation.information, evaluation.entropy
+    information, entropy = fitted.information, fitted.entropy
     return information.argmax(axis=0)[information.max(axis=0) > HOLDS * entropy]
 
 

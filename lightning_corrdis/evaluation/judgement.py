@@ -12,8 +12,6 @@ from lightning_corrdis.metrics.readout import WIDE, Angle, effect_angles
 
 View = Literal["auto", "latents", "wide"]
 
-_URGENCY = ("entangled", "undecided", "separate", "not_held")
-
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
@@ -30,16 +28,6 @@ class Judgement:
     found: dict[Pair, PairLeak | Angle]
     wide: bool
     why: str
-
-    @property
-    def ranked(self) -> list[PairLeak | Angle]:
-        """Every pair, the most clearly entangled first."""
-
-        def place(found: PairLeak | Angle) -> tuple[int, float]:
-            size = -found.leak if isinstance(found, PairLeak) else found.degrees
-            return _URGENCY.index(found.verdict), np.nan_to_num(size, nan=np.inf)
-
-        return sorted(self.found.values(), key=place)
 
 
 def judge(rows: Sample, pairs: list[Pair], view: View = "auto") -> Judgement:

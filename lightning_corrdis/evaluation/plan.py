@@ -1,21 +1,16 @@
-"""Choose the rows on which an encoder is scored."""
+"""Choose the rows on which an encoder is scored, and encode each once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.encoding.loop import Represent, encode_rows
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.codebook import CodeBook, Represent, encode_rows
-from lightning_corrdis.evaluation.core import (
-    GROUPS,
-    Backend,
-    Evaluation,
-    Group,
-    Interventions,
-    Sample,
-    Unavailable,
-)
+from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group
+from lightning_corrdis.evaluation.sample import Interventions, Sample, Unavailable
 from lightning_corrdis.factors.joint import Joint, Kernel, PairNames
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.sources import Source, open_source
@@ -23,6 +18,32 @@ from lightning_corrdis.sources.population import Population, Rows, UnavailableEr
 from lightning_corrdis.streams import Stream
 
 MOST_ROWS = 1_000_000
+
+
+class CodeBook:
+    """Call it with row numbers to get their codes, which it remembers.
+
+    Args:
+        encode: From distinct row numbers to their codes.
+        count: How many rows the source has.
+    """
+
+    def __init__(self, encode: Callable[[IntArray], FloatArray], count: int) -> None:
+        self._encode = encode
+        self._known = np.zeros(count, bool)
+        self._codes = np.empty((count, 0), np.float32)
+
+    def __call__(self, rows: IntArray) -> FloatArray:
+        new = np.unique(rows[~self._known[rows]])
+        if len(new):
+            codes = self._encode(new)
+            if not np.isfinite(codes).all():
+                row = new[~np.isfinite(codes).all(axis=1)][0]
+                raise CorrdisError(f"the code of row {row} is not finite: the encoder has diverged")
+            if not self._codes.size:
+                self._codes = np.empty((len(self._known), codes.shape[1]), codes.dtype)
+            self._codes[new], self._known[new] = codes, True
+        return self._codes[rows].astype(np.float64)
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,12 @@ from torchmetrics.utilities import dim_zero_cat
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.copies import first_copies
-from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group, Sample
-from lightning_corrdis.evaluation.groups import find_metrics
+from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group, find_metrics
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.io.tables import CodesFile, split_of
 from lightning_corrdis.metrics import BACKENDS
 from lightning_corrdis.metrics.checks import as_floats
-from lightning_corrdis.streams import Stream
+from lightning_corrdis.schema import Verdict
 
 ARRAY_GROUPS = tuple(group for group in GROUPS if group != "intervention")
 
@@ -127,13 +125,10 @@ class DisentanglementScores(Metric):
         rows = values.reshape(-1, width).cpu().double().numpy()
         missing = np.isnan(rows) & (np.arange(width) >= latents)
         as_floats(np.where(missing, 0, rows), "the codes, followed by the factors,")
-        rows = Stream.SHUFFLE.rng(self.seed).permutation(rows[np.lexsort(rows.T)])
-        codes, labels = rows[:, :latents], self._labels(rows[:, latents:])
-        sample = Sample(codes, labels, firsts := first_copies(CodesFile(codes, (), labels)))
-        distinct, copy_of = np.unique(firsts, return_inverse=True)
-        trains = copy_of < len(distinct) - len(distinct) // 3
-        train, test = sample.take(trains), sample.take(~trains)
-        return Evaluation(train, test, self.pairs, self.trees, self.seed)
+        rows = rows[np.lexsort(rows.T)]
+        file = CodesFile(rows[:, :latents], (), self._labels(rows[:, latents:]))
+        split = split_of(file, self.seed)
+        return Evaluation.of(file, split, self.pairs, backend=self.trees, seed=self.seed)
 
     def _labels(self, factors: FloatArray) -> Labels:
         values = factors.copy()
@@ -164,7 +159,7 @@ class ConditionalLeak(DisentanglementScores):
             raise CorrdisError("A leak takes two factors. Give the names of two or more.")
         super().__init__(factors, pairs=pairs, continuous=continuous, groups=["leak"], **kwargs)
 
-    def verdicts(self) -> list[dict[str, Any]]:
+    def verdicts(self) -> list[Verdict]:
         """Each pair's verdict, as in `scores.json`. Like `compute`, call it on every rank."""
         with self.sync_context(self.dist_sync_fn, should_sync=self.sync_on_compute):
             return self._evaluation().findings("leak").verdicts

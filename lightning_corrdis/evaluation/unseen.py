@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
-from lightning_corrdis.evaluation.core import Evaluation, Sample
+from lightning_corrdis.evaluation.core import Evaluation
+from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.io.record import Scores
 from lightning_corrdis.sources.population import Population, UnavailableError

@@ -11,7 +11,6 @@ from scipy.cluster import hierarchy
 from lightning_corrdis import metrics
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.evaluation.core import Evaluation
-from lightning_corrdis.evaluation.wording import pair_latents, ranked_pairs
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.figures.canvas import (
     ACCENT,
@@ -61,7 +60,7 @@ def score_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure]:
         if len(names) > 1:
             entanglement = metrics.pairwise_entanglement(importance)
             figures["dendrogram"] = dendrogram_figure(entanglement, names, pairs)
-            pair = (pairs or ranked_pairs(importance))[0]
+            pair = (pairs or metrics.ranked_pairs(importance))[0]
             if len(importance) > 1 and len(evaluation.labelled_classes(pair)):
                 figures["pair_latents"] = _pair_figure(evaluation, pair, latents)
     for key, title in _BIAS_TITLES.items():
@@ -158,7 +157,7 @@ def dendrogram_figure(
 
 def _pair_figure(evaluation: Evaluation, pair: Pair, names: Sequence[str]) -> Figure:
     importance = evaluation.trees.importance
-    latents, sample = pair_latents(importance, pair), evaluation.train.labelled(pair)
+    latents, sample = metrics.pair_latents(importance, pair), evaluation.train.labelled(pair)
     which = "the pair" if evaluation.pairs else "the pair with the highest pairwise score"
     return latent_scatter(
         sample.codes[:, latents],

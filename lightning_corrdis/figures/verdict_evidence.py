@@ -1,7 +1,7 @@
 """The evidence for a verdict: a latent against one factor, a line for each value of another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,7 @@ from matplotlib.figure import Figure
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.evaluation.core import Evaluation
-from lightning_corrdis.evaluation.groups.leak import Verdicts, pairs_in_question
-from lightning_corrdis.evaluation.groups.shortcuts import Shortcuts
-from lightning_corrdis.evaluation.probing import ProbeReport
-from lightning_corrdis.evaluation.verdicts import interval
+from lightning_corrdis.evaluation.probes import ProbeReport
 from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.labels import Labels
@@ -31,6 +28,8 @@ from lightning_corrdis.figures.canvas import (
 )
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.metrics.leak import Direction, PairLeak, pair_part
+from lightning_corrdis.text.summary import Group, group_rows
+from lightning_corrdis.text.verdicts import interval, ranked
 
 _WIDTH, _HEIGHT = 2.9, 2.3
 _MOST_POINTS, _MOST_LINES, _MOST_BARS = 20, 10, 20
@@ -41,15 +40,16 @@ _FEWEST_ROWS = 3
 def verdict_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure]:
     """The figures of the leak and of the probes, by name, for those that `record` holds."""
     measured, figures = record.protocol.get("metrics", ()), {}
-    judged = evaluation.findings(Verdicts.name).details if Verdicts.name in measured else None
-    if judged and not judged.wide:
-        named = pairs_in_question(evaluation)
-        found = judged.found[named[0]] if named else judged.ranked[0]
-        if any(found.latents):
+    if "leak" in measured and record.protocol.get("view") == "latents":
+        verdicts, judged = evaluation.findings("leak").verdicts, evaluation.judgement
+        first = verdicts[0] if evaluation.in_question else ranked(verdicts)[0]
+        found = [*judged.found.values()][verdicts.index(first)]
+        if isinstance(found, PairLeak) and any(found.latents):
             names = record.protocol.get("latents", ())
             figures["leak"] = leak_figure(found, judged.rows.codes, judged.rows.labels, names)
-    if Shortcuts.name in measured and (reports := evaluation.findings(Shortcuts.name).details):
-        figures["groups"] = groups_figure(reports)
+    if "shortcuts" in measured and (reports := evaluation.findings("shortcuts").details):
+        content, targets = record.content(), [report.names[0] for report in reports]
+        figures["groups"] = groups_figure({name: group_rows(content, name) for name in targets})
         if any(report.leak for report in reports):
             figures["probe_leak"] = probe_figure(reports)
     return figures
@@ -79,13 +79,11 @@ def probe_figure(reports: Sequence[ProbeReport]) -> Figure:
     return fitted(figure, "Does a linear probe take the shortcut?")
 
 
-def groups_figure(reports: Sequence[ProbeReport]) -> Figure:
+def groups_figure(tested: Mapping[str, Sequence[Group]]) -> Figure:
     """Each probe's accuracy in each group, with its 95% interval, the worst group first."""
     figure, top = page(), 0.0
-    for report in reports:
-        accuracy, ranked = report.accuracy, report.accuracy.ranked
-        cells = tuple(np.transpose(ranked[:_MOST_BARS]))
-        values, (low, high) = accuracy.accuracy[cells], (end[cells] for end in accuracy.interval)
+    for target, groups in tested.items():
+        names, values, low, high, counts = map(np.array, zip(*groups[:_MOST_BARS], strict=True))
         top -= (height := 0.19 * len(values)) + 0.75
         axes, places = panel(figure, 3.2, height, 0, top), np.arange(len(values))
         colours = [ACCENT, *["#9ab8d1"] * (len(values) - 1)]
@@ -93,14 +91,14 @@ def groups_figure(reports: Sequence[ProbeReport]) -> Figure:
         axes.barh(
             places, values, 0.7, color=colours, xerr=errors, error_kw={"lw": 0.8, "ecolor": INK}
         )
-        for place, value, rows in zip(places, values, accuracy.rows[cells], strict=True):
+        for place, value, rows in zip(places, values, counts, strict=True):
             axes.text(
                 1.03, int(place), f"{value:.2f} of {rows:,} rows", va="center", fontsize=SMALL
             )
-        axes.set_yticks(places, [literal(report.group_name(c), 60) for c in ranked[:_MOST_BARS]])
+        axes.set_yticks(places, [literal(name, 60) for name in names.tolist()])
         axes.set(xlim=(0, 1), ylim=(len(values) - 0.5, -0.5))
-        part = f" (the worst {_MOST_BARS} of {len(ranked)})" * (len(ranked) > _MOST_BARS)
-        axes.set_title(f"Predicting {literal(report.names[0])}{part}", fontsize=MEDIUM, loc="left")
+        part = f" (the worst {_MOST_BARS} of {len(groups)})" * (len(groups) > _MOST_BARS)
+        axes.set_title(f"Predicting {literal(target)}{part}", fontsize=MEDIUM, loc="left")
         axes.spines[["top", "right"]].set_visible(False)
     return fitted(figure, "A linear probe's accuracy in each group")
 

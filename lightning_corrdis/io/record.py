@@ -21,7 +21,8 @@ from lightning_corrdis.text.summary import summary
 FORMAT = 1
 Scores = dict[str, float]
 
-_REMARKS = ("notes", "skipped", "warnings")
+REMARKS = ("notes", "skipped", "warnings")
+"""The entries of a protocol that gather as records are joined."""
 _LIBRARIES = ("numpy", "scikit-learn", "xgboost", "xgboost-cpu", "torch", "pytorch-lightning")
 
 
@@ -113,7 +114,7 @@ class Record:
 
     def content(self) -> Content:
         """What `write` stores, in strict JSON's types: infinity is "inf", and NaN is `None`."""
-        protocol = {k: v for k, v in self.protocol.items() if k not in _REMARKS or v}
+        protocol = {k: v for k, v in self.protocol.items() if k not in REMARKS or v}
         return Content(
             format=FORMAT,
             protocol=plain(protocol),
@@ -147,7 +148,7 @@ class Findings(Record):
         protocol: dict[str, Any] | None = None,
         details: Any = None,
     ) -> None:
-        remarks = dict(zip(_REMARKS, ([*notes], skipped or {}, warnings or {}), strict=True))
+        remarks = dict(zip(REMARKS, ([*notes], skipped or {}, warnings or {}), strict=True))
         protocol = remarks | (protocol or {})
         super().__init__(protocol, [], scores or {}, matrices or {}, [*verdicts], details)
 

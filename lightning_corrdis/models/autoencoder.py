@@ -114,7 +114,9 @@ class Autoencoder(Model):
         if self.guide is not None and batch.labelled_images is not None:
             examples = _means(self.encode(batch.labelled_images))
             with torch.autocast(images.device.type, enabled=False):
-                errors = self.guide(_means(encoded), self._scaled(images), examples, batch.labelled_targets)
+                errors = self.guide(
+                    _means(encoded), self._scaled(images), examples, batch.labelled_targets
+                )
             terms = terms | errors
         weight = losses.resolution_weight(images) if self._images else 1
         return {"reconstruction": self._reconstruction(z, images) * weight, **terms}
