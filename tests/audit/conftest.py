@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lightning_corrdis.evaluation.core import Evaluation, Sample
+from lightning_corrdis.evaluation import Evaluation, Sample
 from lightning_corrdis.factors.labels import Labels
 
 SIZES = (4, 4, 3, 2)

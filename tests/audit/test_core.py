@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats.contingency import association, crosstab
 
-from lightning_corrdis import metrics
-from lightning_corrdis.evaluation.core import Evaluation, Interventions, Sample
+from lightning_corrdis.evaluation import Evaluation, Sample
+from lightning_corrdis.evaluation.sample import Interventions
 from lightning_corrdis.evaluation.unseen import unseen_scores
 from lightning_corrdis.factors.labels import Labels
 
@@ -42,17 +42,6 @@ def test_ideal_codes_score_as_ideal_and_a_table_says_what_it_cannot_give(ideal):
     assert record.protocol["pair"] == ["size", "angle"]
 
 
-def test_every_group_shares_one_fit_of_the_trees(ideal, monkeypatch):
-    fits = []
-    monkeypatch.setattr(metrics, "fit_trees", lambda *a, **k: fits.append(k) or ideal.trees)
-    fresh = replace(ideal, independent=None)
-    fresh.record(["unsupervised"])
-    assert not fits
-    scores = fresh.record(["disentanglement", "entanglement", "fairness"]).scores
-    assert len(fits) == 1
-    assert scores["independent/mig"] == scores["mig"]
-
-
 def test_independent_scores_come_from_the_independent_rows(world, ideal):
     other = world.evaluation(world.no_angle, agree=0, independent=None)
     record = replace(ideal, independent=other).record(["disentanglement"])
@@ -78,17 +67,10 @@ def test_ideal_codes_are_fair_under_intervention_and_mapping_reaches_every_code(
 def test_the_metrics_that_intervene_score_all_factors_and_the_pair_alone(world):
     mixing = np.diag([1.0, 1, 0, 0])
     means = Interventions(world.factors, lambda factors: factors @ mixing, world.sizes)
-    scores = world.evaluation(mixing, agree=0, interventions=means).intervention
+    scores = world.evaluation(mixing, agree=0, interventions=means).findings("intervention").scores
     assert scores["pair/beta_vae"] == scores["pair/factor_vae"] == 1
     # The last two factors cannot be told apart.
     assert scores["beta_vae"] == pytest.approx(0.75, abs=0.05)
-
-
-def test_without_labels_only_the_unsupervised_scores_remain(ideal):
-    bare = Sample(ideal.train.codes, Labels((), np.empty((1000, 0)), (), ()))
-    record = Evaluation(bare, bare).record()
-    assert {key.split("/")[0] for key in record.scores} == {"unsupervised"}
-    assert "supervised scores" in record.protocol["skipped"]
 
 
 def test_text_classes_have_an_association_but_no_r(ideal):

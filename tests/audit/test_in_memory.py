@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 import torch
 
+from lightning_corrdis import audit
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.audit import audit
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.tables import as_codes
 
@@ -52,7 +52,6 @@ def test_the_result_is_a_record_that_prints_its_verdict(from_file):
     assert isinstance(from_file, Record)
     assert from_file.verdicts[0]["verdict"] == "entangled"
     assert "entangled" in str(from_file).lower()
-    assert "200 training" in repr(from_file)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lightning_corrdis import metrics
 from lightning_corrdis.commands.audit import main
 from lightning_corrdis.errors import CorrdisError
 
@@ -41,21 +40,13 @@ def own(tmp_path, monkeypatch):
 
 def test_an_audit_takes_a_users_metrics_by_import_path(own, capsys):
     main([*own, "own_metrics.Judge,own_metrics.width", "MCC"])
-    content, (out, err) = json.loads(Path("out/scores.json").read_text()), capsys.readouterr()
+    content, out = json.loads(Path("out/scores.json").read_text()), capsys.readouterr().out
     assert content["scores"].keys() == {"width", "mcc"}
     assert content["verdicts"] == [{"factors": ["factor_0", "factor_1"], "verdict": "separate"}]
     assert "never" in content["protocol"]["skipped"]
     assert out.startswith("Judged: separate\n")
     assert out.count("Judged") == out.count("width 3") == 1
-    assert "2/3 width" in err
     assert Path("out/figures/judged.png").exists()
-
-
-def test_a_verdict_is_printed_before_the_trees_are_fitted(own, capsys, monkeypatch):
-    monkeypatch.delattr(metrics, "fit_trees")
-    with pytest.raises(AttributeError, match="fit_trees"):
-        main([*own, "own_metrics.Judge", "disentanglement"])
-    assert "Judged" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

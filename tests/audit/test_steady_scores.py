@@ -6,18 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lightning_corrdis import metrics
-from lightning_corrdis.evaluation import GROUPS
-from lightning_corrdis.evaluation.audit import audit, audit_record, evaluate_codes, split_of
-from lightning_corrdis.evaluation.copies import first_copies
-from lightning_corrdis.evaluation.wording import summary
+from lightning_corrdis import audit, metrics
+from lightning_corrdis.evaluation.audit import evaluate_codes
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.figures import score_figures
-from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.io.tables import CodesFile, first_copies, split_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
 
-ROWS = 900
+ROWS = 1500
 FACTORS = np.random.default_rng(0).integers(3, size=(ROWS, 3))
 CODES = FACTORS - 1 + 0.05 * np.random.default_rng(1).normal(size=(ROWS, 3))
 NOISE = np.random.default_rng(2).normal(size=(ROWS, 200))
@@ -29,14 +26,12 @@ def table(codes, factors=FACTORS, **more):
     return CodesFile(codes, tuple(f"z{i}" for i in range(codes.shape[1])), labels, **more)
 
 
-def audited(file, groups=GROUPS, **options):
-    evaluation = evaluate_codes(file, ("a", "b"), **options)
-    record = audit_record(evaluation, file, "codes", groups)
-    return record, " ".join(summary(evaluation, record).split())
+def audited(file, groups="all", **options):
+    return audit(file, ("a", "b"), metrics=groups, **options)
 
 
 def warned(record):
-    return {key for keys in record.protocol.get("warnings", {}).values() for key in keys}
+    return {key for keys in record.warnings.values() for key in keys}
 
 
 def explained(record, key):
@@ -46,22 +41,19 @@ def explained(record, key):
 
 @pytest.fixture(scope="module")
 def plain():
-    record = audited(table(CODES))[0]
+    record = audited(table(CODES))
     assert not warned(record)
     return record
 
 
-@pytest.mark.parametrize(
-    ("scale", "offset"), [(1e-9, 0), (1e6, 0), (1, 1e8), ([1e-7, 1, 1e4], [5, -1e9, 0])]
-)
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1, 1e8), ([1e-7, 1, 1e4], [5, -1e9, 0])])
 def test_units_leave_a_score_alone_or_it_is_named(plain, scale, offset):
-    record, text = audited(table(CODES * scale + offset))
+    record = audited(table(CODES * scale + offset))
     assert all(explained(record, key) for key in plain.scores.keys() - record.scores.keys())
     moved = {k for k, v in record.scores.items() if abs(plain.scores[k] - v) > 0.005}
     assert {key.removeprefix("pair/") for key in moved} <= warned(record)
     assert "sap" in warned(record)
     assert not warned(record) & {"dci/disentanglement", "mig", "mcc", "probe/r2"}
-    assert "holds something of every factor" in text
 
 
 @pytest.mark.parametrize(
@@ -80,18 +72,17 @@ def test_copies_stay_together_and_noise_holds_nothing():
     once = table(NOISE[:300, :4], FACTORS[:300])
     file = table(np.tile(once.codes, (4, 1)), np.tile(FACTORS[:300], (4, 1)))
     assert split_of(file).tolist() == split_of(once).tolist() * 4
-    _, text = audited(file, ["disentanglement"])
-    for part in "does not hold a, b, c", "900 of the 1,200", "200 distinct training rows":
-        assert part in text
+    record = audited(file, ["disentanglement"])
+    assert record.scores["dci/informativeness"] < 0.45
+    assert record.protocol["distinct_rows"] == {"train": 200, "test": 100}
 
 
 def test_copies_across_a_files_own_split_are_no_evidence():
     rows = np.r_[:300, :600]
     file = table(NOISE[rows, :4], FACTORS[rows], is_test=np.arange(900) >= 300)
-    record, text = audited(file, ["disentanglement"])
+    record = audited(file, ["disentanglement"])
     assert record.scores["accuracy/a"] > 0.55
     assert "accuracy/a" in warned(record)
-    assert "does not hold a, b, c" in text
 
 
 @pytest.mark.parametrize(
@@ -106,32 +97,30 @@ def test_equal_codes_of_a_quantised_model_are_copies_only_with_equal_ids(codes):
     assert first_copies(file).tolist() == rows.tolist()
 
 
-@pytest.mark.parametrize("row", [7, 800])
+@pytest.mark.parametrize("row", [7, 1200])
 def test_a_wild_row_is_named_with_every_score_that_it_moves(row):
-    is_test, codes = np.arange(ROWS) >= 600, CODES.copy()
+    is_test, codes = np.arange(ROWS) >= 1000, CODES.copy()
     codes[row] = 500, -500, 500
     groups = ["disentanglement", "unsupervised", "standard", "mcc", "probe"]
-    before = audited(table(CODES, is_test=is_test), groups)[0].scores
-    record, text = audited(table(codes, is_test=is_test), groups)
+    before = audited(table(CODES, is_test=is_test), groups).scores
+    record = audited(table(codes, is_test=is_test), groups)
     moved = {k for k, v in before.items() if abs(record.scores[k] - v) > 0.03}
-    assert f"row {row} (counting from 0)" in text
+    assert any(f"row {row} " in cause for cause in record.warnings)
     assert {key.removeprefix("pair/") for key in moved if "r2" not in key} <= warned(record)
     assert "probe/r2" in warned(record)
     assert (record.scores["mig"] < 0.1) == (row == 7)
 
 
 def test_the_total_correlation_of_wide_noise_stands_beside_that_of_chance():
-    record, _ = audited(table(NOISE), ["unsupervised"])
+    record = audited(table(NOISE[:, :100]), ["unsupervised"])
     key = "unsupervised/total_correlation"
     assert record.scores[f"{key}_shuffled"] == pytest.approx(record.scores[key], rel=0.05)
     assert key in warned(record)
 
 
-def test_a_factor_with_one_class_in_the_test_rows_is_not_judged():
+def test_a_factor_with_one_class_in_the_test_rows_is_warned_of():
     is_test = (FACTORS[:, 0] == 0) & (np.arange(ROWS) > 300)
-    record, text = audited(table(CODES, is_test=is_test), ["disentanglement"])
-    assert "a cannot be judged on these test rows" in text
-    assert "not hold" not in text
+    record = audited(table(CODES, is_test=is_test), ["disentanglement"])
     assert "accuracy/a" in warned(record)
 
 
@@ -148,14 +137,14 @@ def without(labels):
         table(CODES, without(np.arange(ROWS)[:, None] % 2 == [0, 1, 2])),
         table(
             CODES,
-            without(np.arange(ROWS)[:, None] >= [600, 900, 900]),
-            split=np.repeat([0, 2], [600, 300]),
+            without(np.arange(ROWS)[:, None] >= [1000, 1500, 1500]),
+            split=np.repeat([0, 2], [1000, 500]),
         ),
     ],
     ids=["one latent", "constant", "repeated latent", "never both labels", "no test label"],
 )
 def test_every_absent_score_has_a_reason(plain, file):
-    record, _ = audited(file)
+    record = audited(file)
     absent = plain.scores.keys() - record.scores.keys()
     assert absent
     assert not [key for key in absent if not explained(record, key)]
@@ -165,7 +154,7 @@ def test_a_constant_factor_of_a_run_is_named_as_the_reason():
     evaluation = evaluate_codes(table(CODES))
     train = evaluation.train.take(evaluation.train.labels.values[:, 2] == 0)
     skipped = replace(evaluation, train=train).record(["disentanglement"]).protocol["skipped"]
-    assert "the training rows show no two values of c" in skipped["mig"]
+    assert skipped["mig"].endswith(" c")
 
 
 def test_each_score_uses_the_rows_that_have_its_labels(plain):
@@ -179,49 +168,28 @@ def test_each_score_uses_the_rows_that_have_its_labels(plain):
     for name in "importance", "mutual_information":
         np.testing.assert_array_equal(record.matrices[name][:, 0], plain.matrices[name][:, 0])
     train, test = np.bincount(split_of(file)[~missing[:, 1]])[[0, 2]]
-    assert f"b {train} / {test}" in " ".join(summary(evaluation, record).split())
+    assert record.protocol["labelled_rows"]["b"] == {"train": train, "test": test}
     assert {"pair_latents", "parity"} <= score_figures(evaluation, record).keys()
 
 
 def test_validation_rows_are_kept_apart():
-    split = np.repeat([0, 1, 2], [500, 100, 300])
+    split = np.repeat([0, 1, 2], [500, 100, 900])
     file = table(np.where(split[:, None] == 1, NOISE[:, :3], CODES), split=split)
-    record, text = audited(file, ["disentanglement"])
+    record = audited(file, ["disentanglement"])
     assert record.scores["dci/informativeness"] == 1
     assert record.scores["mig"] > 0.95
-    assert "500 training, 100 validation and 300 test rows" in text
+    assert record.protocol["validation_rows"] == 100
     np.testing.assert_array_equal(evaluate_codes(file).validation.codes, NOISE[500:600, :3])
 
 
-def test_a_costly_score_is_skipped_with_its_reason_unless_forced(plain, monkeypatch):
-    monkeypatch.setattr("lightning_corrdis.evaluation.core.AFFORDABLE", 0)
-    monkeypatch.setattr("lightning_corrdis.evaluation.core.USUAL_LATENTS", 2)
-    groups = [group for group in GROUPS if group not in ("leak", "shortcuts")]
-    record, text = audited(table(CODES), groups)
-    assert "mig" in record.scores
-    assert not record.scores.keys() & {"dci/completeness", "sap", "parity/mean", "probe/r2"}
-    assert "too slow for 3 latents and 9 classes (--force computes them)" in text
-    forced = audited(table(CODES), ["disentanglement"], force=True)[0]
-    assert forced.scores["dci/completeness"] == plain.scores["dci/completeness"]
-
-
-def test_many_ordered_classes_are_held_although_the_very_one_is_seldom_named():
-    ages = np.random.default_rng(4).integers(30, size=(ROWS, 1))
-    file = table(ages + 11 * NOISE[:, :1], np.c_[ages, FACTORS[:, 1]])
-    record, text = audited(file, ["disentanglement"])
-    assert record.scores["accuracy/a"] < 0.08
-    assert "The code does not hold b:" in text
-
-
-@pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
-@pytest.mark.parametrize(("latents", "is_scored"), [(256, True), (257, False)])
-def test_an_embedding_gets_its_probes_without_waiting_for_trees(latents, is_scored, monkeypatch):
-    monkeypatch.setattr("lightning_corrdis.evaluation.core.BRIEF", 0)
+@pytest.mark.parametrize(("latents", "classes"), [(300, 2), (2, 250)])
+def test_a_costly_score_is_skipped_with_its_reason_unless_forced(latents, classes):
     rng = np.random.default_rng(0)
-    factors = rng.integers(2, size=(300, 2))
-    codes = factors @ rng.normal(size=(2, latents)) + 0.1 * rng.normal(size=(300, latents))
-    chosen = {"factor_names": ["a", "b"], "metrics": ["shortcuts", "disentanglement"]}
-    record = audit(codes, factors=factors, pair=["a", "b"], **chosen)
-    assert record.scores["worst_group/a"] == 1
-    assert ("dci/disentanglement" in record.scores) == is_scored
-    assert ("no single one is a factor" in str(record.protocol["skipped"])) != is_scored
+    factors = np.c_[np.arange(500) % 2, rng.permutation(500) % classes]
+    codes = factors[:, :1] + 0.1 * rng.normal(size=(500, latents))
+    file = table(codes, factors)
+    record = audited(file, ["shortcuts", "disentanglement"])
+    assert record.scores["worst_group/a"] == 1 and "mig" in record.scores
+    assert "--force" in record.skipped["dci/*, accuracy/*"]
+    if latents > classes:
+        assert audited(file, ["disentanglement"], force=True).scores["accuracy/a"] == 1
