@@ -1,6 +1,6 @@
 REPLACE = {
     "resolution=32)": "resolution=32, groups=['disentanglement'], plan=Plan(60, 30))",
-    "evaluation import score": "evaluation import Plan, score",
+    "import score\n": "import score\nfrom lightning_corrdis.evaluation import Plan\n",
     "3000": "300",
 }
 

@@ -1,2 +1,0 @@
-def prepare(terminal):
-    terminal.trained_run("runs/a")
