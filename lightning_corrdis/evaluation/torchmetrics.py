@@ -136,7 +136,7 @@ class DisentanglementScores(Metric):
         for column in np.flatnonzero(np.logical_not(self.continuous)):
             known = np.isfinite(factors[:, column])
             seen, values[known, column] = np.unique(factors[known, column], return_inverse=True)
-            classes[column] = tuple(map(str, seen))
+            classes[column] = tuple(f"{value:.15g}" for value in seen)
         return Labels(self.names, values, tuple(classes), (True,) * len(self.names))
 
 

@@ -91,7 +91,7 @@ def _correlation(record: Content, verdict: Verdict) -> Iterator[str]:
         measures = [f"r = {r:z.2f}"] if r is not None else []
         measures += [f"Cramér's V = {v:.2f}"] if v is not None else []
         if measures:
-            yield f"In the training rows, they are correlated at {' and '.join(measures)}."
+            yield f"Their correlation in the training rows: {' and '.join(measures)}."
 
 
 def _one_table(record: Content) -> tuple[list[str], set[str]]:

@@ -84,7 +84,6 @@ def test_a_second_audit_takes_a_new_folder_or_replaces_its_own_files(table):
         main(["codes.csv", "--factors", "side"])
     assert {path.name for path in Path("runs").iterdir()} == {"audit-codes", "audit-codes-2"}
     drawn = Path("runs/audit-codes/figures")
-    drawn.mkdir()
     for name in "dendrogram.png", "mine.png":
         (drawn / name).touch()
     table[["z1", "z2"]].to_csv("codes.csv")

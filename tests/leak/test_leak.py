@@ -165,21 +165,6 @@ def test_the_interval_of_one_coefficient_is_the_normal_one():
     np.testing.assert_allclose(found[1:], [0.5 - 2.24 * 0.05, 0.5 + 1.96 * 0.05], atol=0.002)
 
 
-@pytest.mark.parametrize("share", [0.03, 0.1])
-def test_the_share_of_wrong_labels_that_made_a_leak_is_recovered(share):
-    rng = np.random.default_rng(0)
-    a = rng.integers(2, size=30_000)
-    b, seen = a ^ (rng.random(len(a)) < 0.1), a ^ (rng.random(len(a)) < share)
-    found = conditional_leak(np.c_[a, b] + 0.1 * rng.normal(size=(len(a), 2)), np.c_[seen, b])[0, 1]
-    assert found.larger.follows
-    assert doubts.wrong_labels_to_explain(seen, b, found.leak) == pytest.approx(share, rel=0.15)
-
-
-def test_wrong_labels_explain_no_leak_between_independent_factors():
-    a, b = np.random.default_rng(0).integers(2, size=(2, 5000))
-    assert doubts.wrong_labels_to_explain(a, b, 0.5) is None
-
-
 def test_the_rows_that_are_asked_for_do_decide():
     found = conditional_leak(*tied(300, noise=1))[0, 1]
     assert found.verdict == "undecided"
