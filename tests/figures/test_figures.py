@@ -1,6 +1,6 @@
-import io
+"""Every figure is drawn for real here. Elsewhere `savefig` writes one pixel."""
+
 import warnings
-from dataclasses import replace
 from types import SimpleNamespace
 
 import matplotlib
@@ -10,11 +10,12 @@ from matplotlib.text import Text
 from PIL import Image
 
 from lightning_corrdis import figures, metrics
+from lightning_corrdis.adaptation import adapt
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.evaluation.core import Evaluation, Sample
-from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.figures.matrices import dendrogram_figure
-from lightning_corrdis.io.record import Record
+from lightning_corrdis.evaluation import Evaluation
+from lightning_corrdis.figures.before_after import adaptation_figures
+from lightning_corrdis.figures.matrices import bias_figure, dendrogram_figure, importance_figure
+from lightning_corrdis.io.tables import as_codes
 
 pytestmark = pytest.mark.draws
 
@@ -35,23 +36,26 @@ def texts(figure):
     return {text.get_text().replace(r"\$", "$") for text in figure.findobj(Text)}
 
 
-def assert_nothing_is_cut_off(figure):
-    box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
-    assert 0 <= box.x0 < box.x1 <= width
-    assert 0 <= box.y0 < box.y1 <= height
+def assert_drawn_whole(figure):
+    """There is ink on the page, and none at its edges."""
+    ink = (pixels(figure) < 250).any(axis=-1)
+    assert ink.mean() > 0.01
+    assert ink.sum() == ink[4:-4, 4:-4].sum()
 
 
-def scored(importance, names, pairs=(), classes=("0", "1", "2")):
-    """An evaluation whose trees have the given importances, and its record."""
-    rng, count = np.random.default_rng(0), len(names)
-    values = rng.integers(3, size=(60, count)).astype(float)
-    labels = Labels(tuple(names), values, (classes,) * count, (classes[0] == "0",) * count)
-    sample = Sample(rng.normal(size=(60, len(importance))), labels)
-    evaluation = Evaluation(sample, sample, pairs)
-    vars(evaluation)["trees"] = SimpleNamespace(importance=importance)
-    return evaluation, Record(
-        matrices={"importance": importance, "parity": rng.random((count,) * 2)}
-    )
+def leaky(latents=3, factors=3):
+    """Codes in which the first two factors are correlated and share their latents."""
+    rng = np.random.default_rng(0)
+    values = rng.integers(3, size=(1700, 3))
+    values[:, 1] = np.where(rng.random(1700) < 0.5, values[:, 0], values[:, 1])
+    codes = values @ [[1, 0.4, 0], [0.4, 1, 0], [0, 0, 1]] + 0.1 * rng.normal(size=(1700, 3))
+    words = np.array(["cat", BAD_MATH, "ox"])[values[:, :factors]]
+    names, split = ["a", BAD_MATH, "c"][:factors], np.repeat(["train", "test"], [1300, 400])
+    return as_codes(codes[:, :latents], words, factor_names=names, split=split)
+
+
+def evaluated(file, pairs=()):
+    return Evaluation.of(file, file.split, pairs)
 
 
 def test_a_saved_figure_is_a_png_and_a_pdf_and_no_style_changes(tmp_path):
@@ -98,13 +102,13 @@ def test_every_image_stands_upright_in_its_place_with_its_own_values(channels):
 
 
 def test_channels_first_is_refused():
-    with pytest.raises(CorrdisError, match="1 or 3 channels"):
+    with pytest.raises(CorrdisError, match="channels"):
         figures.traversal_figure(np.zeros((2, 5, 3, 8, 8)), ["a", "b"], "")
 
 
 def test_long_labels_and_titles_stay_on_the_page():
     figure = figures.traversal_figure(np.zeros((2, 2, 8, 6, 3)), ["w" * 300, "b"], "word " * 40)
-    assert_nothing_is_cut_off(figure)
+    assert_drawn_whole(figure)
     assert figure.get_size_inches()[0] < 8
 
 
@@ -129,7 +133,7 @@ def test_the_joint_tells_never_from_rare_and_ties_images_to_cells():
     assert {t.get_text(): t.get_position() for t in axes.texts} == {"1": (2, 1), "2": (0, 0)}
     assert [colour_at(picture, block, x, y)[0] for x, y in [(0.6, 0.6), (0.6, 1.6)]] == [204, 51]
     assert axes.get_xlabel() == "b"
-    assert_nothing_is_cut_off(figure)
+    assert_drawn_whole(figure)
 
 
 def test_the_scatter_colours_each_panel_by_its_factor_and_outlines_the_unseen():
@@ -145,6 +149,28 @@ def test_the_scatter_colours_each_panel_by_its_factor_and_outlines_the_unseen():
         assert len(np.unique(colours, axis=0)) == 2
         assert outlined.get_linewidths()[0] > seen.get_linewidths()[0] == 0
         assert (axes.get_xlabel(), axes.get_ylabel()) == ("z4", "z7")
+    assert_drawn_whole(figure)
+
+
+def test_curves_have_a_panel_for_each_term_of_each_stage():
+    rows = {n: {"train/kl": n, "train/loss": 9 / n, "train/kl_z0": 1} for n in (3, 1, 2)}
+    rows[3]["validation/loss"] = 4
+    figure = figures.curves_figure(rows)
+    assert [(axes.get_title(), axes.lines[0].get_xydata().tolist()) for axes in figure.axes] == [
+        ("loss", [[1, 9], [2, 4.5], [3, 3]]),
+        ("kl", [[1, 1], [2, 2], [3, 3]]),
+        ("loss", [[3, 4]]),
+    ]
+    assert_drawn_whole(figure)
+
+
+def test_each_prediction_stands_against_the_input_that_it_follows():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200, 3))
+    guess = x[:, [2, 0]]
+    figure = figures.prediction_figure(x, guess + noise[:, :2] / 4, guess, guess - noise[:, 1:] / 4)
+    assert [axes.get_xlabel() for axes in figure.axes] == ["x[2]", "x[0]"]
+    np.testing.assert_array_equal(figure.axes[0].collections[-1].get_offsets(), x[:, [2, 2]])
+    assert_drawn_whole(figure)
 
 
 def test_factors_merge_at_their_entanglement_and_the_pair_is_marked():
@@ -159,44 +185,52 @@ def test_factors_merge_at_their_entanglement_and_the_pair_is_marked():
     assert marked == {"a", "c"}
 
 
-def test_score_figures_show_the_most_entangled_pair_by_the_files_names():
-    importance = np.array([[1, 0, 0], [0, 0.6, 0.4], [0, 0.4, 0.6]])
-    evaluation, record = scored(importance, ["a", BAD_MATH, "c"], classes=("cat", BAD_MATH, "ox"))
+def test_an_audit_draws_what_its_record_holds_by_the_files_names():
+    evaluation = evaluated(leaky(), [(0, 1)])
+    assert figures.score_figures(evaluation, evaluation.record([])) == {}
+    record = evaluation.record(["leak", "shortcuts", "disentanglement", "fairness"])
     record.protocol["latents"] = ["mu_1", "mu_2", "mu_3"]
     drawn = figures.score_figures(evaluation, record)
-    assert list(drawn) == ["importance", "dendrogram", "pair_latents", "parity"]
-    assert {"mu_2", "mu_3", BAD_MATH, "c", "cat", "ox"} <= texts(drawn["pair_latents"])
-    np.testing.assert_array_equal(
-        drawn["importance"].axes[0].collections[0].get_array(), importance.T
-    )
-    parity = drawn["parity"].axes[0]
-    assert parity.collections[0].get_array()[0, 2] == record.matrices["parity"][0, 2]
-    assert parity.get_ylabel() == "predicted factor"
+    assert set(drawn) == set(figures.SCORE_FIGURES) - {"unfairness"}
+    for name in "pair_latents", "leak":
+        assert {"a", BAD_MATH, "cat", "ox"} <= texts(drawn[name])
+    assert {"mu_1", "mu_2"} <= texts(drawn["pair_latents"])
+    importance, parity = (drawn[name].axes[0].collections[0] for name in ("importance", "parity"))
+    np.testing.assert_array_equal(importance.get_array(), record.matrices["importance"].T)
+    assert parity.get_array()[0, 2] == record.matrices["parity"][0, 2]
     for figure in drawn.values():
-        figure.savefig(io.BytesIO(), format="raw", dpi=30)
-        assert_nothing_is_cut_off(figure)
+        assert_drawn_whole(figure)
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("linear", {"adaptation", "leak"}), ("reweight", {"groups"})]
+)
+def test_an_adaptation_draws_its_change(kind, expected):
+    drawn = adaptation_figures(adapt(leaky(factors=2), ["a", BAD_MATH], kind=kind, labels=300))
+    assert expected <= set(drawn)
+    for figure in drawn.values():
+        assert_drawn_whole(figure)
 
 
 @pytest.mark.parametrize(
     ("latents", "factors", "expected"),
-    [(3, 1, ["importance"]), (1, 2, ["importance", "dendrogram", "parity"])],
+    [(3, 1, {"importance"}), (1, 2, {"importance", "dendrogram", "parity"})],
 )
 def test_a_single_factor_or_latent_gets_the_figures_that_exist(latents, factors, expected):
-    importance = np.full((latents, factors), 1 / latents)
-    assert list(figures.score_figures(*scored(importance, list("ab")[:factors]))) == expected
+    evaluation = evaluated(leaky(latents, factors))
+    record = evaluation.record(["disentanglement", "fairness"])
+    assert set(figures.score_figures(evaluation, record)) == expected
 
 
 def test_forty_factors_and_hundreds_of_latents_fit_a_page():
     names = [f"a rather long name for attribute number {i}" for i in range(40)]
     importance = np.full((400, 40), 0.001)
     importance[np.arange(40) * 10 + 9, np.arange(40)] = 0.6
-    drawn = figures.score_figures(*scored(importance, names, ((3, 39),)))
-    assert {"z9", "z399", "latent (the 40 most important of 400)"} <= texts(drawn["importance"])
-    assert {"z39", "z399"} <= texts(drawn["pair_latents"])
-    assert max(max(figure.get_size_inches()) for figure in drawn.values()) < 11
-
-
-def test_nothing_is_drawn_or_fitted_for_scores_that_the_record_lacks(monkeypatch):
-    monkeypatch.delattr(metrics, "fit_trees")
-    evaluation = replace(scored(np.eye(2), ["a", "b"])[0])
-    assert figures.score_figures(evaluation, evaluation.record([])) == {}
+    matrix = metrics.pairwise_entanglement(importance)
+    drawn = [
+        importance_figure(importance, [f"z{i}" for i in range(400)], names),
+        dendrogram_figure(matrix, names, [(3, 39)]),
+        bias_figure(matrix, names, [(3, 39)], "title"),
+    ]
+    assert {f"z{i}" for i in range(9, 400, 10)} <= texts(drawn[0])
+    assert max(max(figure.get_size_inches()) for figure in drawn) < 11

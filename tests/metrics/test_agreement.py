@@ -1,7 +1,6 @@
 """Agreement with disentanglement_lib's stored results. Run with -s to see each difference."""
 
 import json
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,8 +8,16 @@ import pytest
 
 from lightning_corrdis import metrics
 
+CASES = ["aligned", "entangled", "independent", "unlearned"]
+two_cases_unless_slow = pytest.mark.parametrize(
+    "case",
+    ["entangled", "unlearned", *(pytest.param(c, marks=pytest.mark.slow) for c in CASES[::2])],
+    indirect=True,
+)
+every_case = pytest.mark.parametrize("case", CASES, indirect=True)
 
-@pytest.fixture(scope="module", params=["aligned", "entangled", "independent", "unlearned"])
+
+@pytest.fixture
 def case(request, reference):
     with np.load(reference / f"codes_{request.param}.npz") as file:
         codes, factors, is_test = file["codes"], file["factors"], file["is_test"]
@@ -37,6 +44,7 @@ def dci(trees, test):
     }
 
 
+@every_case
 def test_information_and_the_scores_built_on_it(case):
     information = metrics.mutual_information(*case.train)
     assert_agrees(
@@ -49,6 +57,7 @@ def test_information_and_the_scores_built_on_it(case):
     )
 
 
+@every_case
 def test_irs_and_the_unsupervised_scores(case):
     codes = case.train[0]
     assert_agrees(
@@ -62,6 +71,7 @@ def test_irs_and_the_unsupervised_scores(case):
     )
 
 
+@two_cases_unless_slow
 def test_sap_and_explicitness(case):
     assert_agrees(
         case,
@@ -71,6 +81,7 @@ def test_sap_and_explicitness(case):
     )
 
 
+@every_case
 def test_scores_of_the_references_own_importances(case):
     importance = case.expected["importance"]
     assert_agrees(
@@ -86,10 +97,9 @@ def test_scores_of_the_references_own_importances(case):
     ("backend", "within"),
     [("xgboost", 0.015), pytest.param("sklearn", 0.005, marks=pytest.mark.slow)],
 )
+@two_cases_unless_slow
 def test_trees(case, backend, within):
-    start = time.process_time()
     trees = metrics.fit_trees(*case.train, backend=backend)
-    print(f"\n{case.name}: {backend} took {time.process_time() - start:.1f} CPU-seconds", end="")
     assert_agrees(case, within, **dci(trees, case.test))
     assert_agrees(
         case,

@@ -54,6 +54,13 @@ def test_summaries_of_a_square_matrix():
     assert math.isnan(metrics.median_other(np.eye(2), [(1, 0)]))
 
 
+def test_of_equally_entangled_pairs_one_that_shares_a_latent_leads():
+    importance = np.array([[0.4, 0.0, 0.5], [0.0, 0.6, 0.5]])
+    assert metrics.ranked_pairs(importance) == [(1, 2), (0, 2), (0, 1)]
+    assert metrics.pair_latents(importance, (1, 0)) == (1, 0)
+    assert metrics.pair_latents(importance, (0, 2)) == (1, 0)
+
+
 @pytest.mark.parametrize("pairs", [[(0, 0)], [(0, 3)], [(-1, 0)], (0, 1), [("a", "b")]])
 def test_bad_pairs_are_refused(pairs):
     with pytest.raises(CorrdisError, match="not a pair"):

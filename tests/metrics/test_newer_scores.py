@@ -4,19 +4,28 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.linear_model import LinearRegression
 
 from lightning_corrdis import metrics
-from lightning_corrdis.evaluation.audit import evaluate_codes
-from lightning_corrdis.io.tables import read_codes
 
 
 @pytest.mark.parametrize(
-    ("name", "expected", "active"),
-    [("entangled", (0.5090, 0.8095, 0.5142), 8), ("independent", (0.5918, 0.9395, 0.6730), 9)],
+    ("name", "expected", "count"),
+    [
+        ("entangled", (0.5090, 0.8095, 0.5142), 8),
+        pytest.param("independent", (0.5918, 0.9395, 0.6730), 9, marks=pytest.mark.slow),
+    ],
 )
-def test_infomec_agrees_with_its_authors(reference, name, expected, active):
-    found = evaluate_codes(read_codes(reference / f"codes_{name}.npz")).findings("infomec")
-    keys = "modularity", "explicitness", "compactness"
-    assert [found.scores[f"infomec/{key}"] for key in keys] == pytest.approx(expected, abs=0.005)
-    assert found.protocol["infomec"]["active_latents"] == active
+def test_infomec_agrees_with_its_authors(reference, name, expected, count):
+    with np.load(reference / f"codes_{name}.npz") as file:
+        codes, factors = (file[key][~file["is_test"]] for key in ("codes", "factors"))
+    active = metrics.active_latents(codes)
+    information = metrics.normalized_information(codes, factors)[active]
+    explicitness = metrics.info_explicitness(codes, factors).mean()
+    ours = (
+        metrics.info_modularity(information),
+        explicitness,
+        metrics.info_modularity(information.T),
+    )
+    assert ours == pytest.approx(expected, abs=0.005)
+    assert active.sum() == count
 
 
 def test_information_from_neighbours_is_scikit_learns_even_with_rare_classes(rng):

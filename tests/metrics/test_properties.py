@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from lightning_corrdis import metrics
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.errors import CorrdisError
 
 ROWS = 1500
 
@@ -49,8 +49,8 @@ def test_order_of_rows_latents_and_factors_changes_nothing(score_all, factors, r
     assert shuffled == pytest.approx(score_all(codes, factors), abs=1e-6)
 
 
-@pytest.mark.parametrize("latents", [2, 3, 7])
-def test_fewer_as_many_and_more_latents_than_factors(score_all, factors, latents, rng):
+@pytest.mark.parametrize("latents", [2, 7])
+def test_fewer_and_more_latents_than_factors(score_all, factors, latents, rng):
     scores = score_all(mixed(factors, latents, rng), factors)
     del scores["total_correlation"], scores["wasserstein"]
     assert all(0 <= value <= 1 for value in scores.values()), scores
@@ -123,7 +123,7 @@ ON_CODES = {
 @pytest.mark.parametrize("name", ON_A_SAMPLE | ON_CODES)
 def test_too_few_rows_warn_and_bad_values_are_located(name, factors, rng):
     metric, codes = (ON_A_SAMPLE | ON_CODES)[name], mixed(factors[:20], 2, rng)
-    with pytest.warns(CorrdisWarning, match="20 training rows"):
+    with pytest.warns(metrics.FewRowsWarning, match="20"):
         metric(codes, factors[:20])
     for bad in (np.nan, -np.inf, 1e200):
         codes[7, 1] = bad

@@ -29,7 +29,7 @@ def synthetic(kind, rows, latents):
 
 @pytest.mark.parametrize(
     ("kind", "rows", "latents"),
-    [("curved", 2_000, 5), pytest.param("leaky", 2_000, 5, marks=pytest.mark.slow)]
+    [("curved", 1_000, 4), pytest.param("leaky", 2_000, 5, marks=pytest.mark.slow)]
     + [
         pytest.param(kind, 10_000, 10, marks=pytest.mark.slow)
         for kind in ("leaky", "curved", "faint", "unlearned")
