@@ -44,6 +44,15 @@ class Labels:
         """For each factor, whether it is continuous."""
         return tuple(classes is None for classes in self.classes)
 
+    def select(self, factors: Sequence[int]) -> "Labels":
+        """These factors alone, in this order."""
+        return Labels(
+            tuple(self.names[factor] for factor in factors),
+            self.values[:, list(factors)],
+            tuple(self.classes[factor] for factor in factors),
+            tuple(self.ordered[factor] for factor in factors),
+        )
+
     def has(self, factors: Sequence[int]) -> BoolArray:
         """For each row, whether it has a label for all of these factors."""
         return np.asarray(np.isfinite(self.values[:, list(factors)]).all(axis=1))

@@ -11,6 +11,7 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 
+import h5py
 import numpy as np
 
 from lightning_corrdis.arrays import Array
@@ -23,11 +24,10 @@ BAND_BYTES = 2**29
 """The most that is held of an array that cannot be read row by row. Shapes3D takes 184 MB."""
 
 _BLOCK_VALUES = 2**20
-_MAIN_WORD = re.compile(
-    r"(?i)(?<![a-z])(codes?|latents?|embeddings?|features?|images|vectors|[xz])(?![a-z])"
-)
+_MAIN_WORD = r"(?i)(?<![a-z])(codes?|latents?|embeddings?|features?|images|vectors|[xz])(?![a-z])"
+_BESIDE = ("factors", "labels", "y", "factor_names", "code_names", "split", "is_test", "ids")
 # zipfile raises RuntimeError for an encrypted member or an unknown compression.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, TokenError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, TokenError)
 
 
 class Header(NamedTuple):
@@ -95,11 +95,23 @@ class Archive(ABC):
         """Refuse an array that has not one row for each row of the array `other`."""
         shape, rows = self.header(key).shape, self.header(other).shape[0]
         if shape[:1] != (rows,):
-            remedy = "transpose it" if rows in shape else "give both the same rows"
             raise CorrdisError(
                 f"{self.name}: array {key!r} has shape {shape} but {other!r} has {rows:,} rows: "
-                f"{remedy}"
+                "give both a row for each example, and transpose one that has a column for each"
             )
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except CorrdisError:
+            raise
+        except (OSError, *_DAMAGE) as error:
+            cause = " ".join(str(getattr(error, "strerror", None) or error).split())
+            raise CorrdisError(
+                f"cannot read {self.name} ({cause}): check the path, or if it is damaged or holds "
+                "Python objects, save it again as numbers or text"
+            ) from error
 
 
 class InMemory(Archive):
@@ -117,30 +129,54 @@ class InMemory(Archive):
         return self._arrays[key]
 
 
-class _NumpyArchive(Archive):
-    """Arrays in NumPy's format."""
+class NpyFiles(Archive):
+    """An npy file as the array `main`, with the npy files that are named after it.
 
-    @abstractmethod
-    def _stream(self, key: str) -> Any:
-        """A context manager that gives an array's bytes."""
+    Beside `run1_codes.npy`, `run1_factors.npy` is the array `factors`, and so is `factors.npy`.
+    """
+
+    def __init__(self, path: Path, main: str) -> None:
+        self.name, self._paths = str(path), {main: path}
+        for key in _BESIDE:
+            stems = (re.sub(_MAIN_WORD, key, path.stem, count=1), f"{path.stem}_{key}", key)
+            for beside in map(path.with_stem, stems):
+                if beside != path and beside.is_file():
+                    self._paths.setdefault("factors" if key in ("labels", "y") else key, beside)
+        self.keys, self.files = list(self._paths), list(self._paths.values())
+
+    def _header(self, key: str) -> Header:
+        return Header((array := self._read(key)).shape, array.dtype)
+
+    def _read(self, key: str) -> Array:
+        with self._guard():
+            return np.asarray(np.lib.format.open_memmap(self._paths[key], "r"))
+
+
+class Npz(Archive):
+    """An npz file."""
+
+    def __init__(self, path: Path) -> None:
+        self.name, self.files = str(path), [path]
+        with self._guard(), zipfile.ZipFile(path) as archive:
+            self._members = {n.removesuffix(".npy").casefold(): n for n in archive.namelist()}
+        self.keys = list(self._members)
 
     def _header(self, key: str) -> Header:
         with self._member(key) as (header, _, _):
             return header
 
     def _read(self, key: str) -> Array:
-        with self._member(key) as ((shape, dtype), fortran, stream):
-            return _take(stream, dtype, math.prod(shape)).reshape(
-                shape, order="F" if fortran else "C"
-            )
+        with self._member(key) as (_, _, stream):
+            stream.seek(0)
+            return np.asarray(np.lib.format.read_array(stream, allow_pickle=False))
 
     def _blocks(self, key: str, step: int) -> Iterator[Array]:
         with self._member(key) as (((count, *row), dtype), fortran, stream):
+            size = math.prod(row) * dtype.itemsize
             if not fortran:
-                for start in range(0, count, step):
-                    rows = min(step, count - start)
-                    yield _take(stream, dtype, rows * math.prod(row)).reshape(rows, *row)
-            elif count * math.prod(row) * dtype.itemsize <= BAND_BYTES:
+                for rows in (min(step, count - start) for start in range(0, count, step)):
+                    yield np.frombuffer(stream.read(rows * size), dtype).reshape(rows, *row)
+            elif count * size <= BAND_BYTES:
                 yield from super()._blocks(key, step)
             else:
                 raise CorrdisError(
@@ -151,89 +187,85 @@ class _NumpyArchive(Archive):
     @contextmanager
     def _member(self, key: str) -> Iterator[tuple[Header, bool, IO[bytes]]]:
         """An array's header, whether it is in Fortran order, and a stream at its first value."""
-        with self._guard(), self._stream(key) as stream:
-            if np.lib.format.read_magic(stream) == (1, 0):
-                shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        with (
+            self._guard(),
+            zipfile.ZipFile(self.name) as file,
+            file.open(self._members[key]) as raw,
+        ):
+            if np.lib.format.read_magic(raw) == (1, 0):
+                shape, fortran, dtype = np.lib.format.read_array_header_1_0(raw)
             else:
-                shape, fortran, dtype = np.lib.format.read_array_header_2_0(stream)
+                shape, fortran, dtype = np.lib.format.read_array_header_2_0(raw)
             if dtype.hasobject:
                 raise CorrdisError(
                     f"{self.name}: array {key!r} holds pickled Python objects, which are never "
                     "loaded: convert it with .astype(float) or .astype(str), and save it again"
                 )
-            yield Header(shape, dtype), fortran, stream
-
-    @contextmanager
-    def _guard(self) -> Iterator[None]:
-        try:
-            yield
-        except CorrdisError:
-            raise
-        except OSError as error:
-            raise CorrdisError(
-                f"cannot read {self.name} ({error.strerror or error}): check the path"
-            ) from error
-        except _DAMAGE as error:
-            raise CorrdisError(
-                f"{self.name} is damaged, or not in NumPy's format: copy or save it again"
-            ) from error
+            yield Header(shape, dtype), fortran, raw
 
 
-class Npz(_NumpyArchive):
-    """An npz file."""
+class Hdf5(Archive):
+    """The datasets at a file's top and in its groups. `factor_names` may be an attribute."""
 
     def __init__(self, path: Path) -> None:
         self.name, self.files = str(path), [path]
-        with self._guard(), zipfile.ZipFile(path) as archive:
-            self._members = {n.removesuffix(".npy").casefold(): n for n in archive.namelist()}
-        self.keys = list(self._members)
+        self._places: dict[str, str] = {}
+        self._names: Array | None = None
+        with self._open() as file:
+            for key, entry in file.items():
+                inside = entry.values() if isinstance(entry, h5py.Group) else []
+                for place, array in [(key, entry), *((a.name[1:], a) for a in inside if a)]:
+                    if getattr(array, "shape", None) is not None:
+                        self._places[place.casefold()] = place
+            for holder in (file, file[self._places.get("factors", "/")]):
+                if "factor_names" in holder.attrs and "factor_names" not in self._places:
+                    self._names = as_array(np.atleast_1d(holder.attrs["factor_names"]))
+        self.keys = [*self._places, *["factor_names"] * (self._names is not None)]
+
+    def _header(self, key: str) -> Header:
+        if self._names is not None and key == "factor_names":
+            return Header(self._names.shape, self._names.dtype)
+        with self._open() as file:
+            return Header(file[self._places[key]].shape, file[self._places[key]].dtype)
+
+    def _read(self, key: str) -> Array:
+        if self._names is not None and key == "factor_names":
+            return self._names
+        with self._open() as file:
+            values = np.asarray(file[self._places[key]][()])
+        fields = values.dtype.names
+        return as_array({name: values[name] for name in fields} if fields else values)
+
+    def _blocks(self, key: str, step: int) -> Iterator[Array]:
+        """Reading a part of a compressed chunk inflates all of it, so read whole ones."""
+        with self._open() as file:
+            array = file[self._places[key]]
+            depth, *tile = array.chunks or (1, *array.shape[1:])
+            most = max(1, BAND_BYTES // (math.prod(array.shape[1:]) * array.dtype.itemsize))
+            band = min(depth * math.ceil(step / depth), most)
+            tiled = depth > step and not np.any(np.mod(array.shape[1:], tile))
+            for start in range(0, len(array), band):
+                rows = slice(start, min(start + band, len(array)))
+                if tiled:
+                    yield from _untile(array, rows, step)
+                else:
+                    yield from np.split(array[rows], range(step, rows.stop - start, step))
 
     @contextmanager
-    def _stream(self, key: str) -> Iterator[IO[bytes]]:
-        with zipfile.ZipFile(self.files[0]) as archive, archive.open(self._members[key]) as stream:
-            yield stream
-
-
-class NpyFiles(_NumpyArchive):
-    """An npy file as the array `main`, with the npy files that are named after it.
-
-    Beside `run1_codes.npy`, `run1_factors.npy` is the array `factors`, and so is `factors.npy`.
-    """
-
-    _BESIDE = ("factors", "labels", "y", "factor_names", "code_names", "split", "is_test", "ids")
-
-    def __init__(self, path: Path, main: str) -> None:
-        self.name, self._paths = str(path), {main: path}
-        for key in self._BESIDE:
-            stems = (_MAIN_WORD.sub(key, path.stem, count=1), f"{path.stem}_{key}", key)
-            for beside in map(path.with_stem, stems):
-                if beside != path and beside.is_file():
-                    self._paths.setdefault("factors" if key in ("labels", "y") else key, beside)
-        self.keys, self.files = list(self._paths), list(self._paths.values())
-
-    def _stream(self, key: str) -> IO[bytes]:
-        return self._paths[key].open("rb")
+    def _open(self) -> Iterator[h5py.File]:
+        with self._guard(), h5py.File(self.name, "r", locking=False, rdcc_nbytes=0) as file:
+            yield file
 
 
 def open_archive(path: Path, main: str = "images") -> Archive | None:
-    """A file's arrays, or `None` if neither its content nor its name says npz, npy or HDF5.
-
-    Args:
-        path: The file.
-        main: The name that the array of an npy file gets.
-    """
+    """A file's arrays, or `None` if it is no npz, npy or HDF5 file. An npy's array is `main`."""
     suffix = path.suffix.lower()
-    if suffix not in (".zip", ".xlsx", ".ods", ".pt", ".ckpt") and _starts_as_zip(path):
-        return Npz(path)
     if suffix == ".npy":
         return NpyFiles(path, main)
-    if suffix in (".csv", ".tsv", ".txt", ".parquet", ".jsonl"):
-        return None
-    from lightning_corrdis.io.hdf5 import Hdf5, is_hdf5
-
-    if suffix in (".h5", ".hdf5") or is_hdf5(path):
-        return Hdf5(path)
-    return Npz(path) if suffix == ".npz" else None
+    other_zip = suffix in (".zip", ".xlsx", ".ods", ".pt", ".ckpt")
+    if suffix == ".npz" or (not other_zip and zipfile.is_zipfile(path)):
+        return Npz(path)
+    return Hdf5(path) if suffix in (".h5", ".hdf5") or h5py.is_hdf5(path) else None
 
 
 def as_array(values: Any) -> Array:
@@ -255,13 +287,18 @@ def as_array(values: Any) -> Array:
     return np.array(list(map(str, cells)), str).reshape(array.shape)
 
 
-def _starts_as_zip(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(4) == b"PK\x03\x04"
-    except OSError:
-        return False
+def _untile(array: h5py.Dataset, rows: slice, step: int) -> Iterator[Array]:
+    """Read chunks that hold one small tile of many images, and piece the images together.
 
-
-def _take(stream: IO[bytes], dtype: np.dtype[Any], count: int) -> Array:
-    return np.frombuffer(stream.read(count * dtype.itemsize), dtype, count)
+    HDF5 would do that byte by byte, which takes more than twice as long.
+    """
+    shape, count = array.shape[1:], rows.stop - rows.start
+    tiles = [chunk[1:] for chunk in array.iter_chunks((slice(0, 1), *(slice(0, n) for n in shape)))]
+    held = np.empty((len(tiles), count, *array.chunks[1:]), array.dtype)
+    for tile, room in zip(tiles, held, strict=True):
+        array.read_direct(room, (rows, *tile))
+    places = np.arange(math.prod(shape)).reshape(shape)
+    order = np.argsort([places[tile] for tile in tiles], axis=None)
+    for start in range(0, count, step):
+        block = held[:, start : start + step].swapaxes(0, 1).reshape(-1, len(order))
+        yield block.take(order, axis=1).reshape(-1, *shape)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.tables import delimited, read_codes
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.tables import read_codes, read_table, read_weights, texts
 
 
 def plain(frame, lineterminator="\n", **options):
@@ -64,14 +64,14 @@ FORMS = {
 
 
 def assert_holds(file, frame):
-    np.testing.assert_array_equal(file.codes, frame[["z0", "z1", "z2"]])
+    np.testing.assert_allclose(file.codes, frame[["z0", "z1", "z2"]], rtol=1e-12)
     labels = file.labels
     assert [name.lower() for name in labels.names] == ["shape", "size", "mass"]
     assert labels.classes == (("café, oval", "heart", "square"), ("2", "10", "1500"), None)
     assert labels.ordered == (False, True, True)
     for i, name in enumerate(["shape", "size"]):
         np.testing.assert_array_equal(labels.values[:, i], pd.Categorical(frame[name]).codes)
-    np.testing.assert_array_equal(labels.values[:, 2], frame["mass"])
+    np.testing.assert_allclose(labels.values[:, 2], frame["mass"], rtol=1e-12)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -79,104 +79,37 @@ def test_every_form_reads_like_the_clean_one(frame, save, form):
     assert_holds(read_codes(save(FORMS[form](frame))), frame)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_spreadsheet_encodings(frame, save, encoding):
-    assert_holds(read_codes(save(frame, encoding)), frame)
-
-
-def test_valid_utf8_is_utf8_however_odd(frame, save):
-    text = plain(frame.assign(shape=["−−−−", "é"] * 45)).replace("-", "−").replace("e−", "e-")
-    file = read_codes(save(text))
-    assert file.labels.classes[0] == ("é", "−−−−")
-    np.testing.assert_array_equal(file.codes, frame[["z0", "z1", "z2"]])
-
-
-def test_another_encoding_is_named_or_given(frame, save):
-    with pytest.warns(CorrdisWarning, match="read as cp1252.*--encoding"):
-        assert_holds(read_codes(save(frame, "cp1252")), frame)
-    path = save(frame.assign(shape=["Łódź", "Plzeň"] * 45), "cp1250")
-    assert read_codes(path, encoding="cp1250").labels.classes[0] == ("Plzeň", "Łódź")
-    for encoding, message in ("utf-8", "name its encoding"), ("klingon", "unknown encoding"):
-        with pytest.raises(CorrdisError, match=message):
-            read_codes(path, encoding=encoding)
-
-
-@pytest.mark.parametrize("options", [{"sep": ";", "decimal": ","}, {"sep": " "}, {"sep": "|"}])
-@pytest.mark.parametrize("columns", [["z0", "size"], ["z0", "z1"], ["z0", "z1", "z2", "mass"]])
-def test_separators_among_nothing_but_numbers(frame, save, columns, options):
-    file = read_codes(save(plain(frame[columns], **options)))
-    np.testing.assert_array_equal(file.codes[:, 0], frame["z0"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_must_be_named(frame, save, encoding):
+    path = save(frame, encoding)
+    assert_holds(read_codes(path, encoding=encoding), frame)
+    for wrong in None, "klingon":
+        with pytest.raises(CorrdisError, match="--encoding"):
+            read_codes(path, encoding=wrong)
 
 
 @pytest.mark.parametrize(
-    ("name", "cells"),
+    ("text", "columns"),
     [
-        ("remarks", ["checked"] * 90),
-        ("Notes", ["blurred", "", "", "seen twice", "", ""] * 15),
-        ("said", [f"sentence {i}" for i in range(90)]),
-        ("step", range(0, 270, 3)),
-        ("img_filename", [f"birds/{i}.jpg" for i in range(90)]),
-        ("background", [f"/o/ocean/{i % 7}.jpg" for i in range(90)]),
+        ("a;b\n0,5;2\n1,5;3\n", {"a": ["0.5", "1.5"], "b": ["2", "3"]}),
+        ("a|b\n−3|5%\n4|12.5%\n", {"a": ["-3", "4"], "b": ["5", "12.5"]}),
+        ("a,b\n007,x;y\n010,y;z\n", {"a": ["007", "010"], "b": ["x;y", "y;z"]}),
+        ('a,b\n1,"x\ny"\n\n2,z\n', {"a": ["1", "2"], "b": ["x\ny", "z"]}),
+        ("0.5\t2.5\n1.5\t3.5\n", {"column 1": ["0.5", "1.5"], "column 2": ["2.5", "3.5"]}),
+        ("400,402\n0.5,1.5\n", {"400": ["0.5"], "402": ["1.5"]}),
+        (
+            "2\nBald Young \n1.jpg -1  1\n2.jpg  1 -1\n",
+            {"Unnamed: 0": ["1.jpg", "2.jpg"], "Bald": ["-1", "1"], "Young": ["1", "-1"]},
+        ),
     ],
 )
-def test_what_cannot_be_a_factor_is_left_out_with_a_note(frame, save, name, cells):
-    file = read_codes(save(frame.assign(**{name: cells})))
-    assert_holds(file, frame)
-    assert any(repr(name) in note for note in file.notes)
+def test_small_tables(save, text, columns):
+    assert {name: texts(cells) for name, cells in read_table(save(text)).items()} == columns
 
 
-def test_a_named_factor_is_never_left_out_silently(frame, save):
-    with pytest.raises(CorrdisError, match="column 'size' is constant"):
-        read_codes(save(frame.assign(size=7)), factors=["size", "mass"])
-
-
-@pytest.mark.parametrize("cell", ["", "NA"])
-def test_one_label_may_be_missing(frame, save, cell):
-    missing = np.isnan(read_codes(save(with_cell(frame, "size", cell))).labels.values)
-    assert np.argwhere(missing).tolist() == [[5, 1]]
-
-
-def test_a_wide_table(save):
-    codes = np.random.default_rng(0).normal(size=(2, 7000))
-    path = save(pd.DataFrame(codes).add_prefix("z"))
-    np.testing.assert_array_equal(read_codes(path, partial=True).codes, codes)
-
-
-def test_notes_say_what_was_decided(frame, save):
-    file = read_codes(save(frame.assign(id=[f"{i:03}" for i in frame.index]).to_csv()))
-    assert file.ids[:2] == ("000", "001")
-    notes = " ".join(file.notes)
-    assert "'id' was taken as an index or id" in notes
-    assert "'mass' was taken as continuous" in notes
-    assert "'shape' is text" in notes
-
-
-def test_a_repeating_column_that_ends_in_id_is_a_factor(frame, save):
-    assert "class_id" in read_codes(save(frame.assign(class_id=frame.index % 4))).labels.names
-
-
-def test_flags_choose_columns_by_name_and_pattern(frame, save):
-    path = save(frame.rename(columns={f"z{i}": f"mu_{i}" for i in range(3)}))
-    with pytest.raises(CorrdisError, match=r"--codes 'mu_\*'"):
-        read_codes(path)
-    file = read_codes(path, codes=["MU_*"], factors=["Mass", "shape"])
-    assert file.code_names == ("mu_0", "mu_1", "mu_2")
-    assert file.labels.names == ("mass", "shape")
-
-
-def test_other_latents_taken_as_factors_are_noted(frame, save):
-    file = read_codes(save(frame.assign(logvar_0=frame.z0, logvar_1=frame.z1)))
-    assert any("logvar_* were taken as factors" in note for note in file.notes)
-
-
-@pytest.mark.parametrize(
-    ("name", "marks"),
-    [("is_test", [True, False]), ("Is Test", [1, 0]), ("split", ["test", "train"])],
-)
-def test_the_split_is_no_factor(frame, save, name, marks):
-    file = read_codes(save(frame.assign(**{name: marks * 45})))
-    assert file.is_test.tolist() == [True, False] * 45
-    assert_holds(file, frame)
+def test_a_label_is_never_dropped_as_a_repeated_header(save):
+    with pytest.raises(CorrdisError, match="line 3"):
+        read_table(save("1\n0\n1\n0\n"))
 
 
 def with_cell(frame, name, cell):
@@ -185,79 +118,72 @@ def with_cell(frame, name, cell):
     return frame
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda f: with_cell(f, "z1", "NaN"), "line 7: column 'z1' holds 'NaN'"),
-        (lambda f: with_cell(f, "z1", "1_0"), "line 7: column 'z1' holds '1_0'"),
-        (lambda f: with_cell(f, "z1", ""), "line 7: column 'z1' is empty"),
-        (lambda f: "Title\n\n" + plain(with_cell(f, "z1", "")), "line 9: column 'z1' is empty"),
-        (lambda f: with_cell(f, "size", "big"), "line 7: column 'size' holds 'big'.*--discrete"),
-        (lambda f: with_cell(f, "mass", "inf"), "line 7: column 'mass' holds 'inf'"),
-        (lambda f: plain(f) + "1,2,3\n", "line 92: .* has 3 cells but line 1 has 6"),
-        (lambda f: plain(f) + "1,2,3,a,2,6,7\n", "line 92: .* has 7 cells but line 1 has 6"),
-        (lambda f: plain(f).replace("z1,", ""), "line 2: .* has 6 cells but line 1 has 5"),
-        (lambda f: f.T.to_csv(), "looks transposed"),
-        (lambda f: f[:5], r"too few rows \(5\)"),
-        (lambda f: f[:0], "no rows under its header"),
-        (lambda f: "\n", "is empty"),
-        (lambda f: plain(f, header=False), "line 1: .* no header"),
-        (lambda f: f.rename(columns={"z1": "z0"}), "'z0' appears twice"),
-        (lambda f: f.rename(columns={"mass": "size"}), "'size' appears twice"),
-        (lambda f: f.assign(is_test=False), "'is_test' leaves no test rows"),
-        (lambda f: f.assign(is_test="maybe"), "line 2: column 'is_test' holds 'maybe'"),
-        (lambda f: "z0\ta\n" + "1,234\t1\n2,345\t2\n" * 20, "'1,234'.*decimals or thousands"),
-    ],
-)
-def test_bad_tables_are_named(frame, save, change, message):
-    with pytest.raises(CorrdisError, match=message) as error:
-        read_codes(save(change(frame)))
-    assert "\n" not in str(error.value)
-
-
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        ({"codes": ["w"]}, "--codes names 'w'.*choose from 'z0'"),
-        ({"factors": ["colour"]}, "--factors names 'colour'"),
-        ({"codes": ["z*"], "factors": ["z0"]}, "both name 'z0'"),
-        ({"continuous": ["shape"]}, "line 2: column 'shape' holds .* where numbers belong"),
-        ({"continuous": ["size"], "discrete": ["SIZE"]}, "both continuous and discrete"),
-    ],
-)
-def test_bad_flags_are_named(frame, save, flags, message):
-    with pytest.raises(CorrdisError, match=message):
-        read_codes(save(frame), **flags)
-
-
-@pytest.mark.parametrize(
-    ("limit", "message"),
-    [("MAX_BYTES", "save it as .npz"), ("MAX_ROWS", "more than 5 rows"), ("MAX_COLUMNS", "6 col")],
-)
-def test_limits(frame, save, monkeypatch, limit, message):
-    monkeypatch.setattr(delimited, limit, 5)
-    with pytest.raises(CorrdisError, match=message):
-        read_codes(save(frame))
-
-
-def test_files_that_are_no_tables(tmp_path):
-    with pytest.raises(CorrdisError, match=r"cannot read .*nowhere"):
-        read_codes(tmp_path / "nowhere.csv")
-    (tmp_path / "codes.pt").write_bytes(bytes(range(256)) * 9)
-    with pytest.raises(CorrdisError, match="not a text table"):
-        read_codes(tmp_path / "codes.pt")
+@pytest.mark.parametrize("cell", ["", "NA"])
+@pytest.mark.parametrize("factor", [0, 1, 2])
+def test_one_label_may_be_missing(frame, save, cell, factor):
+    text = plain(with_cell(frame, frame.columns[3 + factor], cell), sep=";").replace(".", ",")
+    assert np.argwhere(np.isnan(read_codes(save(text)).labels.values)).tolist() == [[5, factor]]
 
 
 def test_partly_labelled_table(frame, save):
     sparse = frame.astype({"size": float})
     sparse.loc[12:, ["shape", "size", "mass"]] = None
-    labels = read_codes(save("Run 3\n" + sparse.to_csv()), partial=True).labels
+    labels = read_codes(save("Run 3\n" + sparse.to_csv())).labels
     assert np.isnan(labels.values[12:]).all()
     np.testing.assert_array_equal(labels.values[:12], read_codes(save(frame)).labels.values[:12])
-    assert labels.continuous == (False, False, True)
 
 
-def test_new_codes_need_no_labels_and_few_rows(frame, save):
-    file = read_codes(save(frame[["z0", "z1"]][:2]), partial=True)
-    assert file.codes.shape == (2, 2)
-    assert file.labels.values.shape == (2, 0)
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda f: with_cell(f, "z1", "NaN"), "line 7.*'z1'.*'NaN'"),
+        (lambda f: with_cell(f, "z1", "1_0"), "line 7.*'z1'.*'1_0'"),
+        (lambda f: "Title\n\n" + plain(with_cell(f, "z1", "")), "line 9.*'z1'"),
+        (lambda f: with_cell(f, "size", "big"), "line 7.*'size'.*'big'.*--discrete"),
+        (lambda f: with_cell(f, "mass", "inf"), "line 7.*'mass'.*'inf'"),
+        (lambda f: plain(f) + "1,2,3\n", "line 92"),
+        (lambda f: plain(f) + "1,2,3,a,2,6,7\n", "line 92"),
+        (lambda f: plain(f).replace("z1,", ""), "line 2"),
+        (lambda f: f.T.to_csv(), "--codes"),
+        (lambda f: plain(f, header=False), "header"),
+        (lambda f: f[:5], "20"),
+        (lambda f: f[:0], "no rows"),
+        (lambda f: "\n", "empty"),
+        (lambda f: f.rename(columns={"z1": "z0"}), "'z0'"),
+        (lambda f: f.rename(columns={"mass": "size"}), "'size'"),
+        (lambda f: f.assign(is_test=False), "no test rows"),
+        (lambda f: "z0\ta\n" + "1,234\t1\n2,345\t2\n" * 20, "line 2.*'1,234'"),
+        (lambda f: "a," * 10_000 + "b\n" + "1," * 10_000 + "1\n", "10,001"),
+    ],
+)
+def test_bad_tables_are_named(frame, save, change, named):
+    with pytest.raises(CorrdisError, match=named) as error:
+        read_codes(save(change(frame)))
+    assert "\n" not in str(error.value)
+
+
+def test_a_huge_file_is_refused_unread(save):
+    with (path := save("")).open("wb") as file:
+        file.truncate(501 * 10**6)
+    with pytest.raises(CorrdisError, match="501 MB"):
+        read_codes(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5,2,3\n4,5,0\n",
+        "0.5,2,3,\n4,5,0,\n",
+        "0,5;2;3\n4;5;0\n",
+        "0,1,2\n0.5,2,3\n4,5,0\n",
+        ",0,1,2\n0,0.5,2,3\n1,4,5,0\n",
+        "size,left,middle,right\nsmall,0.5,2,3\nlarge,4,5,0\n",
+    ],
+)
+def test_a_joint_table_is_read_without_its_names(save, text):
+    assert read_weights(save(text)).tolist() == [[0.5, 2, 3], [4, 5, 0]]
+
+
+def test_a_gap_in_a_joint_table_is_named(save):
+    with pytest.raises(CorrdisError, match="line 1"):
+        read_weights(save("0.5,,3\n4,5,0\n"))

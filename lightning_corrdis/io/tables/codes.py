@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.splits import TRAINING
+from lightning_corrdis.factors.splits import TRAINING, words
 from lightning_corrdis.io.archives import Archive, InMemory, open_archive
 from lightning_corrdis.io.tables.codes_file import FORMAT, CodesFile
 from lightning_corrdis.io.tables.reading import (
@@ -27,6 +27,7 @@ from lightning_corrdis.text.phrases import listing
 
 MIN_ROWS = 20
 
+_USUAL_FACTORS = ("target", "label", "class", "group", "y")
 _CODE_NAMES = (r"(?i)z[ _.]?\d+", r"(?i)(code|embedding|latent)s?[ _.]?\d+")
 
 
@@ -156,25 +157,20 @@ def read_vectors(
     table: pd.DataFrame, declared: Declared, labels: pd.DataFrame | None = None
 ) -> CodesFile:
     """A table's columns of numbers as `codes`, labelled by its other columns or by `labels`."""
-    name, flag = table.attrs.get("file", "the table"), f"{declared.prefix}factors"
+    file_name, flag = table.attrs.get("file", "the table"), f"{declared.prefix}factors"
     roles = roles_of(table.drop(columns=declared.named(table) if labels is None else []))
     if "file" in roles.values() and not declared.factors:
         raise CorrdisError(
-            f"{name} names image files: give their folder as the source and this table as "
+            f"{file_name} names image files: give their folder as the source and this table as "
             f"{declared.prefix}labels, or, to use its numbers, name its factors in {flag}"
         )
-    names = [
-        n
-        for n, role in roles.items()
-        if role == "factor"
-        and 2 * np.isfinite(numbers(table[n])).sum() > (~is_missing(table[n])).sum()
-    ]
+    names = [name for name in roles if roles[name] == "factor" and _is_feature(table[name])]
     if not declared.factors and labels is None:
         series = _series(names)
-        usual = [n for n in names if n.casefold() not in ("target", "label", "class", "y")]
+        usual = [name for name in names if name.casefold() not in _USUAL_FACTORS]
         names = series if len(series) > 0.7 * len(names) else usual
     if not names:
-        raise CorrdisError(f"{name} has no column of numbers to train on: add the features")
+        raise CorrdisError(f"{file_name} has no column of numbers to train on: add the features")
     rest = table.drop(columns=names)
     file = settle(rest if labels is None else join_labels(rest, labels), declared, table[names])
     note = f"The {len(names):,} features are {listing(names, 4)}. To score one, name it in {flag}."
@@ -232,11 +228,18 @@ def _code_names(table: pd.DataFrame, declared: Declared, factors: list[str]) -> 
     for pattern in _CODE_NAMES:
         if names := [n for n in table.columns if re.fullmatch(pattern, n) and n not in factors]:
             return sorted(names, key=natural_key)
-    stem = [*_series(list(table.columns)), "mu_"][0].rstrip("0123456789")
+    stem = "".join(_series(list(table.columns))[:1]).rstrip("0123456789") or "mu_"
     raise CorrdisError(
         f"{table.attrs['file']} has no code columns z0, z1, ..., but {listing(list(table))}: "
         f"name them, as in --codes '{stem}*', or give it a header and a row for each example"
     )
+
+
+def _is_feature(column: pd.Series) -> bool:
+    """Whether a column is mostly numbers, other than those of subjects, such as `patient_id`."""
+    known = numbers(column)[~is_missing(column)]
+    is_id = words(str(column.name)).endswith(" id") and not (known % 1).any()
+    return 2 * np.isfinite(known).sum() > len(known) and not is_id
 
 
 def _series(names: list[str]) -> list[str]:

@@ -1,6 +1,8 @@
 """Codes with their labels: the type, its split, and how it is written."""
 
-from collections.abc import Hashable, Iterable
+import csv
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -99,10 +101,11 @@ def write_codes(path: str | Path, file: CodesFile) -> None:
     """
     suffix, labels = Path(path).suffix.lower(), label_table(file.labels)
     if suffix == ".npz":
-        return _write(path, _arrays(file, labels))
+        with _writing(path) as partial, partial.open("wb") as stream:
+            return np.savez(stream, **_arrays(file, labels))
     if suffix != ".csv":
         raise CorrdisError(f"cannot tell a format from {path}: end its name with .npz or .csv")
-    parts = [pd.DataFrame(file.codes, columns=list(file.code_names), dtype=float), labels]
+    parts = [pd.DataFrame(file.codes, columns=list(file.code_names), copy=False), labels]
     if file.ids is not None:
         parts.insert(0, pd.DataFrame({"" if "id" in labels else "id": file.ids}))
     if file.split is not None and VALIDATION in file.split:
@@ -114,21 +117,23 @@ def write_codes(path: str | Path, file: CodesFile) -> None:
 
 def write_table(path: str | Path, table: pd.DataFrame) -> None:
     """Write a CSV file, whole or not at all, in which text stays text in a spreadsheet."""
-    guarded = [
-        column if pd.api.types.is_numeric_dtype(column) else [*map(as_text, texts(column))]
-        for _, column in table.reset_index(drop=True).items()
-    ]
-    names = [as_text(str(name)) for name in table.columns]
-    _write(path, pd.DataFrame(dict(enumerate(guarded))).set_axis(names, axis=1))
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return as_text(value)
+        return "" if value is pd.NA or value != value else value
+
+    with _writing(path) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(map(cell, table.columns))
+        writer.writerows(map(cell, row) for row in table.itertuples(index=False, name=None))
 
 
-def _write(path: str | Path, content: pd.DataFrame | dict[str, Any]) -> None:
+@contextmanager
+def _writing(path: str | Path) -> Iterator[Path]:
     try:
-        with atomic(path) as partial, partial.open("wb") as stream:
-            if isinstance(content, dict):
-                np.savez(stream, **content)
-            else:
-                content.to_csv(stream, index=False, lineterminator="\r\n")
+        with atomic(path) as partial:
+            yield partial
     except OSError as error:
         raise CorrdisError(
             f"cannot write {path} ({error.strerror or error}): choose another place"

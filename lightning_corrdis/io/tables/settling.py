@@ -115,11 +115,10 @@ def settle(
     for part, used in (codes, codes.columns), (table, [*names, *having("split")]):
         if twice := [name for name in part.attrs.get("twice", ()) if name in used]:
             raise column_error(part[twice[0]], "appears twice: rename or delete one of the two")
-    notes = []
-    if unscored := [name for name in ids if name != "ids"]:
-        notes.append(f"Taken as an index or id, and not scored: {listing(unscored)}.")
-    if declared.factors is None and having("unused"):
-        notes.append(f"Taken as remarks, and not scored: {listing(having('unused'))}.")
+    unscored = [name for name in (*ids, *having("unused")) if name != "ids"]
+    notes = [f"Taken as ids or not asked for, and not scored: {listing(unscored)}."] * bool(
+        unscored
+    )
     return CodesFile(
         values.finite(codes, "mend it, or delete the row"),
         tuple(codes.columns),

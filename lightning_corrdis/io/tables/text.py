@@ -54,7 +54,7 @@ def read_text(file: TextIO, is_data: IsData | None) -> pd.DataFrame:
         file,
         sep=separator,
         decimal=decimal or ".",
-        names=range(widest),
+        names=range(widest + 1),  # A row may end in a space.
         skiprows=skipped,
         # Only columns of fractions are parsed here, so that an id such as 007 stays as it is.
         dtype={i: object for i, mark in enumerate(marks) if not mark or mark != decimal},
@@ -87,7 +87,7 @@ def _rows(file: TextIO, separator: str) -> Iterator[tuple[int, int, list[str]]]:
     file.seek(0)
     reader, line = csv.reader(file, delimiter=separator, skipinitialspace=True), 1
     for number, cells in enumerate(reader):
-        yield number, line, cells
+        yield number, line, cells[: _end(cells)] if separator == " " else cells
         line = reader.line_num + 1
 
 
