@@ -7,7 +7,7 @@
 import os
 import struct
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -115,6 +115,20 @@ def value_range(name: str, low: float, high: float, floats: bool) -> Range:
     return low, high if high > low else low + 1
 
 
+def dataset_range(name: str, extremes: Array, floats: bool, rows: Array | None = None) -> Range:
+    """The same from each picture's least and greatest value. One that dims the others is named."""
+    spans = np.ptp(extremes, axis=1)
+    if spans.any() and spans.max() > 8 * np.median(spans[spans > 0]):
+        row = int(spans.argmax())
+        warnings.warn(
+            f"{name}: {f'row {row}' if rows is None else rows[row]} runs from {extremes[row, 0]:g} "
+            f"to {extremes[row, 1]:g}, far beyond most images, which it dims: clip its pixels",
+            CorrdisWarning,
+            stacklevel=2,
+        )
+    return value_range(name, float(extremes.min()), float(extremes.max()), floats)
+
+
 def kind_of(dtype: np.dtype[Any]) -> str:
     """Pixels of one kind, `8-bit` or `deep`, share their black and white within a dataset."""
     return "8-bit" if dtype.itemsize == 1 else "deep"
@@ -215,55 +229,3 @@ def _levels(blocks: list[Array], trained: Mapping[str, Range]) -> Range:
     if dtype == np.uint8 and high > 1:
         return 0, 255
     return value_range("the pictures", low, high, dtype.kind == "f")
-
-
-FORMAT, MAX_IMAGES = 1, 5_000_000
-
-
-def to_uint8(block: Array, levels: Range) -> Array:
-    """Images (..., channels) as uint8, grey or RGB. What is transparent becomes white.
-
-    >>> to_uint8(np.array([[1.0, 0.0, 0.0, 1.0], [0.0, 0.0, 0.0, 0.2]]), (0, 1))
-    array([[255,   0,   0],
-           [204, 204, 204]], dtype=uint8)
-    """
-    has_alpha = block.shape[-1] in (2, 4)
-    if block.dtype == np.uint8 and levels == (0, 255) and not has_alpha:
-        return block
-    if block.dtype.kind in "bu" and levels == (0, 1) and not has_alpha:
-        return (block > 0).view(np.uint8) * np.uint8(255)
-    black, white = levels
-    unit = block.astype(np.float32)
-    unit -= black
-    unit /= white - black
-    unit.clip(0, 1, out=unit)
-    if has_alpha:
-        unit = 1 - unit[..., -1:] * (1 - unit[..., :-1])
-    return np.rint(unit * 255).astype(np.uint8)
-
-
-def upright(image: Image.Image, size: Size | None = None) -> Array:
-    """`pixels_of` an opened file, turned as its EXIF data say. This changes `image`.
-
-    Told the size that is wanted in the end, a JPEG is decoded at a fraction of its own.
-    """
-    if size is not None:
-        image.draft(None, (4 * max(sides(size)),) * 2)
-    ImageOps.exif_transpose(image, in_place=True)
-    return pixels_of(image)
-
-
-def require_variety(path: Path | str, blocks: Iterable[Array]) -> Iterator[Array]:
-    """Pass blocks of images on, and fail at their end if all images were the same."""
-    first, varied = None, False
-    for block in blocks:
-        first = block[0] if first is None else first
-        varied = varied or bool((block != first).any())
-        yield block
-    if not varied and first is not None and first.ndim == 1:
-        raise CorrdisError(f"{path}: all vectors are the same: check how they were saved")
-    if not varied:
-        raise CorrdisError(
-            f"{path}: all images are the same once they are resized and laid on white: "
-            "check how they were saved, or raise --data.resolution"
-        )

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.pixels import to_tensor
 from lightning_corrdis.sources.devices import CPU, fits, send
 
 _UPLOAD_BYTES = 2**26
@@ -51,7 +52,7 @@ class StoredImages:
             batch = send(self.pixels.take(rows, axis=0), self._device)
         else:
             batch = self._resident.index_select(0, send(np.array(rows, np.int64), self._device))
-        return batch if batch.ndim == 2 else batch.float().div_(255).permute(0, 3, 1, 2)
+        return batch if batch.ndim == 2 else to_tensor(batch)
 
     def to(self, device: torch.device) -> None:
         """Answer on `device`: from a copy there if it fits, else by sending each batch."""

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 from torch import Tensor
@@ -20,16 +22,12 @@ from tqdm import tqdm
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import parts_named
-from lightning_corrdis.io.archives import InMemory, as_array
-from lightning_corrdis.io.pixels import is_deep, pixels_of, to_uint8
-from lightning_corrdis.io.resize import Framing, Size, cropped, resize, sides
-from lightning_corrdis.io.tables.cells import Column
-from lightning_corrdis.io.tables.columns import array_columns
+from lightning_corrdis.io.archives import as_array
+from lightning_corrdis.io.pixels import channels_first, convert, pixels_of, to_tensor
+from lightning_corrdis.io.resize import Framing, Size, cropped, sides
+from lightning_corrdis.io.tables import join_labels, read_table
 from lightning_corrdis.sources.base import hashes
-from lightning_corrdis.sources.devices import CPU
-from lightning_corrdis.sources.own.annotations import Reading
-from lightning_corrdis.sources.own.source import AnnotatedSource
-from lightning_corrdis.sources.own.stack import channels_first
+from lightning_corrdis.sources.own.source import LabelledSource, Reading
 from lightning_corrdis.streams import Stream
 
 _INPUTS = ("image", "img", "pixel_values", "x", "input", "features", "vector")
@@ -37,7 +35,7 @@ _SAMPLED_ROWS, _ROWS_TO_FIND_A_LABEL = 32, 200
 _ROUNDING = 1e-3
 
 
-class DatasetSource(AnnotatedSource):
+class DatasetSource(LabelledSource):
     """A map-style Dataset, whose items are read when a batch needs them.
 
     An item is a picture or a vector; a tuple of that and its labels; or a dict with the key
@@ -51,8 +49,6 @@ class DatasetSource(AnnotatedSource):
         framing: Whether pictures of other proportions are stretched or cropped.
         reading: How to read the labels. Given `labels`, no pass over the items is needed.
     """
-
-    reads_from_disk = True
 
     def __init__(
         self,
@@ -71,9 +67,8 @@ class DatasetSource(AnnotatedSource):
                 )
         self.name = name
         self._dataset: ConcatDataset[Any] = ConcatDataset(parts.values())
-        self._counts = dict(zip(parts, np.diff([0, *self._dataset.cumulative_sizes]), strict=True))
         self._size, self.framing, self._layout = sides(resolution), framing, reading.layout
-        self._device, rows = CPU, len(self._dataset)
+        self._device, rows = torch.device("cpu"), len(self._dataset)
         sampled = np.unique(np.linspace(0, rows - 1, _SAMPLED_ROWS).astype(int))
         first = self._inputs(sampled, sampled)
         self.shape = max(tuple(tensor.shape) for tensor in first)
@@ -88,17 +83,22 @@ class DatasetSource(AnnotatedSource):
                 CorrdisWarning,
                 stacklevel=2,
             )
-        columns = reading.table_in_order(Path(), name, rows) if reading.has_table else self._scan()
-        annotations = reading.annotate(columns, rows)
+        table = pd.DataFrame(index=range(rows))
+        table.attrs["file"] = name
+        if reading.has_table:
+            table = join_labels(table, reading.table(Path()))
+        elif labels := self._scan():
+            table = read_table(labels)
+            table.attrs["file"] = name
+        known = reading.settle(table)
         if isinstance(dataset, Mapping):
-            named = parts_named(parts)
-            if None in named.values():
+            if None in (named := [*parts_named(parts).values()]):
                 raise CorrdisError(
                     f"{name} has the parts {', '.join(parts)}: call them train, validation and test"
                 )
-            split = np.repeat(np.array(list(named.values()), np.int8), [*self._counts.values()])
-            annotations = replace(annotations, split=split)
-        super().__init__(name, annotations)
+            counts = np.diff([0, *self._dataset.cumulative_sizes])
+            known = replace(known, split=np.repeat(np.array(named, np.int8), counts))
+        super().__init__(name, known)
 
     @property
     def in_unit_range(self) -> bool:
@@ -130,9 +130,9 @@ class DatasetSource(AnnotatedSource):
         for row in range(len(self)):
             with _own_generators():
                 values = self._values(self._item(row, row)[0])
-            yield (
-                to_uint8(values, (0, 1)) if self.in_unit_range and values.dtype != "u1" else values
-            )
+            if values.dtype == np.uint8 or self.in_unit_range:
+                values = convert(values, (0, 255 if values.dtype == np.uint8 else 1))
+            yield values
 
     def _item(self, row: int, seed: int) -> tuple[Any, Any]:
         """An item's input and its labels."""
@@ -152,20 +152,20 @@ class DatasetSource(AnnotatedSource):
         return item, ()
 
     def _values(self, value: Any) -> Array:
-        """A vector, or a picture (height, width, channels): uint8, or floats on their own scale."""
+        """A vector, or a picture (height, width, channels), on its own scale."""
         if isinstance(value, Image.Image):
-            return pixels_of(value) if is_deep(value) else to_uint8(pixels_of(value), (0, 255))
-        array = as_array(value)
-        found = f"an item of {self.name} has shape {array.shape}"
+            return pixels_of(value)
+        array, found = as_array(value), f"an item of {self.name}"
         if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 3:
-            raise CorrdisError(f"{found} and holds {array.dtype}: return a picture or a vector")
-        if array.ndim == 1:
-            return array.astype(np.float32)
+            raise CorrdisError(
+                f"{found} has shape {array.shape} and holds {array.dtype}: "
+                "return a picture or a vector"
+            )
+        if array.ndim < 3:
+            return array.astype(np.float32) if array.ndim == 1 else array[..., None]
         as_torch = isinstance(value, Tensor) and self._layout is None and array.shape[-1] > 4
-        if array.ndim == 3 and (as_torch or channels_first(found, (1, *array.shape), self._layout)):
-            array = array.transpose(1, 2, 0)
-        array = np.atleast_3d(array)
-        return to_uint8(array, (0, 255)) if array.dtype == np.uint8 else array
+        first = as_torch or channels_first(found, array.shape, self._layout, "--data.layout ")
+        return array.transpose(1, 2, 0) if first else array
 
     def _inputs(self, rows: IntArray, seeds: IntArray) -> list[Tensor]:
         with _own_generators():
@@ -176,8 +176,8 @@ class DatasetSource(AnnotatedSource):
         if values.ndim == 1:
             return torch.from_numpy(values)
         if values.dtype == np.uint8:
-            small = resize(values[None], self._size, self.framing)[0]
-            return torch.from_numpy(small / np.float32(255)).permute(2, 0, 1)
+            small = convert(values[None], (0, 255), self._size, self.framing)
+            return to_tensor(torch.from_numpy(small.copy()))[0]
         block = cropped(values[None], self._size) if self.framing == "crop" else values[None]
         picture = torch.from_numpy(block.astype(np.float32)).permute(0, 3, 1, 2)
         if picture.shape[2:] != self._size:
@@ -198,47 +198,37 @@ class DatasetSource(AnnotatedSource):
             batch[place] = tensor
         return batch
 
-    def _scan(self) -> list[Column]:
-        """Read every item's labels, unless the sampled ones have none."""
+    def _scan(self) -> dict[str, list[Any]]:
+        """Every item's labels by name, unless the sampled items have none."""
         count = len(self._dataset)
+        some = Stream.SHUFFLE.rng().permutation(count)[:_ROWS_TO_FIND_A_LABEL].tolist()
+        cells: dict[str, list[Any]] = defaultdict(lambda: [None] * count)
         with _own_generators():
-            some = [
-                0,
-                count - 1,
-                *Stream.SHUFFLE.rng().permutation(count)[:_ROWS_TO_FIND_A_LABEL].tolist(),
-            ]
-            if not any(_may_be_labelled(self._item(row, row)[1]) for row in some):
-                return []
-            progress = tqdm(range(count), "Reading labels", unit=" rows", delay=1, mininterval=1)
-            cells: dict[str, list[Any]] = {}
-            for row in progress:
-                for name, value in _flat(self._item(row, row)[1]).items():
-                    if name not in cells:
-                        cells[name] = [None] * count
-                    cells[name][row] = value
-        if not cells:
-            return []
+            if any(_may_be_labelled(self._item(row, row)[1]) for row in (0, count - 1, *some)):
+                for row in tqdm(range(count), "Reading labels", delay=1, mininterval=1):
+                    for name, value in _flat(self._item(row, row)[1]).items():
+                        cells[name][row] = value
         whole = self._dataset.datasets[0]
         while isinstance(whole, Subset) and not hasattr(whole, "factor_names"):
             whole = whole.dataset
         names = getattr(whole, "factor_names", None)
-        if names is not None and {*names} <= {*cells}:  # Labels in a dict keep their names.
-            cells, names = {name: cells[name] for name in names} | cells, None
-        if names is not None and len(names) != len(cells):
+        if names is None or not cells:
+            return dict(cells)
+        if {*names} <= {*cells}:  # Labels in a dict keep their names.
+            return {name: cells[name] for name in names} | cells
+        if len(names) != len(cells):
             raise CorrdisError(
                 f"{self.name} has {len(names)} factor_names but {len(cells)} labels in an item: "
                 "give each label a name"
             )
-        named = dict(zip(cells if names is None else names, cells.values(), strict=True))
-        return array_columns(InMemory({"labels": named}, self.name), "labels")
+        return dict(zip(names, cells.values(), strict=True))
 
 
 def _may_be_labelled(labels: Any) -> bool:
     """Whether an item has a label, or a `None` where other items may have one."""
-    if isinstance(labels, Mapping | tuple | list):
-        return any(
-            map(_may_be_labelled, labels.values() if isinstance(labels, Mapping) else labels)
-        )
+    labels = [*labels.values()] if isinstance(labels, Mapping) else labels
+    if isinstance(labels, tuple | list):
+        return any(map(_may_be_labelled, labels))
     return labels is None or bool(_flat(labels))
 
 

@@ -1,67 +1,72 @@
-"""Image files under a folder: check them, and decode them a few at a time."""
+"""Image files under a folder: list them, check them, and decode them a few at a time."""
 
 import hashlib
-import math
 import os
-import struct
+import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
 from tqdm import tqdm
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.pixels import (
-    FORMAT,
-    MAX_PIXELS,
-    Range,
-    is_deep,
-    is_grey,
-    pixels_of,
-    to_uint8,
-    upright,
-    value_range,
-)
-from lightning_corrdis.io.resize import Framing, Size, resize, sides
+from lightning_corrdis.io import pixels
+from lightning_corrdis.io.archives import MAX_ROWS
+from lightning_corrdis.io.resize import Framing, Size, sides
+from lightning_corrdis.io.tables import TABLE_SUFFIXES, natural_key
 from lightning_corrdis.sources.base import hashes
 from lightning_corrdis.sources.cache import recall
+from lightning_corrdis.sources.overview import SHEET_ENDING, is_sheet
 from lightning_corrdis.text.phrases import listing
 
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)
-_FILES_AT_ONCE = 256
+# The last four cannot be decoded. They are listed so that they are named, not passed over.
+IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|hei[cf]|dcm|exr)$", re.I)
+
+_MOST_TABLES = 10_000
+"""Past this, text files are passed over: they are captions or boxes, one for each image."""
 _PIXELS_WORTH_THREADS = 128 * 128
-_MOST_THREADS = 8
 
 
-@dataclass
-class _Survey:
-    """What all the files together say about how to read each.
+def list_folder(folder: Path) -> tuple[Array, list[Path]]:
+    """The images under a folder, relative to it and in natural order, and the tables."""
+    tables: list[Path] = []
+    try:
+        names = list(islice(_walk(folder, "", {folder}, tables), MAX_ROWS + 1))
+        paths = np.array(sorted(names, key=lambda name: f"{natural_key(name)}\t{name}"), "T")
+    except OSError as error:
+        raise CorrdisError(f"cannot list {error.filename} ({error.strerror}): mend that") from error
+    except UnicodeEncodeError as error:
+        raise CorrdisError(f"the name {error.object!a} is not UTF-8: rename that file") from error
+    if not 0 < len(paths) <= MAX_ROWS:
+        raise CorrdisError(
+            f"{folder} holds {'too many' if names else 'no'} images in {pixels.FORMATS}: "
+            f"give a folder with 1 to {MAX_ROWS:,}, or a file of arrays"
+        )
+    return paths, sorted(tables)
 
-    Attributes:
-        channels: 3 if any image has colour, else 1.
-        pixels: The pixels of the largest image.
-        white: White in the 8-bit files: 1 if none of them holds more, else 255.
-        deep: Black and white in the 16-bit and float files.
-        content: A hash of all the files' names and bytes.
-    """
 
-    channels: int = 1
-    pixels: int = 0
-    white: int = 1
-    deep: Range = (0, 1)
-    content: str = ""
-
-
-class _UnreadableError(Exception):
-    """One file's fault. They are gathered, so that one message names all the files."""
+def _walk(folder: Path, prefix: str, above: set[Path], tables: list[Path]) -> Iterator[str]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            name = entry.name.lower()
+            if name.startswith((".", "~$", "__macosx")):
+                continue
+            if entry.is_dir():
+                if (target := Path(entry).resolve()) not in above:
+                    yield from _walk(Path(entry), f"{prefix}{entry.name}/", above | {target}, tables)
+            elif IMAGE_SUFFIX.search(name):
+                if not (name.endswith(SHEET_ENDING) and is_sheet(Path(entry))):
+                    yield prefix + entry.name
+            elif name.endswith((".txt", ".json")):
+                tables += [Path(entry)] if len(tables) < _MOST_TABLES else []
+            elif name.endswith((*TABLE_SUFFIXES, ".xlsx")):
+                tables.append(Path(entry))
 
 
 class Folder:
@@ -69,30 +74,26 @@ class Folder:
 
     Attributes:
         paths: Each image's path, relative to the folder.
-        content: What stands for all the files, wherever they lie.
         key: Names the conversion in the cache, and changes when any of the files does.
+        content: What stands for all the files' names and bytes, wherever they lie.
+        levels: Black and white, by the kind of number that the images are stored as.
     """
 
     def __init__(self, path: Path, paths: Array, cache: Path) -> None:
         self.path, self.paths = path, paths
-        self.key = f"{path.name[:40]}-{self._digest()}"
-        record = cache / "converted" / f"{self.key}.v{FORMAT}.npz"
-        stored = recall(record, lambda: asdict(self._look()))
-        self._survey = _Survey(**{name: value.tolist() for name, value in stored.items()})
-        self.content = self._survey.content.encode()
-
-    def __len__(self) -> int:
-        return len(self.paths)
+        self.key = f"{path.name[:40]}-{self._stamp()}"
+        survey = recall(cache / "converted" / f"{self.key}.v2.npz", self._survey)
+        self.content: bytes = survey["content"].item().encode()
+        self._channels, self._large = int(survey["channels"]), bool(survey["large"])
+        self.levels: dict[str, pixels.Range] = {"8-bit": (0, int(survey["white"])), "deep": (0, 1)}
+        if (deep := np.isfinite(survey["extremes"][:, 0])).any():
+            self.levels["deep"] = pixels.dataset_range(
+                str(path), survey["extremes"][deep], bool(survey["floats"]), paths[deep]
+            )
 
     def shape(self, size: Size) -> tuple[int, ...]:
         """(channels, height, width) at a size."""
-        return self._survey.channels, *sides(size)
-
-    @property
-    def levels(self) -> dict[str, Range]:
-        """Black and white, by the kind of number that the images are stored as."""
-        black, white = self._survey.deep
-        return {"8-bit": (0, self._survey.white), "deep": (black, white)}
+        return self._channels, *sides(size)
 
     @cached_property
     def identities(self) -> Array:
@@ -101,25 +102,34 @@ class Folder:
 
     def blocks(self, size: Size | None, framing: Framing = "stretch") -> Iterator[Array]:
         """Uint8 images (n, height, width, channels) at a size, or singly at their own."""
-        faults: dict[str, str] = {}
+        faults: dict[str, CorrdisError] = {}
         load = partial(self._load, size=size, framing=framing, faults=faults)
-        threads = min(_MOST_THREADS, os.cpu_count() or 1)
-        step = _FILES_AT_ONCE if size else 2 * threads
+        threads = min(8, os.cpu_count() or 1)
+        step = 256 if size else 2 * threads
         with ThreadPoolExecutor(threads) as pool:
-            large = self._survey.pixels >= _PIXELS_WORTH_THREADS
-            for start in range(0, len(self), step):
+            for start in range(0, len(self.paths), step):
                 names = self.paths[start : start + step].tolist()
-                pictures = list(pool.map(load, names) if large else map(load, names))
-                if size is None:
-                    self._report(faults)
-                yield from [np.concatenate(pictures)] if size else pictures
-        self._report(faults)
+                pictures = list(pool.map(load, names) if self._large else map(load, names))
+                if not faults:
+                    yield from [np.concatenate(pictures)] if size else pictures
+        _report(faults)
 
-    def _digest(self) -> str:
+    def _load(
+        self, name: str, size: Size | None, framing: Framing, faults: dict[str, CorrdisError]
+    ) -> Array:
+        try:
+            block = pixels.read_picture(self.path / name, size)[None]
+        except CorrdisError as fault:
+            faults[name] = fault
+            return np.empty(0)
+        levels = self.levels[pixels.kind_of(block.dtype)]
+        return pixels.convert(block, levels, size, framing, self._channels)
+
+    def _stamp(self) -> str:
         digest = hashlib.sha256(os.fsencode(self.path))
         for name in self.paths:
             try:
-                status = os.stat(f"{self.path}/{name}")  # noqa: PTH116
+                status = os.stat(f"{self.path}/{name}")  # noqa: PTH116 (it is three times as fast)
             except OSError as error:
                 raise CorrdisError(
                     f"cannot read {error.filename} ({error.strerror}): restore it, or delete it"
@@ -127,70 +137,35 @@ class Folder:
             digest.update(f"\0{name} {status.st_size} {status.st_mtime_ns}".encode())
         return digest.hexdigest()[:12]
 
-    def _look(self) -> _Survey:
+    def _survey(self) -> dict[str, Any]:
         """Open every file, and decode those whose range is in doubt."""
-        survey, faults, content = _Survey(), {}, hashlib.sha256()
-        low, high, floats = math.inf, -math.inf, False
-        for name in tqdm(self.paths, "Checking images", unit=" files", delay=1, mininterval=1):
+        found: dict[str, Any] = {"channels": 1, "large": False, "white": 1, "floats": False}
+        extremes = np.full((len(self.paths), 2), np.nan)
+        faults, content = {}, hashlib.sha256()
+        for row, name in enumerate(tqdm(self.paths, "Checking images", delay=1, mininterval=1)):
             try:
-                with self._open(name, content.update) as image:
-                    survey.pixels = max(survey.pixels, image.width * image.height)
-                    if not is_grey(image):
-                        survey.channels = 3
-                    if is_deep(image):
-                        values = np.asarray(image)
-                        if not np.isfinite(values).all():
-                            raise _UnreadableError("it has pixels that are NaN or infinite")
-                        low, high = min(low, float(values.min())), max(high, float(values.max()))
-                        floats |= image.mode == "F"
-                    elif survey.white == 1 and pixels_of(image).max() > 1:
-                        survey.white = 255
-            except _UnreadableError as fault:
-                faults[name] = str(fault)
-        self._report(faults)
-        survey.content = content.hexdigest()
-        if low <= high:
-            survey.deep = value_range(self.path, low, high, floats)
-        return survey
+                with pixels.open_picture(self.path / name) as image:
+                    with (self.path / name).open("rb") as file:
+                        content.update(unicodedata.normalize("NFC", name).encode())
+                        content.update(hashlib.file_digest(file, "sha256").digest())
+                    found["large"] |= image.width * image.height >= _PIXELS_WORTH_THREADS
+                    found["floats"] |= image.mode == "F"
+                    if not pixels.is_grey(image):
+                        found["channels"] = 3
+                    if pixels.is_deep(image):
+                        extremes[row] = (values := np.asarray(image)).min(), values.max()
+                        if not np.isfinite(extremes[row]).all():
+                            raise ValueError("it has pixels that are NaN or infinite")
+                    elif found["white"] == 1 and pixels.pixels_of(image).max() > 1:
+                        found["white"] = 255
+            except CorrdisError as fault:
+                faults[name] = fault
+        _report(faults)
+        return found | {"extremes": extremes, "content": content.hexdigest()}
 
-    def _load(
-        self, name: str, size: Size | None, framing: Framing, faults: dict[str, str]
-    ) -> Array:
-        """One image, as (1, height, width, channels)."""
-        try:
-            with self._open(name) as image:
-                black, white = self._survey.deep if is_deep(image) else (0, self._survey.white)
-                picture = to_uint8(upright(image, size), (black, white))[None]
-        except _UnreadableError as fault:
-            faults[name], picture = str(fault), np.zeros((1, 1, 1, 1), np.uint8)
-        picture = picture if size is None else resize(picture, size, framing)
-        return np.broadcast_to(picture, (*picture.shape[:3], self._survey.channels))
 
-    @contextmanager
-    def _open(
-        self, name: str, note: Callable[[bytes], None] | None = None
-    ) -> Iterator[Image.Image]:
-        """An image file, whose name and content are first given to `note`."""
-        try:
-            # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that is rotated.
-            with open(f"{self.path}/{name}", "rb") as file:  # noqa: PTH123
-                if note:
-                    note(unicodedata.normalize("NFC", name).encode())
-                    note(hashlib.file_digest(file, "sha256").digest())
-                with Image.open(file, formats=_FORMATS) as image:
-                    if image.width * image.height > MAX_PIXELS:
-                        raise _UnreadableError(f"it has more than {MAX_PIXELS:,} pixels")
-                    yield image
-        except UnidentifiedImageError as error:
-            raise _UnreadableError("it is no PNG, JPEG, TIFF, BMP, GIF, WebP or PNM") from error
-        except _DAMAGE as error:
-            raise _UnreadableError(getattr(error, "strerror", None) or error) from error
-
-    def _report(self, faults: dict[str, str]) -> None:
-        if faults:
-            first, *others = sorted(faults)
-            more = f", nor {listing(others, 5)}" if others else ""
-            raise CorrdisError(
-                f"{self.path}: cannot read the image {first!r} ({faults[first]}){more}: "
-                "replace each, or delete it and its label"
-            )
+def _report(faults: dict[str, CorrdisError]) -> None:
+    """Name all the files that cannot be read, with the cause of the first."""
+    if faults:
+        first, *others = sorted(faults)
+        raise CorrdisError(f"{faults[first]}" + f"; so too {listing(others, 5)}" * bool(others))

@@ -1,171 +1,193 @@
-"""List the images and tables under a folder, and find them by the names that people give them."""
+"""Join the rows of tables to a folder's images, by the names that they give them."""
 
-import os
-import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+import warnings
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lightning_corrdis.arrays import Array, IntArray
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.pixels import MAX_IMAGES
-from lightning_corrdis.io.tables.cells import TEXT, Column, from_text
-from lightning_corrdis.io.tables.columns import SUFFIXES
-from lightning_corrdis.io.tables.labelling import natural_key
-from lightning_corrdis.text.phrases import listing
-
-# The last four cannot be decoded. They are listed so that they are named, not passed over.
-_SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|hei[cf]|dcm|exr)$", re.I)
-_NO_LABELS = re.compile(r"(?i).*(pairs|readme|licen[sc]e|release_v).*|~\$.*")
-_MOST_TABLES = 10_000
-"""Past this, text files are passed over: they are captions or boxes, one for each image."""
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.factors.splits import parts_named
+from lightning_corrdis.io.tables import column_error, is_number, roles_of, texts
+from lightning_corrdis.sources.own.folder import IMAGE_SUFFIX
+from lightning_corrdis.text.phrases import listing, quoted
 
 
-def has_image_suffix(name: str) -> bool:
-    """Whether a name ends as an image file's does."""
-    return _SUFFIX.search(name) is not None
+class Listing(NamedTuple):
+    """The rows of some tables, end to end, that name an image.
 
+    Attributes:
+        images: Each row's image, as its place among the folder's.
+        table: The other columns of those rows.
+        parts: Each row's part, if the tables are named after parts as `train.csv` is; else empty.
+        files: The tables.
+        notes: Sentences on how they were joined.
+    """
 
-def list_folder(folder: Path) -> tuple[Array, list[Path]]:
-    """The images under a folder, relative to it and in natural order, and the tables."""
-    tables: list[Path] = []
-    try:
-        paths = _packed(islice(_walk(folder, "", {folder.resolve()}, tables), MAX_IMAGES + 1))
-    except OSError as error:
-        raise CorrdisError(f"cannot list {error.filename} ({error.strerror}): mend that") from error
-    except UnicodeEncodeError as error:
-        raise CorrdisError(
-            f"{folder} holds {error.object!a}, whose name is not UTF-8: rename it"
-        ) from error
-    if len(paths) > MAX_IMAGES:
-        raise CorrdisError(f"{folder} holds more than {MAX_IMAGES:,} images: keep fewer")
-    if not len(paths):
-        raise CorrdisError(
-            f"{folder} holds no PNG, JPEG, TIFF, BMP, GIF, WebP or PNM images: "
-            "give a folder that does, or a file of arrays"
-        )
-    return paths[np.argsort(_packed(f"{natural_key(path)}\t{path}" for path in paths))], sorted(
-        tables
-    )
-
-
-def _walk(folder: Path, prefix: str, above: set[Path], tables: list[Path]) -> Iterator[str]:
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name.endswith(("__MACOSX", "-sheet.png")):
-                continue
-            if not entry.is_dir():
-                if has_image_suffix(entry.name):
-                    yield prefix + entry.name
-                elif _is_table(entry.name, len(tables)):
-                    tables.append(Path(entry))
-            elif (target := Path(entry).resolve()) not in above:
-                yield from _walk(Path(entry), f"{prefix}{entry.name}/", above | {target}, tables)
-
-
-def _is_table(name: str, found: int) -> bool:
-    name = name.lower()
-    if name.endswith((".txt", ".json")) and found >= _MOST_TABLES:
-        return False
-    return name.endswith((*SUFFIXES, ".xlsx", ".json")) and not _NO_LABELS.fullmatch(name)
-
-
-def _packed(texts: Iterator[str]) -> Array:
-    """Text in one array, which takes a fraction of a list's memory."""
-    pieces = [np.array([], TEXT)]
-    while piece := list(islice(texts, 10_000)):
-        pieces.append(np.array(piece, TEXT))
-    return np.concatenate(pieces)
-
-
-def absent(column: Column, rows: IntArray, where: str) -> CorrdisError:
-    """The fault of a column in which `Finder.rows` found no image for some cells."""
-    row, count = int(rows.argmin()), int((rows < 0).sum())
-    return column.error(
-        f"{column.shown(row)}, but there is no such image {where} ({count:,} "
-        f"{'rows' if count > 1 else 'row'} in all): add the images, or delete the rows",
-        row,
-    )
-
-
-def _parts(path: str) -> list[str]:
-    folded = unicodedata.normalize("NFKC", path).casefold().replace("\\", "/")
-    return [part for part in folded.split("/") if part not in ("", ".")] or [""]
-
-
-def _bare(parts: list[str]) -> list[str]:
-    """Without the suffix, and without the zeros that a spreadsheet drops from 007."""
-    stem = _SUFFIX.sub("", parts[-1])
-    return [*parts[:-1], stem.lstrip("0") if stem.isdigit() else stem or "/"]
-
-
-class _Lookup:
-    """Finds texts by a key. It holds their hashes, at 16 bytes each, where a dict takes 150."""
-
-    def __init__(self, texts: Array, key: Callable[[str], str]) -> None:
-        self._texts, self._key = texts, key
-        hashes = np.fromiter((hash(key(text)) for text in texts), np.int64, len(texts))
-        self._order = hashes.argsort(kind="stable")
-        self._hashes = hashes[self._order]
-
-    def __call__(self, key: str) -> list[int]:
-        start = self._hashes.searchsorted(hash(key))
-        stop = self._hashes.searchsorted(hash(key), "right")
-        return [i for i in self._order[start:stop].tolist() if self._key(self._texts[i]) == key]
+    images: IntArray
+    table: pd.DataFrame
+    parts: IntArray
+    files: list[Path]
+    notes: list[str]
 
 
 class Finder:
-    """Finds images by their paths, by the ends of them, or by paths that end in them.
+    """Finds images by their paths, by the ends of them, or by longer paths that end in them.
 
-    >>> Finder(np.array(["cats/007.png", "dogs/007.png"], TEXT)).matches("C:/pets/Dogs/007.PNG")
+    >>> Finder(np.array(["cats/007.png", "dogs/007.png"])).matches("C:/pets/Dogs/007.PNG")
     [1]
     """
 
     def __init__(self, paths: Array) -> None:
-        self._paths = paths
-        self._lookups: dict[tuple[int, bool], _Lookup] = {}
+        self.paths = paths
+        keys = [_key(path) for path in paths]
+        self._order = sorted(range(len(keys)), key=keys.__getitem__)
+        self._keys = sorted(keys)
 
     def matches(self, name: str) -> list[int]:
-        """The images that fit a name best. Case, suffix and leading zeros count only in a tie."""
-        name = from_text(name)
-        bare = not has_image_suffix(name)
-        parts = _bare(_parts(name)) if bare else _parts(name)
-        for depth in range(len(parts), 0, -1):
-            found = self._lookup(depth, bare)("/".join(parts[-depth:]))
-            if depth < len(parts):
-                # The name has more folders. The image's must not contradict them.
-                found = [i for i in found if self._paths[i].count("/") < depth]
-            if len(found) > 1:
-                exact = [i for i in found if name in (p := self._paths[i], _SUFFIX.sub("", p))]
-                return exact or found
-            if found:
-                return found
-        return []
+        """The images that fit a name best. Letter case counts only in a tie."""
+        key = _key(name)
+        found = self._between(key, key[:-1] + "0", name)  # 0 is the character after the slash.
+        while not found and (key := key[: key.rfind("/", 0, -1) + 1]):
+            found = self._between(key, key + "\0", name)
+        if len(found) < 2:
+            return found
+        exact = [i for i in found if name in (p := self.paths[i], IMAGE_SUFFIX.sub("", p))]
+        return exact or sorted(found)
 
-    def rows(self, column: Column) -> IntArray:
+    def count(self, column: pd.Series) -> int:
+        """How many different images a column names."""
+        found = map(self.matches, texts(column.drop_duplicates()))
+        return len({images[0] for images in found if images})
+
+    def rows(self, column: pd.Series) -> IntArray:
         """The image that each cell names, or -1 where there is none."""
         rows = np.full(len(column), -1)
-        for row, name in enumerate(column.cells):
-            found = self.matches(str(name))
+        for row, found in enumerate(map(self.matches, texts(column))):
             if len(found) > 1:
-                raise column.error(
-                    f"{column.shown(row)}, which may be any of {self._listing(found)}: "
-                    "write its whole path in the folder",
-                    row,
-                )
+                images = listing([self.paths[i] for i in found], 3)
+                raise column_error(column, f"which may be {images}: write its whole path", row)
             rows[row] = found[0] if found else -1
         return rows
 
-    def _listing(self, rows: Iterable[int]) -> str:
-        return listing([self._paths[row] for row in rows], 3)
+    def naming_column(self, table: pd.DataFrame) -> str | None:
+        """The column that names the images. Of two with file names, as of masks, the first.
 
-    def _lookup(self, depth: int, bare: bool) -> _Lookup:
-        def key(path: str) -> str:
-            return "/".join((_bare(_parts(path)) if bare else _parts(path))[-depth:])
+        Any numbers may happen to count as the files do, so they come after text, an index comes
+        last, and neither stands in for file names that are not found.
+        """
+        roles = roles_of(table)
+        first = {name: "".join(texts(table[name].iloc[:1])) for name in table}
+        worded = [name for name in table if not is_number(first[name])]
+        files = [name for name in table if roles[name] == "file" and "://" not in first[name]]
+        counts = {name: self.count(table[name]) for name in (worded if files else table)}
+        naming = [name for name in counts if 2 * counts[name] > max(counts.values())]
+        ranks = {n: (n in files, n in worded, roles[n] != "index", roles[n] == "id") for n in naming}
+        best = [name for name in naming if ranks[name] == max(ranks.values())]
+        if not best or best[0] in files:
+            return next(iter(best or files), None)
+        key, *rivals = (name for name in best if counts[name] == max(map(counts.__getitem__, best)))
+        for rival in rivals:
+            if (self.rows(table[rival]) != self.rows(table[key])).any():
+                problem = f"may name the images, and so may {key!r}: write names with their suffix"
+                raise column_error(table[rival], problem)
+        return key
 
-        if (depth, bare) not in self._lookups:
-            self._lookups[depth, bare] = _Lookup(self._paths, key)
-        return self._lookups[depth, bare]
+    def _between(self, low: str, high: str, name: str) -> list[int]:
+        """The images in a range of keys. A name with a suffix must be the file's whole name."""
+        found = self._order[bisect_left(self._keys, low) : bisect_left(self._keys, high)]
+        if found and IMAGE_SUFFIX.search(name):
+            file = _steps(name)[-1]
+            return [i for i in found if _steps(self.paths[i])[-1] == file]
+        return found
+
+
+def join(tables: Mapping[Path, pd.DataFrame], folder: Path, finder: Finder) -> Listing:
+    """Join tables to the images. With no table, every image gets a row without columns."""
+    files, parts = list(tables), np.zeros(0, int)
+    if not tables:
+        images = np.arange(len(finder.paths))
+        return Listing(images, pd.DataFrame(index=images), parts, [], [])
+    keys, found, rests = zip(*(_join(f, tables[f], folder, finder) for f in files), strict=True)
+    images, table = np.concatenate(found), rests[0]
+    shown = listing([rest.attrs["file"] for rest in rests], 3)
+    if len(files) > 1:
+        if (uses := np.bincount(images)).max() > 1:
+            twice = quoted(finder.paths[uses.argmax()])
+            raise CorrdisError(f"several of {shown} name {twice}: keep one row for each image")
+        table = pd.concat(r.set_axis(r.index.astype(str) + f" of {r.attrs['file']}") for r in rests)
+        table.attrs["file"] = str(folder)
+        named = parts_named(file.stem for file in files)
+        if None not in named.values():
+            parts = np.repeat(np.array([named[file.stem] for file in files]), [*map(len, found)])
+    note = f"The labels come from {shown}, joined on {quoted(keys[0])}."
+    return Listing(images, table, parts, files, [note])
+
+
+def names_image(cells: Iterable[str]) -> bool:
+    """Whether one of a row's cells ends as the name of an image does, so that it is no header."""
+    return any(map(IMAGE_SUFFIX.search, cells))
+
+
+def _join(
+    file: Path, table: pd.DataFrame, folder: Path, finder: Finder
+) -> tuple[str, IntArray, pd.DataFrame]:
+    """A table's column of names, the images that it names, and the rest of their rows."""
+    if names_image(table.columns):
+        raise CorrdisError(f"{file} has no header: add one, such as file,shape,size")
+    best = None
+    for places, near in _scopes(file, folder, finder):
+        if (key := near.naming_column(table)) is not None:
+            count = near.count(table[key])
+            best = best if best and best[0] >= count else (count, key, places, near)
+            if count == len(table):
+                break
+    if best is None:
+        raise CorrdisError(
+            f"{table.attrs['file']}: none of the columns {listing([*table])} names the images: "
+            f"add one with names such as {quoted(finder.paths[0])}, or pass --data.labels none"
+        )
+    _, key, places, near = best
+    rows = near.rows(table[key])
+    absent = rows < 0
+    fault = f"but {folder} has no such image ({absent.sum():,} rows in all)"
+    if absent.all():
+        raise column_error(table[key], f"{fault}: add the images, or mend the names", 0)
+    if absent.any():
+        error = column_error(table[key], f"{fault}: such rows are left out", int(absent.argmax()))
+        warnings.warn(str(error), CorrdisWarning, stacklevel=2)
+    if (again := pd.Series(rows).duplicated().to_numpy() & ~absent).any():
+        problem = "which an earlier row names too: keep one row for each image"
+        raise column_error(table[key], problem, int(again.argmax()))
+    return key, places[rows[~absent]], table[~absent].drop(columns=key)
+
+
+def _scopes(file: Path, folder: Path, finder: Finder) -> Iterable[tuple[IntArray, Finder]]:
+    """Where to look. `train.csv` and `train/metadata.csv` name the images under `train/` first."""
+    for near in (file.absolute().with_suffix(""), file.absolute().parent):
+        if folder in near.parents:
+            prefix = f"{near.relative_to(folder).as_posix()}/"
+            if len(places := np.flatnonzero(np.strings.startswith(finder.paths, prefix))):
+                yield places, Finder(np.strings.replace(finder.paths[places], prefix, "", 1))
+    yield np.arange(len(finder.paths)), finder
+
+
+def _steps(path: str) -> list[str]:
+    folded = unicodedata.normalize("NFKC", path).casefold().replace("\\", "/")
+    return [step for step in folded.split("/") if step not in ("", ".")] or [""]
+
+
+def _key(path: str) -> str:
+    """A path backwards, without its suffix and the zeros that a spreadsheet drops from 007.
+
+    >>> _key("Pets/dogs/007.png")
+    '7/dogs/pets/'
+    """
+    *folders, file = _steps(path)
+    stem = IMAGE_SUFFIX.sub("", file)
+    return "/".join([stem.lstrip("0") or "0" if stem.isdigit() else stem, *folders[::-1], ""])

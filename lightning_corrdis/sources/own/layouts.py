@@ -1,0 +1,236 @@
+"""What a folder says of its images: tables give the labels, and subfolders the class and the part.
+
+These are the layouts of Waterbirds, CelebA, Hugging Face's imagefolder and torchvision's
+ImageFolder, and the one with a table for each part.
+"""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lightning_corrdis.arrays import Array, IntArray
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.factors.splits import TRAINING, part_named, parts_named
+from lightning_corrdis.io.tables import CodesFile, Declared, read_table, roles_of, settle
+from lightning_corrdis.sources.own.folder import list_folder
+from lightning_corrdis.sources.own.names import Finder, Listing, join, names_image
+from lightning_corrdis.sources.own.source import Reading
+from lightning_corrdis.text.phrases import listing, quoted
+
+LABEL_TABLES = ("labels", "factors", "attributes", "metadata", "list_attr_celeba")
+SPLIT_TABLES = ("list_eval_partition", "split", "splits", "partition")
+
+_CELEBA = "img_align_celeba"
+_RARELY_TABLES = (".txt", ".xlsx")
+_NO_PART = -1
+
+
+def read_folder(folder: Path, reading: Reading) -> CodesFile:
+    """The labels, split and paths (`ids`) of a folder's images: first those that a table lists."""
+    paths, tables = list_folder(folder)
+    if reading.first_release:
+        known = (".csv", ".tsv", *_RARELY_TABLES)
+        tables = [t for t in tables if t.parent == folder and t.suffix.lower() in known]
+        listed = _listed(folder, Finder(paths), [] if reading.unlabelled else tables, reading)
+        return replace(reading.settle(listed.table), ids=paths[listed.images])
+    paths, tables = _with_celeba(folder, paths, tables)
+    finder = Finder(paths)
+    listed = _listed(folder, finder, tables, reading)
+    order, notes = _order(listed, finder)
+    by_path, classes = _subfolders(paths[order], reading, labelled=bool(listed.files))
+    partitions = [t for t in tables if t.stem.lower() in SPLIT_TABLES and t.suffix != ".json"]
+    partitions = [t for t in partitions if t not in listed.files][:1]
+    claims = {t.name: _partition(t, finder, reading, notes)[order] for t in partitions}
+    claims |= {"the tables' names": listed.parts, "the names of the folders or files": by_path}
+    table = listed.table
+    if any((parts != _NO_PART).any() for parts in claims.values()):  # Folds yield to a split.
+        marks = [name for name, role in roles_of(table, reading.columns).items() if role == "split"]
+        table = table.drop(columns=[name for name in marks if "fold" in name.casefold()])
+    found = reading.settle(table) if listed.files or classes is None else None
+    split = _agreed(found and found.split, claims, paths[order], notes)
+    if classes is not None and not (found and found.labels.names):
+        as_classes = replace(reading, columns=replace(reading.columns, discrete=["class"]))
+        found = as_classes.settle(pd.DataFrame({"class": classes}))
+        notes.append("The subfolders' names are the factor 'class'.")
+    assert found is not None
+    used = {table.resolve() for table in (*listed.files, *partitions)}
+    if unused := [t.relative_to(folder).as_posix() for t in tables if t.resolve() not in used]:
+        notes.append(f"Not used: {listing(unused)}. --data.labels names a table to use.")
+    more = ((0, len(order) - len(found.labels)), (0, 0))
+    labels = replace(found.labels, values=np.pad(found.labels.values, more, constant_values=np.nan))
+    rest = {"ids": paths[order], "notes": (*listed.notes, *found.notes, *notes), "split": split}
+    return replace(found, codes=np.empty((len(order), 0)), labels=labels, **rest)
+
+
+def _with_celeba(folder: Path, paths: Array, tables: list[Path]) -> tuple[Array, list[Path]]:
+    """CelebA keeps other versions of its images beside the usual ones, and its tables above."""
+    if (aligned := np.strings.find(paths, f"{_CELEBA}/") >= 0).any():
+        paths = paths[aligned]
+    if not tables and (aligned.any() or folder.name == _CELEBA):
+        places = [f"{up}/{side}" for up in ("..", "../..") for side in (".", "Anno", "Eval")]
+        tables = [table for place in places for table in sorted((folder / place).glob("list_*"))]
+    return paths, tables
+
+
+def _listed(folder: Path, finder: Finder, tables: list[Path], reading: Reading) -> Listing:
+    """The rows of the tables of labels. With no labels wanted, they may still hold the split."""
+    if reading.has_table and not isinstance(reading.labels, str | Path):
+        return join({folder: read_table(reading.labels)}, folder, finder)
+    try:
+        files = _label_tables(folder, finder, tables, reading)
+        return join({f: read_table(f, reading.columns.encoding) for f in files}, folder, finder)
+    except CorrdisError:
+        if reading.unlabelled:
+            return join({}, folder, finder)
+        raise
+
+
+def _label_tables(folder: Path, finder: Finder, tables: list[Path], reading: Reading) -> list[Path]:
+    """The one table of labels, or one for each subfolder or part."""
+    if reading.has_table:
+        everywhere = [table for table in tables if table.name == str(reading.labels)]
+        return everywhere if len(everywhere) > 1 else [reading.locate(folder)]
+    tables = [t for t in tables if t.stem.lower() not in SPLIT_TABLES or reading.first_release]
+    tables = [t for t in tables if t.suffix.lower() != ".json"]
+    sheets = [t for t in tables if t.suffix.lower() not in _RARELY_TABLES]
+    top = [t for t in sheets if t.parent == folder and not _lists_pairs(t, finder, reading)]
+    named = [t for t in sheets if t.stem.lower() in LABEL_TABLES] or [
+        t for t in tables if t.stem.lower() in (LABEL_TABLES[-1:] if top else LABEL_TABLES)
+    ]
+    depth = min((len(table.resolve().parts) for table in named), default=0)
+    found = [table for table in named if len(table.resolve().parts) == depth] or top
+    if len({table.parent for table in found}) == len(found):
+        return found
+    if len(by_part := [table for table in top if part_named(table.stem) is not None]) > 1:
+        return by_part
+    raise CorrdisError(
+        f"{folder} holds several tables, {listing([table.name for table in found])}: "
+        "name the one with the labels, as in --data.labels FILE, or pass --data.labels none"
+    )
+
+
+def _lists_pairs(file: Path, finder: Finder, reading: Reading) -> bool:
+    """Whether a table is called a list of pairs, and unlike labels has no one column of images."""
+    if "pairs" not in file.stem.lower():
+        return False
+    table = read_table(file, reading.columns.encoding, is_data=lambda top: True)
+    return sum(finder.count(table[name]) > 0 for name in table if _is_text(table[name])) != 1
+
+
+def _is_text(column: pd.Series) -> bool:
+    return bool(pd.to_numeric(column, errors="coerce").isna().mean() > 0.5)
+
+
+def _order(listed: Listing, finder: Finder) -> tuple[IntArray, list[str]]:
+    """The images that have a row, then the others, but for those that another column names."""
+    others = np.setdiff1d(np.arange(len(finder.paths)), listed.images)
+    roles = roles_of(listed.table) if len(others) else {}
+    cells = (cell for name in roles if roles[name] == "file" for cell in listed.table[name])
+    masks = np.isin(others, [image for cell in cells for image in finder.matches(str(cell))])
+    notes = [
+        *_note(finder.paths[others[masks]], "are left out: another column names them, as masks"),
+        *_note(finder.paths[others[~masks]], "have no row, so no labels"),
+    ]
+    return np.concatenate([listed.images, others[~masks]]), notes
+
+
+def _partition(file: Path, finder: Finder, reading: Reading, notes: list[str]) -> IntArray:
+    """Each image's part, from a table of names and parts. CelebA's has no header."""
+    table = read_table(file, reading.columns.encoding, is_data=names_image)
+    if table.shape[1] == 2 and "split" not in roles_of(table).values():
+        table.columns = [table.columns[0], "split"]
+    key, split = finder.naming_column(table), settle(table, Declared(factors=())).split
+    if key is None or split is None:
+        raise CorrdisError(f"{file} needs a column of images and one called split: add them")
+    if "factor" in roles_of(table.drop(columns=key)).values():
+        notes.append(f"Only the split is read from {file.name}. --data.labels reads its labels.")
+    parts, images = np.full(len(finder.paths), _NO_PART), finder.rows(table[key])
+    parts[images[images >= 0]] = split[images >= 0]
+    return parts
+
+
+def _subfolders(paths: Array, reading: Reading, labelled: bool) -> tuple[IntArray, Array | None]:
+    """Each image's part and class, from the highest level of folders that names either."""
+    places, folders = pd.factorize(pd.Series(path.rpartition("/")[0] for path in paths))
+    levels = pd.Series(folders).str.split("/", expand=True).fillna("")
+    parts, above = np.full(len(paths), _NO_PART), []
+    for depth in levels:
+        classlike = not (labelled or reading.unlabelled) and depth == levels.columns[-1]
+        if named := _parts({*levels[depth]} - {""}, reading, classlike):
+            parts = np.array([named.get(name, _NO_PART) for name in levels[depth]])[places]
+            above = [levels[higher] for higher in range(depth + 1)]
+            levels = levels.drop(columns=depth)
+            break
+    if not above and part_named(Path(paths[0]).stem) is not None:
+        stems = [re.sub(r"\d+", " ", Path(path).stem) for path in paths]
+        if _alike(named := parts_named({*stems})) and None not in named.values():
+            parts = np.array([named[stem] for stem in stems])
+    depth = next((depth for depth in levels if len({*levels[depth]} - {""}) > 1), None)
+    if depth is None or reading.unlabelled:
+        return parts, None
+    names = levels[depth]
+    if 0 < len(above) <= depth:  # A part's only folder, such as test/images, may be no class.
+        classes = names[names.groupby(above).transform("nunique") > 1]
+        names = names.where(names.isin(classes) | classes.empty, "")
+    return parts, names.to_numpy(object)[places]
+
+
+def _parts(names: Collection[str], reading: Reading, classlike: bool) -> dict[str, int]:
+    """The parts that sibling folders are named after, if they are. A class may be called train."""
+    parts = {name: part for name, part in parts_named(names).items() if part is not None}
+    if len({*parts.values()}) < 2 or 2 * len(parts) < len(names):
+        return {}
+    if _alike(parts) or (len(parts) == len(names) and not classlike):
+        return parts
+    if len(parts) == len(names) and not reading.columns.factors:
+        raise CorrdisError(
+            f"the folders {listing(sorted(names))} may be classes or the parts of a split: "
+            "pass --data.factors [class] for classes, or --data.labels none for parts"
+        )
+    return {}
+
+
+def _alike(parts: Collection[str]) -> bool:
+    """Whether the names of two parts differ in nothing else.
+
+    >>> _alike(["seg_train", "seg_test"]), _alike(["train", "test tube"])
+    (True, False)
+    """
+    by_rest = defaultdict(set)
+    for name, part in parts_named(parts).items():
+        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+        rest = {word for word in words if part_named(word) is None} - {"set", "data", "images"}
+        by_rest[frozenset(rest)].add(part)
+    return any(len(found) > 1 for found in by_rest.values())
+
+
+def _agreed(
+    declared: IntArray | None, claims: dict[str, IntArray], paths: Array, notes: list[str]
+) -> IntArray | None:
+    """Each image's part: as the table of labels declares, else by the first claim that has one."""
+    split = np.full(len(paths), _NO_PART, np.int8)
+    if declared is not None:
+        split[: len(declared)] = declared
+    for origin, parts in claims.items():
+        known = split[: len(parts)]
+        if (overruled := (known == TRAINING) & (parts > TRAINING)).any():
+            clash = f"train, as the table says, though {origin} hold them out: check the split"
+            note = _note(paths[: len(parts)][overruled], clash)[0]
+            warnings.warn(note, CorrdisWarning, stacklevel=2)
+        if (new := (known == _NO_PART) & (parts != _NO_PART)).any():
+            known[new] = parts[new]
+            notes.append(f"The split comes from {origin}.")
+    if (split == _NO_PART).all():
+        return None
+    notes += _note(paths[split == _NO_PART], "are in no part, so they train")
+    return np.maximum(split, TRAINING)
+
+
+def _note(paths: Array, fact: str) -> list[str]:
+    return [f"{len(paths):,} images such as {quoted(paths[0])} {fact}."] if len(paths) else []
