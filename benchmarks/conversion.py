@@ -24,7 +24,7 @@ import numpy as np
 import torch
 
 from lightning_corrdis.sources import Source, open_source
-from lightning_corrdis.sources.official.catalog import OFFICIAL
+from lightning_corrdis.sources.official.catalog import DATASETS
 
 DEPTH, TILE = 15_000, 4
 
@@ -32,7 +32,7 @@ DEPTH, TILE = 15_000, 4
 def write_file(cache: Path) -> str:
     """Write the rendered images as the official file stores them, at gzip level 1."""
     source = open_source("shapes3d_rendered", 64)
-    path = OFFICIAL["shapes3d"].location(cache)
+    path = DATASETS["shapes3d"].location(cache)
     path.parent.mkdir(parents=True)
     factors = source.factors(np.arange(len(source)))
     labels = [0, 0, 0, 0.75, 0, -30] + factors * [0.1, 0.1, 0.1, 0.5 / 7, 1, 60 / 14]

@@ -7,8 +7,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -83,15 +82,19 @@ def make_once(target: Path, size: int, write: Callable[[Path], None]) -> None:
     """
     if target.exists():
         return
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _lock(target):
-            if target.exists():
-                return
-            _remove_leftovers(target)
-            _require_disk(target, size)
-            with atomic(target) as partial:
-                write(partial)
+        try:
+            held = lock.acquire(timeout=1)
+        except Timeout:
+            print(f"Waiting for another process to finish {target.name}", file=sys.stderr)
+            held = lock.acquire()
+        with held:
+            if not target.exists():
+                _make_room(target, size)
+                with atomic(target) as partial:
+                    write(partial)
     except OSError as error:
         raise CorrdisError(
             f"cannot write {target} ({error.strerror or error}): mend that, or {_MOVE_THE_CACHE}"
@@ -136,29 +139,11 @@ def convert_once(
     make_once(target, math.prod(shape) * dtype.itemsize, write)
 
 
-@contextmanager
-def _lock(target: Path) -> Iterator[None]:
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
-    try:
-        lock.acquire(timeout=2)
-    except Timeout:
-        print(f"Waiting for another process to finish {target.name}", file=sys.stderr)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _remove_leftovers(target: Path) -> None:
-    """Delete what killed processes left. Only the lock's holder may call this."""
+def _make_room(target: Path, size: int) -> None:
+    """Delete what killed processes left, and check the disk. Only the lock's holder may do so."""
     for leftover in target.parent.glob(f".{glob.escape(target.stem)}.*.partial{target.suffix}"):
         leftover.unlink()
-
-
-def _require_disk(target: Path, size: int) -> None:
-    free = shutil.disk_usage(target.parent).free
-    if free < size:
+    if (free := shutil.disk_usage(target.parent).free) < size:
         raise CorrdisError(
             f"{target.name} needs {human_size(size)} but {target.parent} has "
             f"{human_size(free)} free: make room, or {_MOVE_THE_CACHE}"

@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 import pytest
 
-from lightning_corrdis.sources.official.catalog import FOLDERS, OFFICIAL
+from lightning_corrdis.sources.official.catalog import DATASETS
 
 SIZES = {
     "dsprites": [(3, 2, 2, 2, 3)],
-    "shapes3d": [(2, 2, 2, 2, 4, 3)],
+    "shapes3d": [(2, 2, 2, 2, 2, 3)],
     "mpi3d": [(3, 2, 2, 2, 2, 2, 2), (2, 2, 2, 2, 2, 2, 2)],
 }
 
@@ -49,13 +49,10 @@ def server(_running_server, monkeypatch, tmp_path):
     _running_server.files, _running_server.requests, _running_server.breaks_off = {}, [], False
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("CORRDIS_CACHE", str(tmp_path / "cache"))
-    for name, dataset in OFFICIAL.items():
-        url = f"http://127.0.0.1:{_running_server.server_port}/{dataset.url.rpartition('/')[2]}"
-        monkeypatch.setitem(OFFICIAL, name, replace(dataset, url=url))
-    for name, dataset in FOLDERS.items():
-        here = f"http://127.0.0.1:{_running_server.server_port}"
-        urls = {f"{here}/{url.rpartition('/')[2]}": digest for url, digest in dataset.urls.items()}
-        monkeypatch.setitem(FOLDERS, name, replace(dataset, urls=urls))
+    here = f"http://127.0.0.1:{_running_server.server_port}"
+    for name, dataset in DATASETS.items():
+        local = {f"{here}/{url.rpartition('/')[2]}": d for url, d in dataset.downloads.items()}
+        monkeypatch.setitem(DATASETS, name, replace(dataset, downloads=local))
     return _running_server
 
 
@@ -105,12 +102,12 @@ class Small:
             np.savez_compressed(path, metadata=pickled, imgs=self.images, **arrays)
             return
         with h5py.File(path, "w") as file:
-            file.create_dataset("imgs", data=self.images, chunks=(len(self), 2, 4), compression=1)
+            file.create_dataset("imgs", data=self.images, chunks=(len(self), 8, 16), compression=1)
             file["latents/classes"], file["latents/values"] = classes, classes / 2
 
     def _write_shapes3d(self, path):
         with h5py.File(path, "w") as file:
-            file.create_dataset("images", data=self.images, chunks=(100, 4, 4, 1), compression=1)
+            file.create_dataset("images", data=self.images, chunks=(40, 16, 16, 1), compression=1)
             steps = [0.1, 0.1, 0.1, 0.5 / 7, 1, 60 / 14]
             file["labels"] = [0, 0, 0, 0.75, 0, -30] + self.factors * steps
 
@@ -121,10 +118,12 @@ class Small:
 @pytest.fixture
 def small(server, monkeypatch):
     """Shrink the official datasets, and make the content of one by its name."""
-    for name, dataset in OFFICIAL.items():
+    for name, dataset in DATASETS.items():
+        if not dataset.size:
+            continue
         sizes = SIZES[name.partition("_")[0]]
         spaces = tuple(replace(dataset.spaces[0], sizes=release) for release in sizes)
-        monkeypatch.setitem(OFFICIAL, name, replace(dataset, spaces=spaces, size=10**6))
+        monkeypatch.setitem(DATASETS, name, replace(dataset, spaces=spaces, size=10**6))
 
     def make(name, release=0):
         family = name.partition("_")[0]
@@ -138,13 +137,13 @@ def publish(server, small, tmp_path, monkeypatch):
     """Put a small dataset on the server, with a hash of the kind that the real one has."""
 
     def put(name):
-        dataset, content = OFFICIAL[name], small(name)
+        dataset, content = DATASETS[name], small(name)
         path = content.write(dataset.location(tmp_path / "host"))
         body = server.files[f"/{path.name}"] = path.read_bytes()
-        if dataset.checksum:
-            algorithm = dataset.checksum.partition(":")[0]
-            checksum = f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}"
-            monkeypatch.setitem(OFFICIAL, name, replace(dataset, checksum=checksum))
+        if checksum := dataset.downloads[dataset.url]:
+            algorithm = checksum.partition(":")[0]
+            downloads = {dataset.url: f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}"}
+            monkeypatch.setitem(DATASETS, name, replace(dataset, downloads=downloads))
         return content
 
     return put

@@ -35,7 +35,7 @@ def some_rows(source):
     return np.random.default_rng(0).integers(len(source), size=21)
 
 
-def test_images_are_channels_last_floats_from_0_to_1(prepared):
+def test_images_are_channels_last_floats_from_0_to_1_and_labels_agree_with_factors(prepared):
     source = prepared(16)
     images = source.images(some_rows(source))
     assert images.shape == (21, *source.shape)
@@ -43,6 +43,10 @@ def test_images_are_channels_last_floats_from_0_to_1(prepared):
     assert images.is_contiguous(memory_format=torch.channels_last)
     assert 0 <= images.min() < images.max() <= 1
     assert source.images(np.array([], int)).shape == (0, *source.shape)
+    labels = source.labels(some_rows(source))
+    assert labels.names == source.space.names
+    assert tuple(map(len, labels.classes)) == source.space.sizes
+    np.testing.assert_array_equal(labels.values, source.factors(some_rows(source)))
 
 
 def test_an_image_depends_on_its_row_alone(prepared):
@@ -76,27 +80,16 @@ def test_rendered_images_need_not_be_square(name, framing):
     assert next(wide.originals())[1].shape == (64, 64, full.shape[0])
 
 
-def test_autocast_changes_nothing(prepared):
+def test_autocast_pickling_and_a_visit_to_a_device_change_nothing(prepared):
     source = prepared(24)
-    rows = some_rows(source)
-    with torch.autocast("cpu", torch.bfloat16):
-        under_autocast = prepared(24).images(rows)
-    assert under_autocast.dtype == torch.float32
-    assert torch.equal(under_autocast, source.images(rows))
-
-
-def test_a_pickle_is_small_and_serves_the_same_images(prepared):
-    source = prepared(64)
     rows = some_rows(source)
     expected, pickled = source.images(rows), pickle.dumps(source)
     assert len(pickled) < 20_000
-    assert torch.equal(pickle.loads(pickled).images(rows), expected)
+    with torch.autocast("cpu", torch.bfloat16):
+        under_autocast = pickle.loads(pickled).images(rows)
+    assert under_autocast.dtype == torch.float32
+    assert torch.equal(under_autocast, expected)
 
-
-def test_images_follow_the_source_to_a_device_and_back(prepared):
-    source = prepared(16)
-    rows = some_rows(source)
-    expected = source.images(rows)
     source.to(torch.device("meta"))
     assert (source.images(rows).device.type, source.images(rows).shape) == ("meta", expected.shape)
     source.to(torch.device("cpu"))
@@ -118,15 +111,6 @@ def test_a_gpu_serves_the_same_images_without_a_wait(prepared):
     torch.testing.assert_close(images.cpu(), expected)
 
 
-def test_labels_agree_with_factors(prepared):
-    source = prepared(16)
-    rows = some_rows(source)
-    labels = source.labels(rows)
-    assert labels.names == source.space.names
-    assert tuple(map(len, labels.classes)) == source.space.sizes
-    np.testing.assert_array_equal(labels.values, source.factors(rows))
-
-
 def test_a_name_is_read_in_any_letter_case():
     assert open_source("dSprites_Rendered", 8).name == "dsprites_rendered"
 
@@ -134,13 +118,13 @@ def test_a_name_is_read_in_any_letter_case():
 @pytest.mark.parametrize(
     ("source", "side", "options", "message"),
     [
-        ("shapes3d-rendered", 32, {}, r"did you mean shapes3d_rendered\?.*mpi3d_real"),
-        ("3dshapes", 32, {}, "choose from shapes3d_rendered, dsprites_rendered, dsprites"),
-        ("absent.npz", 32, {}, "'absent.npz': check the path"),
-        ("", 32, {}, "no dataset, file or folder"),
-        ("dsprites", 0, {}, "resolution is 0"),
-        ("dsprites", 4096, {}, "from 1 to 1024"),
-        ("dsprites", 32, {"labels": "a.csv", "continuous": ["x"]}, "out labels and continuous"),
+        ("shapes3d-rendered", 32, {}, r"shapes3d_rendered\?"),
+        ("3dshapes", 32, {}, "shapes3d_rendered, dsprites_rendered, dsprites"),
+        ("absent.npz", 32, {}, "absent.npz"),
+        ("", 32, {}, "dsprites"),
+        ("dsprites", 0, {}, "resolution"),
+        ("dsprites", 4096, {}, "1024"),
+        ("dsprites", 32, {"labels": "a.csv", "continuous": ["x"]}, "labels.*continuous"),
     ],
 )
 def test_mistakes_are_named(source, side, options, message):

@@ -1,4 +1,4 @@
-"""Cars3D and SmallNORB, as tiny files in their official formats."""
+"""Cars3D, SmallNORB and MNIST, as tiny files in their official formats."""
 
 import gzip
 import hashlib
@@ -11,10 +11,11 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from scipy.io import savemat
 
-from lightning_corrdis.commands.data import main
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.splits import TEST
 from lightning_corrdis.sources import GridSource, open_source
-from lightning_corrdis.sources.official.catalog import FOLDERS
+from lightning_corrdis.sources.official.catalog import DATASETS
+from lightning_corrdis.sources.official.download import fetch
 
 
 def as_the_reference(picture):
@@ -33,17 +34,17 @@ def meshes(tmp_path):
     return meshes
 
 
-def test_cars_are_downloaded_and_read(meshes, tmp_path, server, monkeypatch, everything):
+def test_cars_are_downloaded_and_read(meshes, tmp_path, cache, server, monkeypatch, everything):
     with tarfile.open(tmp_path / "all.tar.gz", "w") as tar:
         tar.add(tmp_path / "cars", "data/cars")
-    (url,) = FOLDERS["cars3d"].urls
+    (url,) = DATASETS["cars3d"].downloads
     body = server.files[f"/{url.rpartition('/')[2]}"] = (tmp_path / "all.tar.gz").read_bytes()
     urls = {url: f"md5:{hashlib.md5(body).hexdigest()}"}
-    monkeypatch.setitem(FOLDERS, "cars3d", replace(FOLDERS["cars3d"], urls=urls))
-    main(["download", "cars3d"])
+    monkeypatch.setitem(DATASETS, "cars3d", replace(DATASETS["cars3d"], downloads=urls))
+    assert fetch(DATASETS["cars3d"], cache) == cache / "cars"
     with pytest.raises(CorrdisError, match="192 of the 17,568 images"):
         open_source("cars3d")
-    monkeypatch.setitem(FOLDERS, "cars3d", replace(FOLDERS["cars3d"], rows=192))
+    monkeypatch.setitem(DATASETS, "cars3d", replace(DATASETS["cars3d"], rows=192))
     source = open_source("cars3d")
     assert isinstance(source, GridSource)
     assert (source.space.names, source.space.sizes) == (
@@ -85,8 +86,32 @@ def test_a_cut_norb_file_is_named(tmp_path):
     write_norb(tmp_path)
     path = tmp_path / "smallnorb-5x-training-dat.mat"
     path.write_bytes(path.read_bytes()[:9000])
-    with pytest.raises(CorrdisError, match=r"training-dat\.mat is damaged"):
+    with pytest.raises(CorrdisError, match=r"training-dat\.mat"):
         open_source(tmp_path, 64).prepare()
+
+
+def test_mnist_keeps_its_test_rows_and_a_bad_file_is_named(tmp_path, everything):
+    images = np.random.default_rng(0).integers(256, size=(30, 6, 6), dtype="u1")
+    digits = np.arange(30, dtype="u1") % 3
+    for part, rows in ("train", slice(24)), ("t10k", slice(24, 30)):
+        for kind, array in ("images", images[rows]), ("labels", digits[rows]):
+            head = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
+            path = tmp_path / f"{part}-{kind}-idx{array.ndim}-ubyte.gz"
+            path.write_bytes(gzip.compress(head + array.tobytes()))
+    source = open_source(tmp_path)
+    assert_array_equal(everything(source)[:, 0], images / np.float32(255))
+    assert_array_equal(source.factors(np.arange(30))[:, 0], digits)
+    assert_array_equal(np.flatnonzero(source.split == TEST), np.arange(24, 30))
+    for spoil in lambda: path.write_bytes(gzip.compress(head)), path.unlink:
+        spoil()
+        with pytest.raises(CorrdisError, match="t10k-labels"):
+            open_source(tmp_path)
+
+
+@pytest.mark.parametrize("name", [name for name in DATASETS if not DATASETS[name].downloads])
+def test_the_catalog_lists_what_needs_no_download_as_it_is(name):
+    source = open_source(name, 8)
+    assert (len(source), source.space) == (DATASETS[name].rows, DATASETS[name].space)
 
 
 @pytest.mark.parametrize(

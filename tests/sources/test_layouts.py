@@ -12,7 +12,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import DSPRITES, MPI3D, SHAPES3D
 from lightning_corrdis.io.archives import open_archive
 from lightning_corrdis.sources import GridSource, open_source
-from lightning_corrdis.sources.official.layouts import read_contents
+from lightning_corrdis.sources.official.layouts import read_labels
 
 
 @pytest.fixture
@@ -119,7 +119,7 @@ def test_a_faulty_file_is_named(sprites, saved, cache, spoil, message):
 )
 def test_a_users_own_arrays_are_not_taken_for_an_official_layout(tmp_path, arrays):
     np.savez(tmp_path / "a.npz", images=np.zeros((9, 64, 64, 3), np.uint8), **arrays)
-    assert read_contents(open_archive(tmp_path / "a.npz")) is None
+    assert read_labels(open_archive(tmp_path / "a.npz")) is None
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_the_header_alone_tells_the_release_of_mpi3d(tmp_path, rows, sizes):
         source.prepare()
 
 
-@pytest.mark.parametrize("chunks", [None, (1, 64, 64, 3), (90, 8, 16, 1), (90, 5, 64, 2)])
+@pytest.mark.parametrize("chunks", [None, (1, 64, 64, 3), (90, 16, 32, 1), (90, 40, 64, 2)])
 def test_any_hdf5_chunks_are_read_in_order(small, tmp_path, chunks):
     images = small("mpi3d_toy").images
     with h5py.File(tmp_path / "a.h5", "w") as file:

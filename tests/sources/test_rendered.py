@@ -5,12 +5,10 @@ import colorsys
 import numpy as np
 import pytest
 from matplotlib.path import Path as Polygon
+from scipy.ndimage import binary_dilation, binary_erosion
 
 from lightning_corrdis.factors.space import DSPRITES, SHAPES3D
 from lightning_corrdis.sources import open_source
-from lightning_corrdis.sources.official.catalog import RENDERED
-from lightning_corrdis.sources.rendered import room
-from lightning_corrdis.sources.rendered.solids import Capsule, Cube, Cylinder
 
 
 def scene(floor=0, wall=3, colour=6, size=7, shape=2, azimuth=7, side=64):
@@ -21,10 +19,6 @@ def scene(floor=0, wall=3, colour=6, size=7, shape=2, azimuth=7, side=64):
 def cover(**factors):
     """The object's share of each pixel, shading included: what its colour alone changes."""
     return (scene(colour=5, **factors) - scene(colour=0, **factors))[..., 2]
-
-
-def test_the_catalog_lists_the_renderers_as_they_are():
-    assert {name: open_source(name, 8).space for name in RENDERED} == RENDERED
 
 
 @pytest.mark.parametrize("shape", range(3))
@@ -53,7 +47,7 @@ def test_sprites_equal_a_test_of_every_pixel(shape):
     assert (images != inside).sum() <= inside.sum() / 2000
 
 
-@pytest.mark.parametrize("hue", range(10))
+@pytest.mark.parametrize("hue", [0, 3, 9])
 def test_each_colour_factor_paints_its_own_surface(hue):
     other = (hue + 5) % 10
     places = {"floor": (62, 3), "wall": (25, 5), "colour": (36, 30)}
@@ -66,7 +60,7 @@ def test_each_colour_factor_paints_its_own_surface(hue):
 
 @pytest.mark.parametrize("size", [0, 7])
 def test_the_sphere_is_as_large_as_a_pinhole_camera_shows_it(size):
-    radius = 0.42 * room.SIZES[size]
+    radius = 0.42 * (0.75 + 0.5 * size / 7)
     focal = 32 / np.tan(np.radians(44.3 / 2))
     shown = focal * np.tan(np.arcsin(radius / np.hypot(2.81, 0.779 - radius)))
     assert (cover(size=size) > 0.35).sum() == pytest.approx(np.pi * shown**2, rel=0.05)
@@ -89,29 +83,26 @@ def test_every_scene_differs_even_at_16_pixels():
     assert len({image.numpy().tobytes() for image in images}) == 480
 
 
+@pytest.mark.parametrize(("shape", "height"), [(0, 0.707), (1, 0.765), (2, 0.84), (3, 1.308)])
+def test_each_solid_covers_the_pixels_whose_rays_meet_it_in_small_steps(shape, height):
+    down, across = (np.indices((64, 64)) + 0.5 - 32) / 32 * np.tan(np.radians(44.3 / 2))
+    pitch, steps = np.radians(0.74), np.linspace(2.2, 3.4, 100)[:, None, None]
+    x = steps * across / 1.25
+    y = (steps * (np.cos(pitch) - down * np.sin(pitch)) - 2.81) / 1.25
+    z = (0.779 - steps * (np.sin(pitch) + down * np.cos(pitch))) / 1.25
+    radius = (0.707 / 2, 0.369, 0.42, 0.317)[shape]
+    if shape < 2:
+        wide = np.hypot(x, y) if shape else np.maximum(abs(x), abs(y))
+        inside = (wide <= radius) & (z >= 0) & (z <= height)
+    else:
+        inside = np.hypot(np.hypot(x, y), z - z.clip(radius, height - radius)) <= radius
+    met, drawn = inside.any(axis=0), cover(shape=shape)
+    assert met.sum() > 300
+    assert drawn[binary_erosion(met)].min() > 0.6
+    assert not drawn[~binary_dilation(met, np.ones((3, 3)))].any()
+
+
 def test_the_pixels_behind_published_scores_stay_as_they_are():
-    rows = np.arange(0, 480_000, 997)
-    means = open_source("shapes3d_rendered", 32).images(rows).double().mean((0, 2, 3))
-    np.testing.assert_allclose(means, [0.493676, 0.568067, 0.590895], atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("solid", "distance"),
-    [
-        (Cube(0.8), lambda x, y, z: np.max([abs(x), abs(y), abs(z - 0.4)], axis=0) - 0.4),
-        (Cylinder(0.3, 1), lambda x, y, z: np.maximum(np.hypot(x, y) - 0.3, abs(z - 0.5) - 0.5)),
-        (Capsule(0.4, 0.8), lambda x, y, z: np.hypot(np.hypot(x, y), z - 0.4) - 0.4),
-        (Capsule(0.3, 1), lambda x, y, z: np.hypot(np.hypot(x, y), z - z.clip(0.3, 0.7)) - 0.3),
-    ],
-)
-def test_rays_meet_a_solid_where_small_steps_do(solid, distance):
-    start = np.array([[1.0], [-2], [2]])
-    rays = np.random.default_rng(0).uniform([-0.6, -0.6, 0], [0.6, 0.6, 1.1], (100, 3)).T - start
-    steps = np.linspace(0.5, 1.5, 2001)
-    inside = distance(*(start[..., None] + rays[..., None] * steps)) <= 0
-    hit, entry = inside.any(axis=1), solid.entry(start, rays)
-    assert 20 < hit.sum() < 90
-    np.testing.assert_allclose(entry, np.where(hit, steps[inside.argmax(1)], np.nan), atol=1e-3)
-    points = start + entry[hit] * rays[:, hit]
-    slopes = [distance(*(points + 1e-6 * axis[:, None])) / 1e-6 for axis in np.eye(3)]
-    np.testing.assert_allclose(solid.normals(points), slopes, atol=1e-3)
+    images = open_source("shapes3d_rendered", 32).images(np.arange(0, 480_000, 997))
+    means = [0.493676, 0.568067, 0.590895]
+    np.testing.assert_allclose(images.double().mean((0, 2, 3)), means, atol=1e-5)

@@ -1,16 +1,14 @@
-"""Recognise the layouts of dSprites, Shapes3D, MPI3D, Cars3D and SmallNORB."""
-
-from dataclasses import dataclass
-from pathlib import Path
+"""Recognise the layouts of the official datasets, and read their labels."""
 
 import numpy as np
 
-from lightning_corrdis.arrays import Array, IntArray
+from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.space import DSPRITES, SHAPES3D, FactorSpace
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.space import DSPRITES, SHAPES3D
 from lightning_corrdis.io.archives import Archive
-from lightning_corrdis.sources.official import catalog
-from lightning_corrdis.sources.official.binary import Cars, Norb
+from lightning_corrdis.sources.official.catalog import DATASETS, SIDE
+from lightning_corrdis.sources.official.formats import FolderArchive
 
 MAX_SIDE = 4096
 MAX_CLASSES = 1024
@@ -18,51 +16,15 @@ MAX_CLASSES = 1024
 _SHAPES3D_RANGES = np.array([[0, 0, 0, 0.75, 0, -30], [1, 1, 1, 1.25, 3, 30]])
 
 
-@dataclass(frozen=True)
-class Contents:
-    """What a file in one of the layouts holds.
-
-    Attributes:
-        archive: Its arrays.
-        space: The factors that vary in it.
-        factors: Each row's values (rows, factors) in `space`.
-        classes: For each factor, the file's own labels for its values.
-        notes: Sentences for the user.
-    """
-
-    archive: Archive
-    space: FactorSpace
-    factors: IntArray
-    classes: tuple[tuple[str, ...], ...]
-    notes: tuple[str, ...] = ()
-
-    def grid_order(self) -> IntArray | None:
-        """The file's row for each row of the grid, if it has every combination exactly once."""
-        if len(self.factors) != self.space.combinations:
-            return None
-        order = np.full(len(self.factors), -1)
-        order[self.space.rows(self.factors)] = np.arange(len(order))
-        return order if order.min() >= 0 else None
-
-
-def read_contents(file: Archive) -> Contents | None:
-    """The labels of a file, or `None` if it is in none of the layouts."""
+def read_labels(file: Archive) -> Labels | None:
+    """The factors that vary in a file, or `None` if it is in none of the layouts."""
+    if isinstance(file, FolderArchive):
+        return _numbered(file, "labels", file.labels, DATASETS[file.dataset].space.names)
     if file.shape("factors"):
         return None
     if file.shape("imgs"):
         return _dsprites(file)
-    if file.shape("labels"):
-        return _shapes3d(file)
-    return _mpi3d(file)
-
-
-def folder_contents(folder: Path) -> Contents | None:
-    """The same for a folder of Cars3D's or SmallNORB's files."""
-    for name, reader in (("cars3d", Cars), ("smallnorb", Norb)):
-        if any(folder.glob(catalog.FOLDERS[name].pattern)):
-            archive = reader(folder)
-            return _index(archive, "labels", archive.labels, catalog.FOLDERS[name].space.names)
-    return None
+    return _shapes3d(file) if file.shape("labels") else _mpi3d(file)
 
 
 def image_shape(file: Archive) -> tuple[int, int, int, int]:
@@ -83,7 +45,7 @@ def image_key(file: Archive) -> str:
     return "imgs" if file.shape("imgs") else "images"
 
 
-def _dsprites(file: Archive) -> Contents | None:
+def _dsprites(file: Archive) -> Labels | None:
     key = next(filter(file.shape, ("latents_classes", "latents/classes")), None)
     if key is None:
         return None
@@ -94,10 +56,10 @@ def _dsprites(file: Archive) -> Contents | None:
             f"{file.name}: array {key!r} is {labels.dtype} {labels.shape}: give it a number in "
             f"each of dSprites' columns: color (optional), {', '.join(DSPRITES.names)}"
         )
-    return _index(file, key, labels, ("color", *DSPRITES.names)[-labels.shape[1] :])
+    return _numbered(file, key, labels, ("color", *DSPRITES.names)[-labels.shape[1] :])
 
 
-def _shapes3d(file: Archive) -> Contents | None:
+def _shapes3d(file: Archive) -> Labels | None:
     """Users also call their arrays `images` and `labels`, so the values must be Shapes3D's."""
     if file.shape("labels")[1:] != (len(SHAPES3D),) or file.shape("images")[3:] != (3,):
         return None
@@ -107,21 +69,18 @@ def _shapes3d(file: Archive) -> Contents | None:
         return None
     if np.any(np.greater([len(np.unique(column)) for column in labels.T], SHAPES3D.sizes)):
         return None
-    return _index(file, "labels", labels, SHAPES3D.names)
+    return _numbered(file, "labels", labels, SHAPES3D.names)
 
 
-def _mpi3d(file: Archive) -> Contents | None:
-    shape = file.shape("images")
-    for space in catalog.OFFICIAL["mpi3d_real"].spaces:
-        if shape == (space.combinations, catalog.SIDE, catalog.SIDE, 3):
-            classes = tuple(tuple(map(str, range(size))) for size in space.sizes)
-            note = "With this many rows it is mpi3d_complex, or an early release of another set."
-            notes = (note,) if space == catalog.OFFICIAL["mpi3d_complex"].spaces[0] else ()
-            return Contents(file, space, space.factors(np.arange(shape[0])), classes, notes)
+def _mpi3d(file: Archive) -> Labels | None:
+    """MPI3D has no labels: they follow from the row, and its release from the number of rows."""
+    for space in DATASETS["mpi3d_real"].spaces:
+        if file.shape("images") == (space.combinations, SIDE, SIDE, 3):
+            return Labels.on_grid(space, space.factors(np.arange(space.combinations)))
     return None
 
 
-def _index(file: Archive, key: str, labels: Array, names: tuple[str, ...]) -> Contents:
+def _numbered(file: Archive, key: str, labels: Array, names: tuple[str, ...]) -> Labels:
     """Number each column's values from 0, and drop the columns that never change."""
     if len(labels) != (rows := image_shape(file)[0]):
         raise CorrdisError(
@@ -141,5 +100,5 @@ def _index(file: Archive, key: str, labels: Array, names: tuple[str, ...]) -> Co
             classes[name] = tuple(f"{value:.4g}" for value in values)
     if not classes:
         raise CorrdisError(f"{file.name}: no factor varies in {key!r}: keep more of the rows")
-    space = FactorSpace(tuple(classes), tuple(map(len, classes.values())))
-    return Contents(file, space, np.stack(columns, axis=1), tuple(classes.values()))
+    indices = np.stack(columns, axis=1, dtype=np.float64)
+    return Labels(tuple(classes), indices, tuple(classes.values()), (True,) * len(classes))
