@@ -2,40 +2,39 @@
 
 import difflib
 import os
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from torch.utils.data import Dataset
 
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.archives import InMemory, open_archive
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.io import tables
+from lightning_corrdis.io.archives import Archive, InMemory, open_archive
 from lightning_corrdis.io.resize import Framing, Size
-from lightning_corrdis.io.tables.columns import SUFFIXES, frame_columns, read_table
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.cache import cache_folder
-from lightning_corrdis.sources.official import small
-from lightning_corrdis.sources.official.catalog import FOLDERS, NAMES, OFFICIAL, RESERVED
-from lightning_corrdis.sources.official.converted import open_contents
-from lightning_corrdis.sources.official.download import AbsentSource, OfficialSource
-from lightning_corrdis.sources.official.layouts import folder_contents, read_contents
-from lightning_corrdis.sources.own.annotations import Annotations, Reading
-from lightning_corrdis.sources.own.arrangement import read_folder
+from lightning_corrdis.sources.official import formats
+from lightning_corrdis.sources.official.catalog import NAMES, RESERVED
+from lightning_corrdis.sources.official.sources import open_layout, open_named
 from lightning_corrdis.sources.own.dataset import DatasetSource
 from lightning_corrdis.sources.own.folder import Folder
-from lightning_corrdis.sources.own.source import OwnSource
+from lightning_corrdis.sources.own.layouts import read_folder
+from lightning_corrdis.sources.own.source import OwnSource, Reading
 from lightning_corrdis.sources.own.stack import Stack
-from lightning_corrdis.sources.own.tabular import read_archive, read_features
-from lightning_corrdis.sources.rendered.dsprites import RenderedDSprites
-from lightning_corrdis.sources.rendered.shapes3d import RenderedShapes3D
+from lightning_corrdis.text.phrases import listing
 
 MAX_RESOLUTION = 1024
 
-_USUAL_SIDE = 64
-_FILE_ENDINGS = (*SUFFIXES, ".npz", ".npy", ".h5", ".hdf5", ".zip", ".pt", ".png", ".jpg", ".py")
+_ROW_ARRAYS = ("images", "vectors", "features", "embeddings", "codes", "x", "data")
+_FILE_ENDINGS = (*tables.TABLE_SUFFIXES, ".npz", ".npy", ".h5", ".hdf5", ".zip", ".pt", ".py")
 
 
 def open_source(
@@ -76,12 +75,9 @@ def open_source(
     """
     if framing not in ("stretch", "crop"):
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
-    factors, continuous, discrete = (
-        [names] if isinstance(names, str) else names or ()
-        for names in (factors, continuous, discrete)
-    )
-    reading = Reading(labels, factors, continuous, discrete, layout, encoding, first_release)
-    opener = _Opener(checked_size(resolution), framing, cache_folder(cache), reading)
+    columns = tables.Declared((), factors or None, continuous, discrete, encoding, "--data.")
+    reading, size = Reading(labels, columns, layout, first_release), checked_size(resolution)
+    opener = _Opener(size or 64, size is not None, cache_folder(cache), framing, reading)
     if not isinstance(source, str | os.PathLike):
         return opener.in_memory(source, None)
     name, path = os.fspath(source), Path(os.path.expanduser(source))  # noqa: PTH111
@@ -94,52 +90,44 @@ def open_source(
     return opener.in_memory(_imported(name), name)
 
 
+@dataclass(frozen=True)
 class _Opener:
     """Opens each kind of source under one set of options."""
 
-    def __init__(self, size: Size | None, framing: Framing, cache: Path, reading: Reading) -> None:
-        self._asked, self._size = size, size or _USUAL_SIDE
-        self._framing: Framing = framing
-        self._cache, self._reading = cache, reading
+    size: Size
+    size_is_given: bool
+    cache: Path
+    framing: Framing
+    reading: Reading
 
     def named(self, name: str) -> Source:
-        size, cache, framing = self._size, self._cache, self._framing
-        if name == "breast_cancer":
-            columns, reading = small.breast_cancer(self._reading)
-            return self._own(name, *read_features(columns, reading, cache, Path()))
         if name == "digits":
-            return self._digits(small.bundled_digits())
+            return self._digits(formats.digits())
+        if name == "breast_cancer":
+            factors = self.reading.columns.factors or formats.BREAST_CANCER_FACTORS
+            reading = replace(self.reading, columns=replace(self.reading.columns, factors=factors))
+            return replace(self, reading=reading).in_memory(formats.breast_cancer(), name)
         self._refuse_options(name)
-        if name in OFFICIAL:
-            return OfficialSource(OFFICIAL[name], size, cache, framing)
-        if name in FOLDERS:
-            folder = FOLDERS[name].find(cache)
-            if contents := folder and folder_contents(folder):
-                FOLDERS[name].require_whole(contents.archive.name, len(contents.factors))
-                return open_contents(name, contents, size, cache, framing, self._reading)
-            return AbsentSource(FOLDERS[name], size, cache)
-        rendered = RenderedShapes3D if name == RenderedShapes3D.name else RenderedDSprites
-        return rendered(size, framing)
+        return open_named(name, self.size, self.cache, self.framing)
 
     def at_path(self, path: Path) -> Source:
-        name, cache, reading = str(path), self._cache, self._reading
-        if path.is_dir() and small.holds_idx(path):
-            return self._digits(small.read_idx(path))
+        if path.is_dir() and (digits := formats.read_idx(path)):
+            return self._digits(digits)
         archive = None if path.is_dir() else open_archive(path)
-        if reading.labels is None:
-            contents = read_contents(archive) if archive else folder_contents(path)
-            if contents is not None:
-                self._refuse_options(name)
-                return open_contents(name, contents, self._size, cache, self._framing, reading)
+        if self.reading.labels is None and (archive or path.is_dir()):
+            official = open_layout(path, archive, self.size, self.cache, self.framing)
+            if official is not None:
+                self._refuse_options(str(path))
+                return official
         if archive:
-            return self._own(name, *read_archive(archive, reading, cache))
+            return self._arrays(archive)
         if path.is_dir():
-            found = read_folder(path.resolve(), reading)
-            assert found.names is not None
-            return self._own(name, Folder(path.resolve(), found.names, cache), found)
-        if path.suffix.lower() in SUFFIXES:
-            columns = read_table(path, encoding=reading.encoding).columns
-            return self._own(name, *read_features(columns, reading, cache, path.parent))
+            known = read_folder(path.resolve(), self.reading)
+            files = Folder(path.resolve(), np.array(known.ids, "T"), self.cache)
+            return OwnSource(str(path), files, known, self.size, self.cache, self.framing)
+        if path.suffix.lower() in tables.TABLE_SUFFIXES:
+            table = tables.read_table(path, self.reading.columns.encoding)
+            return self._features(table, str(path), path.parent)
         raise CorrdisError(
             f"{path} is no folder, table, or .npz, .npy or .h5 file: give --data.source one of "
             "those, and unpack an archive first"
@@ -149,30 +137,57 @@ class _Opener:
         if isinstance(data, Source):
             return data
         name = name or type(data).__name__
-        if hasattr(data, "columns"):
-            columns = frame_columns(data, name)
-            return self._own(name, *read_features(columns, self._reading, self._cache, Path()))
+        if isinstance(data, pd.DataFrame):
+            return self._features(tables.read_table(data), name, Path())
         parts = list(data.values()) if isinstance(data, Mapping) else [data]
         if parts and all(map(_is_dataset, parts)):
-            return DatasetSource(name, data, self._size, self._framing, self._reading)
+            return DatasetSource(name, data, self.size, self.framing, self.reading)
         if not (isinstance(data, Mapping | list) or hasattr(data, "shape")):
             raise CorrdisError(f"{name} is no data: give a Dataset, an array or a DataFrame")
-        archive = InMemory(data if isinstance(data, Mapping) else {"images": data}, name)
-        return self._own(name, *read_archive(archive, self._reading, self._cache))
+        return self._arrays(InMemory(data if isinstance(data, Mapping) else {"images": data}, name))
+
+    def _arrays(self, archive: Archive) -> Source:
+        """The array `images` or `vectors`, with `factors`, `split` and `ids` beside it."""
+        key, reading = next((key for key in _ROW_ARRAYS if key in archive), "images"), self.reading
+        stack = Stack(archive, key, self.cache, reading.layout)
+        table = tables.archive_table(archive, key, factors=not reading.has_table)
+        if reading.has_table:
+            beside = archive.files[0].parent if archive.files else Path()
+            table = tables.join_labels(table, reading.table(beside))
+        unread = [other for other in archive.keys if other != key and other not in table]
+        if unread and reading.labels is None and not {"factors", "labels"} & {*unread}:
+            warnings.warn(
+                f"{archive.name} has no array 'factors', so its rows have no labels: "
+                f"if they are in {listing(unread)}, save them under that name",
+                CorrdisWarning,
+                stacklevel=2,
+            )
+        known = reading.settle(table)
+        if others := [file.name for file in archive.files[1:]]:
+            known = replace(known, notes=(f"Read with it: {listing(others)}.", *known.notes))
+        return OwnSource(archive.name, stack, known, self.size, self.cache, self.framing)
+
+    def _features(self, table: pd.DataFrame, name: str, beside: Path) -> Source:
+        """A table's columns of numbers as vectors, and its other columns as their labels."""
+        labels = self.reading.table(beside) if self.reading.has_table else None
+        vectors = tables.read_vectors(table, self.reading.columns, labels)
+        rest = table.drop(columns=list(vectors.code_names))
+        known = self.reading.settle(rest if labels is None else tables.join_labels(rest, labels))
+        known = replace(known, code_names=vectors.code_names, notes=vectors.notes)
+        stack = Stack(InMemory({"vectors": vectors.codes}, name), "vectors", self.cache)
+        return OwnSource(name, stack, known, self.size, self.cache)
 
     def _digits(self, archive: InMemory) -> Source:
-        """MNIST's split was obeyed in the first release too."""
-        reading = Reading(self._reading.labels)
-        stack, found = read_archive(archive, reading, self._cache)
-        size = self._asked or stack.size[0]
-        return OwnSource(archive.name, stack, found, size, self._cache, self._framing)
-
-    def _own(self, name: str, files: Folder | Stack, found: Annotations) -> Source:
-        return OwnSource(name, files, found, self._size, self._cache, self._framing)
+        """Digits keep their own size, and their split was obeyed in the first release too."""
+        size = self.size if self.size_is_given else archive.shape("images")[1]
+        return replace(self, size=size, reading=Reading(self.reading.labels))._arrays(archive)
 
     def _refuse_options(self, name: str) -> None:
-        options = ("labels", "continuous", "discrete", "layout", "factors")
-        if given := [o for o in options if getattr(self._reading, o) not in (None, (), [], "")]:
+        options = vars(self.reading.columns) | vars(self.reading)
+        options["labels"] = self.reading.labels is not None
+        if given := [
+            o for o in ("labels", "continuous", "discrete", "layout", "factors") if options[o]
+        ]:
             raise CorrdisError(
                 f"{name} has a fixed layout and discrete factors: leave out {' and '.join(given)}"
             )

@@ -59,7 +59,9 @@ def _walk(folder: Path, prefix: str, above: set[Path], tables: list[Path]) -> It
                 continue
             if entry.is_dir():
                 if (target := Path(entry).resolve()) not in above:
-                    yield from _walk(Path(entry), f"{prefix}{entry.name}/", above | {target}, tables)
+                    yield from _walk(
+                        Path(entry), f"{prefix}{entry.name}/", above | {target}, tables
+                    )
             elif IMAGE_SUFFIX.search(name):
                 if not (name.endswith(SHEET_ENDING) and is_sheet(Path(entry))):
                     yield prefix + entry.name

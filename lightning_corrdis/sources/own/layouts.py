@@ -16,8 +16,8 @@ import pandas as pd
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.factors.splits import TRAINING, part_named, parts_named
-from lightning_corrdis.io.tables import CodesFile, Declared, read_table, roles_of, settle
+from lightning_corrdis.factors.splits import TRAINING, part_named, parts_named, words
+from lightning_corrdis.io.tables import CodesFile, Declared, numbers, read_table, roles_of, settle
 from lightning_corrdis.sources.own.folder import list_folder
 from lightning_corrdis.sources.own.names import Finder, Listing, join, names_image
 from lightning_corrdis.sources.own.source import Reading
@@ -38,7 +38,7 @@ def read_folder(folder: Path, reading: Reading) -> CodesFile:
         known = (".csv", ".tsv", *_RARELY_TABLES)
         tables = [t for t in tables if t.parent == folder and t.suffix.lower() in known]
         listed = _listed(folder, Finder(paths), [] if reading.unlabelled else tables, reading)
-        return replace(reading.settle(listed.table), ids=paths[listed.images])
+        return replace(reading.settle(listed.table), ids=tuple(paths[listed.images]))
     paths, tables = _with_celeba(folder, paths, tables)
     finder = Finder(paths)
     listed = _listed(folder, finder, tables, reading)
@@ -64,8 +64,8 @@ def read_folder(folder: Path, reading: Reading) -> CodesFile:
         notes.append(f"Not used: {listing(unused)}. --data.labels names a table to use.")
     more = ((0, len(order) - len(found.labels)), (0, 0))
     labels = replace(found.labels, values=np.pad(found.labels.values, more, constant_values=np.nan))
-    rest = {"ids": paths[order], "notes": (*listed.notes, *found.notes, *notes), "split": split}
-    return replace(found, codes=np.empty((len(order), 0)), labels=labels, **rest)
+    ids, said = tuple(paths[order]), (*listed.notes, *found.notes, *notes)
+    return CodesFile(np.empty((len(ids), 0)), (), labels, ids=ids, notes=said, split=split)
 
 
 def _with_celeba(folder: Path, paths: Array, tables: list[Path]) -> tuple[Array, list[Path]]:
@@ -120,11 +120,8 @@ def _lists_pairs(file: Path, finder: Finder, reading: Reading) -> bool:
     if "pairs" not in file.stem.lower():
         return False
     table = read_table(file, reading.columns.encoding, is_data=lambda top: True)
-    return sum(finder.count(table[name]) > 0 for name in table if _is_text(table[name])) != 1
-
-
-def _is_text(column: pd.Series) -> bool:
-    return bool(pd.to_numeric(column, errors="coerce").isna().mean() > 0.5)
+    worded = [column for _, column in table.items() if np.isnan(numbers(column)).mean() > 0.5]
+    return sum(finder.count(column) > 0 for column in worded) != 1
 
 
 def _order(listed: Listing, finder: Finder) -> tuple[IntArray, list[str]]:
@@ -204,9 +201,8 @@ def _alike(parts: Collection[str]) -> bool:
     """
     by_rest = defaultdict(set)
     for name, part in parts_named(parts).items():
-        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
-        rest = {word for word in words if part_named(word) is None} - {"set", "data", "images"}
-        by_rest[frozenset(rest)].add(part)
+        rest = [word for word in re.findall(r"[^\W\d]+", words(name)) if part_named(word) is None]
+        by_rest[() if part_named(name, alone=True) is not None else tuple(rest)].add(part)
     return any(len(found) > 1 for found in by_rest.values())
 
 

@@ -87,7 +87,9 @@ class Finder:
         files = [name for name in table if roles[name] == "file" and "://" not in first[name]]
         counts = {name: self.count(table[name]) for name in (worded if files else table)}
         naming = [name for name in counts if 2 * counts[name] > max(counts.values())]
-        ranks = {n: (n in files, n in worded, roles[n] != "index", roles[n] == "id") for n in naming}
+        ranks = {
+            n: (n in files, n in worded, roles[n] != "index", roles[n] == "id") for n in naming
+        }
         best = [name for name in naming if ranks[name] == max(ranks.values())]
         if not best or best[0] in files:
             return next(iter(best or files), None)

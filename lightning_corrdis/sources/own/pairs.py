@@ -8,7 +8,14 @@ import pandas as pd
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.tables import column_error, is_number, numbers, read_table, roles_of, texts
+from lightning_corrdis.io.tables import (
+    column_error,
+    is_number,
+    numbers,
+    read_table,
+    roles_of,
+    texts,
+)
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.own.folder import Folder
 from lightning_corrdis.sources.own.names import Finder, names_image

@@ -19,7 +19,7 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
 from lightning_corrdis.io.pixels import Range
 from lightning_corrdis.io.resize import Framing, Size
-from lightning_corrdis.io.tables import CodesFile, Declared, read_table, roles_of, settle
+from lightning_corrdis.io.tables import CodesFile, Declared, read_table, roles_of, settle, texts
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.cache import cached_file, convert_once
 from lightning_corrdis.sources.own.folder import Folder
@@ -66,13 +66,13 @@ class Reading:
         return read_table(given, self.columns.encoding)
 
     def settle(self, table: pd.DataFrame) -> CodesFile:
-        """The labels, split and ids in a table. An index is no id: it changes as rows are added."""
+        """The labels, split and ids in a table. A column that is called an index is no id."""
         columns = Declared(factors=()) if self.unlabelled else self.columns
-        if self.first_release:
-            return replace(settle(table, columns, most_steps=math.inf), split=None)
-        found = settle(table, columns)
-        named = {"id", "file"} & {*roles_of(table, columns).values()}
-        return found if named else replace(found, ids=None)
+        found = settle(table, columns, most_steps=math.inf if self.first_release else 40)
+        roles, by_header = roles_of(table, columns), roles_of(table.iloc[:1])
+        keys = [n for n in table if roles[n] in ("file", "id", "index") and by_header[n] != "index"]
+        ids = tuple(texts(table[keys[0]])) if keys else None
+        return replace(found, ids=ids, split=None if self.first_release else found.split)
 
 
 class LabelledSource(Source, ABC):

@@ -134,7 +134,10 @@ class Stack:
         extremes, identities, start = np.empty((count, 2)), np.empty(count, "<u8"), 0
         with tqdm(total=count, desc="Checking", unit=" rows", delay=1, mininterval=1) as progress:
             for block in self._archive.blocks(self._array):
-                rows, flat = slice(start, start := start + len(block)), block.reshape(len(block), -1)
+                rows, flat = (
+                    slice(start, start := start + len(block)),
+                    block.reshape(len(block), -1),
+                )
                 extremes[rows, 0], extremes[rows, 1] = flat.min(axis=1), flat.max(axis=1)
                 identities[rows] = hashes(row.tobytes() for row in flat)
                 progress.update(len(block))
