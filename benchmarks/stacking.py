@@ -30,8 +30,6 @@ def build(count: int, args: argparse.Namespace) -> tuple[list[BetaVAE], Tensor]:
     """Models, and a batch (models, batch, *shape) for each."""
     side = args.resolution
     models = [BetaVAE(shape=(3, side, side)).to(args.device) for _ in range(count)]
-    for model in models:
-        model._trusted = True  # As in a training step, the pixels' range goes unchecked.
     return models, torch.rand(count, BATCH, side, side, 3, device=args.device).movedim(-1, 2)
 
 

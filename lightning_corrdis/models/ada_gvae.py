@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from lightning_corrdis.models.beta_vae import BetaVAE
-from lightning_corrdis.nn.gaussians import Gaussian
+from lightning_corrdis.models.regularizers import BetaVAE
+from lightning_corrdis.nn.distributions import Gaussian
 
 
 class AdaGVAE(BetaVAE):

@@ -1,6 +1,5 @@
 """The base of every model that encodes its input and decodes it again."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -9,23 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import KEY
-from lightning_corrdis.models import guide, inputs
-from lightning_corrdis.models.guide import Guide
-from lightning_corrdis.models.latents import Latents
+from lightning_corrdis.io.pixels import Layout, Range, prepare_pictures
+from lightning_corrdis.models import inputs
+from lightning_corrdis.models.few_labels import FewLabelLoss, Ties
 from lightning_corrdis.models.model import Model
-from lightning_corrdis.models.pictures import Layout, prepare_pictures
 from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.nn import losses, networks
-from lightning_corrdis.nn.batches import AnyBatch
-from lightning_corrdis.nn.gaussians import Gaussian
+from lightning_corrdis.nn.batches import Batch, Latents
+from lightning_corrdis.nn.distributions import LIKELIHOODS, Gaussian, LikelihoodName
 from lightning_corrdis.nn.layers import Standardise
-from lightning_corrdis.nn.likelihoods import FixedNormal, LikelihoodName, reconstruction_likelihood
+from lightning_corrdis.nn.modes import judging
 from lightning_corrdis.nn.ranks import gather
-
-MOST_LATENTS = 4096
-_STEPS_BETWEEN_CHECKS = 100
 
 
 class Autoencoder(Model):
@@ -67,28 +62,24 @@ class Autoencoder(Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if not 1 <= latents <= MOST_LATENTS:
-            raise CorrdisError(f"latents is {latents}: give a number from 1 to {MOST_LATENTS}")
-        self.shape, self.latents = tuple(shape), latents
-        self._images, self._own_encoder = len(shape) > 1, encoder is not None
-        self._likelihood = reconstruction_likelihood(likelihood, noise_std, self._images)
+        self.shape, self._images = tuple(shape), len(shape) > 1
+        self.latents = inputs.in_range("latents", latents, 1, inputs.MOST_LATENTS)
+        self._shape_open = encoder is not None and self._images
+        """Whether the first training batch is yet to say what the user's encoder takes."""
         if encoder is None:
             encoder = networks.Encoder(self.shape, latents, self.outputs_per_latent)
         self.encoder = encoder
         self.decoder = networks.Decoder(self.shape, latents) if decoder is None else decoder
         self.x_scale = None if self._images else Standardise(self.shape)
-        self.label_weight = inputs.not_negative("label_weight", label_weight)
-        self.teacher_weight = inputs.not_negative("teacher_weight", teacher_weight)
-        self.guide: Guide | None = None
-        self.supervised: dict[str, dict[str, Any]] = {}
-        """For each factor that `--data.labelled` taught, by name, how a latent is tied to it."""
-        self._shape_known = not self._own_encoder
-        """With the user's encoder, `shape` may be a mere default until the model has trained."""
+        inputs.one_of("likelihood", likelihood, LIKELIHOODS)
+        self._gaussian = likelihood == "gaussian" or not self._images
+        self._noise_std = inputs.positive("noise_std", noise_std)
+        self.label_weight = inputs.in_range("label_weight", label_weight)
+        self.teacher_weight = inputs.in_range("teacher_weight", teacher_weight)
+        self.few_labels: FewLabelLoss | None = None
         self._bounded = True
         """Whether the training images lay in [0, 1]. Under a Gaussian they need not."""
         self._inputs = inputs.TrainingInputs()
-        self._trusted = False
-        """Whether to skip the look at the input's values, for which a GPU would have to wait."""
 
     def bottleneck(self, encoded: Tensor) -> Tensor:
         """The code (batch, latents) of the encoder's output; by default, that output itself."""
@@ -99,35 +90,25 @@ class Autoencoder(Model):
         return {}
 
     def forward(self, batch: Any, step: Tensor | int = 0) -> Any:
-        """The codes of a tensor or an array; or, of a training batch, the terms of the loss.
-
-        Only the networks run in reduced precision.
-        """
+        """The codes of a tensor or an array; or, of a training batch, the terms of the loss."""
         if isinstance(batch, Tensor | np.ndarray):
             return self.represent(batch)
         batch = self.as_batch(batch)
-        images = batch.images.flatten(0, 1) if self._holds_pairs(batch) else batch.images
-        encoded = self.encode(images)
-        with torch.autocast(images.device.type, enabled=False):
-            posterior, z = self._draw(encoded, batch)
+        pairs, batch = self._holds_pairs(batch), self._singly(batch)
+        encoded = self.encode(batch)
+        with torch.autocast(batch.images.device.type, enabled=False):
+            posterior, z = self._draw(encoded, pairs)
             terms = self.regularizer(self._gather(posterior, z, batch, step))
-        if self.guide is not None and batch.labelled_images is not None:
-            examples = _means(self.encode(batch.labelled_images))
-            with torch.autocast(images.device.type, enabled=False):
-                errors = self.guide(
-                    _means(encoded), self._scaled(images), examples, batch.labelled_targets
-                )
-            terms = terms | errors
-        weight = losses.resolution_weight(images) if self._images else 1
-        return {"reconstruction": self._reconstruction(z, images) * weight, **terms}
+        if self.few_labels is not None and batch.labelled_images is not None:
+            labelled = self._means_of(batch.labelled_images), batch.labelled_targets
+            terms = terms | self.few_labels(_means(encoded), self._scaled(batch.images), *labelled)
+        weight = losses.resolution_weight(batch.images) if self._images else 1
+        return {"reconstruction": self._reconstruction(z, batch.images) * weight, **terms}
 
     def preprocess(
-        self, pictures: Any, layout: Layout | None = None, levels: tuple[float, float] | None = None
+        self, pictures: Any, layout: Layout | None = None, levels: Range | None = None
     ) -> Tensor:
-        """Pictures as the batch (pictures, *shape) that this model takes, on its device.
-
-        They are scaled, laid on white and resized as its training images were. Grey is repeated
-        for a colour model, and colour becomes luminance for a grey one.
+        """Pictures as the batch (pictures, *shape) that this model takes, prepared as in training.
 
         Args:
             pictures: A path, a PIL image, an array or a tensor of one picture or of several, or
@@ -145,41 +126,34 @@ class Autoencoder(Model):
                 "transforms of its training data"
             )
         framing = self.provenance.get("data", {}).get("framing", "stretch")
-        prepared = prepare_pictures(
-            pictures, self.shape, framing, layout, levels, self._inputs.levels
+        return self._as_tensor(
+            prepare_pictures(pictures, self.shape, framing, layout, levels, self._inputs.levels)
         )
-        return self._as_tensor(prepared)
-
-    def check_features(self, names: Sequence[str] | None) -> None:
-        self._inputs.check_features(names)
 
     def encode(self, images: Any) -> Any:
-        """The encoder's output (batch, latents) for images (batch, *shape) in [0, 1]."""
-        output = self._run_encoder(images)
-        if output.shape[1:] != (self.latents,):
+        """The encoder's output (batch, latents) for images (batch, *shape), or for a `Batch`."""
+        output = self.encoder(self._scaled(self._checked(images)))
+        output = output if isinstance(output, Tensor) else torch.cat(tuple(output), -1)
+        if output.shape[1:] != (width := self.outputs_per_latent * self.latents,):
             raise CorrdisError(
-                f"the encoder returned the shape {tuple(output.shape)}: return {self.latents} "
-                "numbers for each image, or set latents"
+                f"the encoder returned the shape {tuple(output.shape)}: return {width} numbers "
+                f"for each image, {self.outputs_per_latent} for each latent, or set latents"
             )
-        return output
+        return output.float()
 
     def represent(self, images: Any) -> Tensor:
         """The codes (batch, latents) that are scored."""
         return self.bottleneck(self.encode(images))
 
     def decode(self, z: Any) -> Tensor:
-        """The mean images (batch, *shape) in [0, 1] of codes (batch, latents).
-
-        Vectors, and images that were normalised for training, come back in their own units.
-        """
+        """The mean images (batch, *shape) of codes (batch, latents), in the training units."""
         z = self._as_tensor(z)
         if z.shape[-1:] != (self.latents,) or z.ndim < 2:
-            raise CorrdisError(
-                f"the codes have the shape {tuple(z.shape)}: give (batch, {self.latents})"
-            )
-        mean = self._likelihood.mean_of(self.decoder(z).float())
+            raise CorrdisError(f"z has the shape {tuple(z.shape)}: give (batch, {self.latents})")
+        output = self.decoder(z).float()
         if self.x_scale is not None:
-            return self.x_scale.undo(mean)
+            return self.x_scale.undo(output)
+        mean = output if self._gaussian else output.sigmoid()
         return mean.clamp(0, 1) if self._bounded else mean
 
     @torch.no_grad()
@@ -189,90 +163,27 @@ class Autoencoder(Model):
 
     @torch.no_grad()
     def traverse(self, images: Any, latent: int | None = None, values: Any = None) -> Tensor:
-        """Decode each image's code with one latent set to each of some values in turn.
-
-        Args:
-            images: (batch, *shape).
-            latent: The latent's number; by default, every latent in turn.
-            values: What it is set to; by default, nine values from -2 to 2.
+        """Each image decoded with one latent set to each value (by default, nine from -2 to 2).
 
         Returns:
-            (batch, values, *shape) for one latent, and (batch, latents, values, *shape) for all.
+            (batch, values, *shape); without `latent`, (batch, latents, values, *shape).
         """
-        if latent is not None and not 0 <= latent < self.latents:
-            raise CorrdisError(f"latent is {latent}: give a number from 0 to {self.latents - 1}")
         codes = self.represent(images)
         values = torch.as_tensor(np.linspace(-2, 2, 9) if values is None else values).to(codes)
-        moved = torch.eye(self.latents, dtype=torch.bool, device=codes.device)
-        moved = moved[:, None] if latent is None else moved[latent]
+        moved = torch.eye(self.latents, dtype=torch.bool, device=codes.device)[:, None]
+        if latent is not None:
+            moved = moved[inputs.in_range("latent", latent, 0, self.latents - 1)]
         grids = [torch.where(moved, values.reshape(-1, 1), code) for code in codes]
         return torch.stack(
             [self.decode(grid.flatten(0, -2)).unflatten(0, grid.shape[:-1]) for grid in grids]
         )
 
-    def as_batch(self, batch: Any) -> AnyBatch:
-        """A `Batch` as it is; a tensor x, or a tuple (x, y) whose y becomes the labels, as one."""
-        if isinstance(batch, AnyBatch) or hasattr(batch, "images"):
-            return batch
-        return inputs.labelled(*inputs.unpack(batch), self.shape, self.paired)
-
-    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        batch = self.as_batch(batch)
-        if self.paired and not self._holds_pairs(batch):
-            raise CorrdisError(
-                f"{type(self).__name__} learns from pairs of images: have the dataset return "
-                "(first, second), or one tensor with the two stacked"
-            )
-        if self._own_encoder:
-            self.shape, self._shape_known = tuple(batch.images.shape[-len(self.shape) :]), True
-        if self.global_step % _STEPS_BETWEEN_CHECKS == 0:
-            self._check_training_values(batch.images)
-        self._trusted = True
-        try:
-            return super().training_step(batch, batch_idx)
-        finally:
-            self._trusted = False
-
-    def on_train_start(self) -> None:
-        super().on_train_start()
-        self._inputs = inputs.TrainingInputs.of(self.trainer.datamodule)  # type: ignore[attr-defined]
-        if self.x_scale is not None and not self.x_scale.fitted:
-            batches = map(self.as_batch, inputs.training_sample(self.trainer))
-            rows = torch.cat([batch.images.flatten(0, -2) for batch in batches])
-            self.x_scale.fit(self._checked(rows))
-        self.supervised, self.guide = self.supervised if self.global_step else {}, None
-        if labelled := getattr(self.trainer.datamodule, "labelled_rows", None):  # type: ignore[attr-defined]
-            self._learn_from(labelled)
-
-    @torch.no_grad()
-    def _learn_from(self, rows: Any) -> None:
-        """Tie latents to a datamodule's `labelled_rows`. A resumed run keeps its ties."""
-        batches = [self._as_tensor(images) for images in rows.images(guide.MOST_ROWS)]
-        if not guide.fits(self.supervised, rows):
-            modes = {module: module.training for module in self.encoder.modules()}
-            self.encoder.eval()
-            encoded = torch.cat([_means(self.encode(images)) for images in batches])
-            for module, training in modes.items():
-                module.training = training
-            self.supervised = guide.choose_latents(encoded, rows, self.latent_scale)
-        weights = self.label_weight, self.teacher_weight
-        self.guide = Guide(
-            self.supervised, rows, self.latents, map(self._scaled, batches), *weights
-        )
-        self.supervised = self.guide.to(self.device).ties
-
-    def note_progress(self) -> None:
-        super().note_progress()
-        self.provenance.pop("supervised", None)
-        self.provenance |= {"supervised": self.supervised} if self.supervised else {}
-
-    def measure(self, batch: AnyBatch) -> dict[str, Tensor]:
+    def measure(self, batch: Batch) -> dict[str, Tensor]:
         """The negative log-likelihood of the reconstruction, in nats an image."""
-        codes = self.represent(batch.images)
-        reconstruction = self._reconstruction(codes, batch.images)
-        return {"validation/reconstruction": reconstruction.expand(len(codes))}
+        reconstruction = self._reconstruction(self.represent(batch.images), batch.images)
+        return {"validation/reconstruction": reconstruction.expand(len(batch.images))}
 
-    def validate(self, batch: AnyBatch) -> dict[str, Tensor]:
+    def validate(self, batch: Batch) -> dict[str, Tensor]:
         """`measure`'s scores, and as `loss` the negative ELBO, or else the reconstruction."""
         scores = super().validate(batch)
         return {"loss": -scores["elbo"] if "elbo" in scores else scores["reconstruction"], **scores}
@@ -281,100 +192,18 @@ class Autoencoder(Model):
         with torch.autocast(self.device.type, enabled=False):
             return self.represent(self._held_out(batch).images)
 
-    def _check_training_values(self, images: Tensor) -> None:
-        if isinstance(self._likelihood, FixedNormal):
-            self._bounded = self._bounded and inputs.in_unit_range(images)
-        inputs.check_values(images, self._images, self._bounded, strict=True)
+    @property
+    def supervised(self) -> Ties:
+        """For each factor that `--data.labelled` taught, by name, how a latent is tied to it."""
+        return self.provenance.get("supervised", {})
 
-    def _held_out(self, batch: Any) -> AnyBatch:
-        batch = self.as_batch(batch)
-        if self._trainer and self.trainer.sanity_checking:
-            self._check_training_values(batch.images)
-        if self._holds_pairs(batch):
-            return type(batch)(*(part if part is None else part.flatten(0, 1) for part in batch))
-        return batch
-
-    def _holds_pairs(self, batch: AnyBatch) -> bool:
-        return batch.images.ndim == len(self.shape) + 2
-
-    def _as_tensor(self, values: Any) -> Tensor:
-        # `self.device` is out of date where a module that holds this one was moved.
-        weights = next(self.parameters(), None)
-        return torch.as_tensor(values) if weights is None else torch.as_tensor(values).to(weights)
-
-    def _checked(self, images: Any) -> Tensor:
-        """The input as a tensor that the encoder can take."""
-        if not isinstance(images, Tensor | np.ndarray):
-            raise CorrdisError(
-                f"the input is a {type(images).__name__}: pass it through model.preprocess"
-            )
-        x = self._as_tensor(images)
-        if x.shape[1:] != self.shape and not (self._own_encoder and self._images):
-            raise inputs.wrong_shape(x.shape, self.shape)
-        if not (self._trusted or torch.compiler.is_compiling()):
-            inputs.check_values(x, self._images, self._bounded)
-        return x
-
-    def _scaled(self, x: Tensor) -> Tensor:
-        return x if self.x_scale is None else self.x_scale(x)
-
-    def _run_encoder(self, images: Any) -> Tensor:
-        x = self._checked(images)
-        try:
-            output = self.encoder(self._scaled(x))
-        except RuntimeError as error:
-            if x.shape[1:] == self.shape:
-                raise
-            raise inputs.wrong_shape(x.shape, self.shape) from error
-        if self._shape_known and x.shape[1:] != self.shape:  # The user's encoder took it anyway.
-            warnings.warn(
-                str(inputs.wrong_shape(x.shape, self.shape)), CorrdisWarning, stacklevel=4
-            )
-        return (output if isinstance(output, Tensor) else torch.cat(tuple(output), -1)).float()
-
-    def _draw(self, encoded: Any, batch: AnyBatch) -> tuple[Gaussian, Tensor]:
-        """This rank's posteriors, and the codes that its decoder gets."""
-        point = Gaussian.bounded(encoded, torch.full_like(encoded, -torch.inf))
-        return point, self.bottleneck(encoded)
-
-    def _kl(self, posterior: Gaussian, z: Tensor, context: Tensor | None) -> Tensor:
-        return z.new_zeros(())
-
-    def _gather(
-        self, posterior: Gaussian, z: Tensor, batch: AnyBatch, step: Tensor | int
-    ) -> Latents:
-        mean, logvar, z = gather(torch.cat([*posterior, z], -1), *self.ranks).chunk(3, -1)
-        context, labels = (
-            None if part is None else gather(part.flatten(0, -2), *self.ranks)
-            for part in (batch.context, getattr(batch, "labels", None))
-        )
-        posterior, step = Gaussian(mean, logvar), torch.as_tensor(step, device=z.device)
-        return Latents(posterior, z, self._kl(posterior, z, context), step, labels)
-
-    def _reconstruction(self, z: Tensor, images: Tensor) -> Tensor:
-        """-log p(images | z), averaged over the batch; for vectors, in their own units."""
-        output, images = self.decoder(z).float(), images.float()
-        if output.shape != images.shape:
-            raise CorrdisError(
-                f"the decoder returned the shape {tuple(output.shape)} for images of shape "
-                f"{tuple(images.shape)}: return one logit for each pixel"
-            )
-        if self.x_scale is None:
-            return self._likelihood.loss(output, images)
-        return self._likelihood.loss(output, self.x_scale(images)) + self.x_scale.scale.log().sum()
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint[KEY] |= {"shape": self.shape, "bounded": self._bounded}
-        checkpoint[KEY]["inputs"] = asdict(self._inputs)
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        self._bounded = checkpoint[KEY].get("bounded", True)
-        self._inputs = inputs.TrainingInputs(**checkpoint[KEY].get("inputs", {}))
-        self.supervised = self.provenance.get("supervised", {})
-        if self._own_encoder and "shape" in checkpoint[KEY]:
-            self.shape, self._shape_known = tuple(checkpoint[KEY]["shape"]), True
+    @property
+    def protocol(self) -> dict[str, Any]:
+        own = type(self.encoder), type(self.decoder)
+        default = own == (networks.Encoder, networks.Decoder)
+        network = networks.describe(self.shape) if default else ", ".join(map(class_path, own))
+        noise = {"likelihood": "gaussian", "noise_std": self._noise_std} if self._gaussian else {}
+        return super().protocol | {"network": network, "latent_count": self.latents} | noise
 
     @classmethod
     def arguments_for(cls, datamodule: Any) -> dict[str, Any]:
@@ -386,28 +215,128 @@ class Autoencoder(Model):
         return {"shape": datamodule.shape}
 
     def check_data(self, datamodule: Any) -> None:
-        if self.paired and not getattr(datamodule, "paired", True):
-            raise CorrdisError(
-                f"{type(self).__name__} learns from pairs of images, but the data are unpaired: "
-                "add --data PairedDataModule, or start from --config weak"
-            )
+        self._check_pairs(getattr(datamodule, "paired", True))
         if getattr(datamodule, "labelled", None) and len(datamodule.joint.columns) > self.latents:
             raise CorrdisError("each labelled factor needs a latent of its own: raise latents")
-        shape = tuple(getattr(datamodule, "shape", self.shape))
-        if shape != self.shape and isinstance(self.encoder, networks.Encoder):
+
+    def check_batch(self, batch: Batch) -> None:
+        self._check_pairs(self._holds_pairs(batch))
+        self._learn_inputs(batch.images)
+
+    def check_features(self, names: Sequence[str] | None) -> None:
+        self._inputs.check_features(names)
+
+    def as_batch(self, batch: Any) -> Batch:
+        """A `Batch` as it is; a tensor x, or a tuple (x, y) whose y becomes the labels, as one."""
+        return inputs.as_batch(batch, self.shape, self.paired)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._inputs = inputs.TrainingInputs.of(self._data)
+        if self.x_scale is not None and not self.x_scale.fitted:
+            batches = map(self.as_batch, inputs.training_sample(self.trainer))
+            self.x_scale.fit(self._checked(torch.cat([b.images.flatten(0, -2) for b in batches])))
+        if not self.global_step:
+            self.provenance.pop("supervised", None)
+        if rows := getattr(self._data, "labelled_rows", None):
+            weights = self.label_weight, self.teacher_weight
+            with judging(self):
+                loss = FewLabelLoss(
+                    rows, self._means_of, self._scaled, self.supervised, self.latent_scale, weights
+                )
+            self.few_labels, self.provenance["supervised"] = loss.to(self.device), loss.ties
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[KEY] |= {"shape": self.shape, "bounded": self._bounded}
+        checkpoint[KEY]["inputs"] = asdict(self._inputs)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        entry = checkpoint[KEY]
+        self._bounded = entry.get("bounded", True)
+        self._inputs = inputs.TrainingInputs(**entry.get("inputs", {}))
+        if self._shape_open and "shape" in entry:
+            self.shape, self._shape_open = tuple(entry["shape"]), False
+
+    def _check_pairs(self, pairs: bool) -> None:
+        if self.paired and not pairs:
             raise CorrdisError(
-                f"the model takes images of shape {self.shape} and the data have {shape}: "
-                "pass shape=datamodule.shape"
+                f"{type(self).__name__} learns from pairs of images: add --data PairedDataModule, "
+                "start from --config weak, or have your dataset return (first, second)"
             )
 
-    @property
-    def protocol(self) -> dict[str, Any]:
-        network = networks.describe(self.shape)
-        own = type(self.encoder), type(self.decoder)
-        if own != (networks.Encoder, networks.Decoder):
-            network = ", ".join(map(class_path, own))
-        described = {"network": network, "latent_count": self.latents}
-        return super().protocol | described | self._likelihood.protocol
+    def _learn_inputs(self, images: Tensor) -> None:
+        if self._shape_open:
+            self.shape, self._shape_open = tuple(images.shape[-len(self.shape) :]), False
+        if self._gaussian and not inputs.in_unit_range(images):
+            self._bounded = False
+        inputs.check_values(images, self._images, self._bounded, training=True)
+
+    def _held_out(self, batch: Any) -> Batch:
+        batch = self.as_batch(batch)
+        if self._trainer and self.trainer.sanity_checking:  # It comes before any training batch.
+            self._learn_inputs(batch.images)
+        return self._singly(batch)
+
+    def _holds_pairs(self, batch: Batch) -> bool:
+        return batch.images.ndim == len(self.shape) + 2
+
+    def _singly(self, batch: Batch) -> Batch:
+        """The batch with each image of a pair in a row of its own."""
+        if not self._holds_pairs(batch):
+            return batch
+        images, context, labels = (p if p is None else p.flatten(0, 1) for p in batch[:3])
+        return batch._replace(images=images, context=context, labels=labels)
+
+    def _as_tensor(self, values: Any) -> Tensor:
+        # `self.device` is out of date where a module that holds this one was moved.
+        weights = next(self.parameters(), None)
+        return torch.as_tensor(values) if weights is None else torch.as_tensor(values).to(weights)
+
+    def _checked(self, images: Any) -> Tensor:
+        """The encoder's input. The values of a `Batch` are left to `check_batch`."""
+        if not isinstance(images, Batch | Tensor | np.ndarray):
+            raise CorrdisError(f"the input is a {type(images).__name__}: use model.preprocess")
+        x = self._as_tensor(images.images if isinstance(images, Batch) else images)
+        if not self._shape_open:
+            inputs.check_shape(x, self.shape)
+        if not isinstance(images, Batch):
+            inputs.check_values(x, self._images, self._bounded)
+        return x
+
+    def _scaled(self, x: Tensor) -> Tensor:
+        return x if self.x_scale is None else self.x_scale(x)
+
+    def _means_of(self, images: Tensor) -> Tensor:
+        return _means(self.encode(Batch(images)))
+
+    def _draw(self, encoded: Any, pairs: bool) -> tuple[Gaussian, Tensor]:
+        """This rank's posteriors, and the codes that its decoder gets."""
+        point = Gaussian.bounded(encoded, torch.full_like(encoded, -torch.inf))
+        return point, self.bottleneck(encoded)
+
+    def _kl(self, posterior: Gaussian, z: Tensor, context: Tensor | None) -> Tensor:
+        return z.new_zeros(())
+
+    def _gather(self, posterior: Gaussian, z: Tensor, batch: Batch, step: Tensor | int) -> Latents:
+        mean, logvar, z = gather(torch.cat([*posterior, z], -1), *self.ranks).chunk(3, -1)
+        context, labels = (p if p is None else gather(p, *self.ranks) for p in batch[1:3])
+        posterior, step = Gaussian(mean, logvar), torch.as_tensor(step, device=z.device)
+        return Latents(posterior, z, self._kl(posterior, z, context), step, labels)
+
+    def _reconstruction(self, z: Tensor, images: Tensor) -> Tensor:
+        """-log p(images | z), averaged over the batch; for vectors, in their own units."""
+        output, images = self.decoder(z).float(), images.float()
+        if output.shape != images.shape:
+            raise CorrdisError(
+                f"the decoder returned the shape {tuple(output.shape)} for images of shape "
+                f"{tuple(images.shape)}: return one logit for each pixel"
+            )
+        if not self._gaussian:
+            return losses.reconstruction(output, images)
+        loss = losses.gaussian_reconstruction(output, self._scaled(images), self._noise_std)
+        return loss if self.x_scale is None else loss + self.x_scale.scale.log().sum()
 
 
 def _means(encoded: Tensor | Gaussian) -> Tensor:

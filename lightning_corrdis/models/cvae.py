@@ -11,13 +11,19 @@ from torch import Tensor, nn
 
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.models import inputs
-from lightning_corrdis.models.autoencoder import MOST_LATENTS
-from lightning_corrdis.models.stages import StagedModel
-from lightning_corrdis.nn import families
+from lightning_corrdis.models.two_stage import TwoStageModel
 from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
-from lightning_corrdis.nn.families import Code, Diagonal, Family, FamilyName
+from lightning_corrdis.nn.distributions import (
+    LIKELIHOODS,
+    Bernoulli,
+    Code,
+    Diagonal,
+    Gaussian,
+    LikelihoodName,
+    sample_code,
+)
+from lightning_corrdis.nn.families import Family, FamilyName
 from lightning_corrdis.nn.layers import Standardise
-from lightning_corrdis.nn.likelihoods import LikelihoodName, find_likelihood
 from lightning_corrdis.nn.networks import Dense
 from lightning_corrdis.nn.ranks import share
 from lightning_corrdis.streams import Stream
@@ -26,7 +32,7 @@ _VALUES_AT_ONCE = 2**22
 """Importance sampling works in pieces whose widest layer holds about this many values."""
 
 
-class CVAE(StagedModel):
+class CVAE(TwoStageModel):
     """p(y | x) = ∫ p(y | z, x) p(z | x) dz, on top of a frozen baseline (Sohn et al., 2015).
 
     The baseline and the generator return a row of logits in the size of y; for a Gaussian
@@ -69,19 +75,15 @@ class CVAE(StagedModel):
         importance_samples: int = 500,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        if not 1 <= latents <= MOST_LATENTS:
-            raise CorrdisError(f"latents is {latents}: give a number from 1 to {MOST_LATENTS}")
-        if min(components, baseline_steps, importance_samples, *hidden or [0]) < 1:
-            raise CorrdisError(
-                "components, baseline_steps, importance_samples and hidden must be 1 or more"
-            )
+        super().__init__(baseline_steps, **kwargs)
         self.x_shape, self.y_shape, self.masked = tuple(x_shape), tuple(y_shape), masked
-        self.latents, self.components = latents, components
-        self.baseline_steps, self.importance_samples = baseline_steps, importance_samples
-        self.likelihood_name, self.likelihood = likelihood, find_likelihood(likelihood)
+        self.latents = inputs.in_range("latents", latents, 1, inputs.MOST_LATENTS)
+        self.components = inputs.in_range("components", components, 1)
+        self.importance_samples = inputs.in_range("importance_samples", importance_samples, 1)
+        self.likelihood = inputs.one_of("likelihood", likelihood, LIKELIHOODS)
+        inputs.in_range("the smallest size in hidden", min(hidden, default=0), 1)
         x_size, y_size = math.prod(x_shape), math.prod(y_shape)
-        outputs = self.likelihood.outputs * y_size
+        self._outputs = outputs = (2 if likelihood == "gaussian" else 1) * y_size
         self._widest = max(x_size + latents, outputs, *hidden)
         self.x_scale, self.y_scale = Standardise(self.x_shape), Standardise(self.y_shape)
         self.baseline = baseline or Dense(x_size, hidden, outputs)
@@ -94,9 +96,6 @@ class CVAE(StagedModel):
                 "posterior_family": Family(posterior, latents, hidden[-1], components),
             }
         )
-
-    def stages(self) -> list[tuple[nn.Module, float]]:
-        return [(self.baseline, self.baseline_steps), (self.networks, math.inf)]
 
     def forward(self, batch: Any, step: Tensor | int = 0) -> Any:
         """One draw of y for a tensor x; or, of a batch (x, y), the present stage's loss terms."""
@@ -112,18 +111,18 @@ class CVAE(StagedModel):
     def prior(self, x: Tensor) -> Code:
         """p(z | x), whose network also sees the baseline's guess."""
         with torch.no_grad():
-            guess = self.likelihood.mean(self._output(self.baseline, self.x_scale(x)))
+            guess = self._baseline(x).mean
         seen = self._reveal(x, guess.unflatten(-1, self.y_shape))
-        return self._code("prior_family", self.networks["prior"](self.x_scale(x), seen))
+        return self.networks["prior_family"](self.networks["prior"](self.x_scale(x), seen))
 
     def posterior(self, x: Tensor, y: Tensor) -> Code:
         """q(z | x, y)."""
         features = self.networks["recognition"](self.x_scale(x), self.y_scale(self._reveal(x, y)))
-        return self._code("posterior_family", features)
+        return self.networks["posterior_family"](features)
 
     def baseline_nll(self, x: Tensor, y: Tensor) -> Tensor:
         """-log p(y | x) (batch) under the baseline."""
-        return -self._log_likelihood(self._output(self.baseline, self.x_scale(x)), x, y)
+        return -self._log_likelihood(self._baseline(x), x, y)
 
     def elbo_terms(self, x: Tensor, y: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """The three groupings of the negative ELBO (batch), from noise (samples, batch, latents).
@@ -137,9 +136,8 @@ class CVAE(StagedModel):
         complexity, negative_entropy = log_q - log_p, log_q
         if isinstance(q, Diagonal):
             negative_entropy = -q.gaussian.entropy().sum(-1)
-            complexity = (
-                q.gaussian.kl(p.gaussian).sum(-1) if isinstance(p, Diagonal) else complexity
-            )
+            if isinstance(p, Diagonal):
+                complexity = q.gaussian.kl(p.gaussian).sum(-1)
         return {
             "reconstruction": -likelihood,
             "complexity": complexity,
@@ -152,9 +150,8 @@ class CVAE(StagedModel):
     @torch.no_grad()
     def guess(self, x: ArrayLike) -> Tensor:
         """The baseline's mean (batch, *y_shape) for x (batch, *x_shape)."""
-        given = self._rows(x, self.x_shape, "x")
-        mean = self.likelihood.mean(self._output(self.baseline, self.x_scale(given)))
-        return self._as_y(given, mean)
+        given = self._given(x)
+        return self._as_y(given, self._baseline(given).mean)
 
     @torch.no_grad()
     def sample(self, x: ArrayLike, count: int = 1, means: bool = False) -> Tensor:
@@ -165,12 +162,9 @@ class CVAE(StagedModel):
             count: Draws for each row.
             means: Give the mean of p(y | z, x) for each z, without the likelihood's own noise.
         """
-        given = self._rows(x, self.x_shape, "x")
-        z = families.sample(self.prior(given), self._noise(count, given))
-        output = self._generate(z, given)
-        return self._as_y(
-            given, (self.likelihood.mean if means else self.likelihood.sample)(output)
-        )
+        given = self._given(x)
+        y = self._generate(sample_code(self.prior(given), self._noise(count, given)), given)
+        return self._as_y(given, y.mean if means else y.sample())
 
     @torch.no_grad()
     def log_prob(self, x: ArrayLike, y: ArrayLike, samples: int | None = None) -> Tensor:
@@ -178,9 +172,10 @@ class CVAE(StagedModel):
 
         It is a lower bound in expectation, which closes as `samples` grows.
         """
-        given, wanted = self._rows(x, self.x_shape, "x"), self._rows(y, self.y_shape, "y")
+        given, wanted = self._rows(x, self.x_shape), self._rows(y, self.y_shape)
         if len(given) != len(wanted):
             raise CorrdisError(f"x has {len(given)} rows and y {len(wanted)}: give as many of each")
+        self.check_batch(ConditionalBatch(given, wanted))
         samples = self.importance_samples if samples is None else samples
         draws = max(1, _VALUES_AT_ONCE // (self._widest * self.components))
         rows, step = max(1, draws // samples), min(draws, samples)
@@ -191,9 +186,8 @@ class CVAE(StagedModel):
             for start in range(0, samples, step):
                 noise = self._noise(min(step, samples - start), xs)
                 log_weights, likelihood, log_p, log_q = self._draw(xs, ys, q, p, noise)
-                total = total.logaddexp(
-                    (log_weights + likelihood + log_p - log_q).logsumexp((0, 1))
-                )
+                ratios = log_weights + likelihood + log_p - log_q
+                total = total.logaddexp(ratios.logsumexp((0, 1)))
             estimates.append(total - math.log(samples))
         return torch.cat(estimates)
 
@@ -203,7 +197,7 @@ class CVAE(StagedModel):
         x, y = inputs.unpack(batch)
         if y is None:
             raise CorrdisError("a CVAE learns from pairs: have the dataset return (x, y)")
-        return ConditionalBatch(self._rows(x, self.x_shape, "x"), self._rows(y, self.y_shape, "y"))
+        return ConditionalBatch(self._rows(x, self.x_shape), self._rows(y, self.y_shape))
 
     def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
         self._seed(Stream.TEST_NOISE, batch_idx)
@@ -234,28 +228,31 @@ class CVAE(StagedModel):
             log_p, log_q = p.log_prob(z), q.log_prob(z)
         return log_weights, self._log_likelihood(self._generate(z, x), x, y), log_p, log_q
 
-    def _code(self, family: str, features: Tensor) -> Code:
-        with torch.autocast(features.device.type, enabled=False):
-            return self.networks[family](features.float())
+    def _baseline(self, x: Tensor) -> Bernoulli | Gaussian:
+        return self._distribution(self.baseline(self.x_scale(x)), x.shape[:1])
 
-    def _generate(self, z: Tensor, x: Tensor) -> Tensor:
+    def _generate(self, z: Tensor, x: Tensor) -> Bernoulli | Gaussian:
         repeated = self.x_scale(x).expand(*z.shape[:-1], *self.x_shape).flatten(0, z.ndim - 2)
-        output = self._output(self.networks["generator"], z.flatten(0, -2), repeated)
-        return output.unflatten(0, z.shape[:-1])
+        output = self.networks["generator"](z.flatten(0, -2), repeated)
+        return self._distribution(output, z.shape[:-1])
 
-    def _output(self, network: nn.Module, *given: Tensor) -> Tensor:
-        output = network(*given).float()
-        shape = (len(given[0]), self.likelihood.outputs, math.prod(self.y_shape))
-        if output.numel() != math.prod(shape):
+    def _distribution(self, output: Tensor, rows: torch.Size) -> Bernoulli | Gaussian:
+        """That of the standardised y (*rows, values), from a network's output."""
+        if output.numel() != math.prod(rows) * self._outputs:
             raise CorrdisError(
                 f"the baseline or the generator returned the shape {tuple(output.shape)}: "
-                f"return {shape[1] * shape[2]} values for each row"
+                f"return {self._outputs} values for each row"
             )
-        return output.reshape(shape)
+        output = output.float().reshape(*rows, self._outputs)
+        if self.likelihood == "bernoulli":
+            return Bernoulli(output)
+        mean, logvar = output.chunk(2, -1)
+        # A value that never varies would drive its variance to 0, and its density without bound.
+        return Gaussian(mean, logvar.clamp(-14, 14))
 
-    def _log_likelihood(self, output: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    def _log_likelihood(self, predicted: Bernoulli | Gaussian, x: Tensor, y: Tensor) -> Tensor:
         standard = self.y_scale(self._reveal(x, y)).flatten(1)
-        each = self.likelihood.log_density(output, standard) - self.y_scale.scale.log().flatten()
+        each = predicted.log_density(standard) - self.y_scale.scale.log().flatten()
         return (each * (x == HIDDEN).flatten(1) if self.masked else each).sum(-1)
 
     def _reveal(self, x: Tensor, y: Tensor) -> Tensor:
@@ -267,21 +264,15 @@ class CVAE(StagedModel):
     def _noise(self, count: int, x: Tensor) -> Tensor:
         return torch.randn(count, len(x), self.latents, device=x.device)
 
-    def _rows(self, values: ArrayLike, shape: tuple[int, ...], name: str) -> Tensor:
+    def _rows(self, values: ArrayLike, shape: tuple[int, ...]) -> Tensor:
         rows = torch.as_tensor(values, dtype=torch.float32, device=self.device)
         rows = rows[:, None] if rows.ndim == 1 and shape == (1,) else rows
-        if rows.shape[1:] != shape:
-            wanted = ", ".join(map(str, shape))
-            raise CorrdisError(f"{name} has the shape {tuple(rows.shape)}: give (rows, {wanted})")
-        if self.masked:
-            inputs.check_values(rows.where(rows != HIDDEN, 0), images=True)
-        elif (
-            name == "y" and self.likelihood_name == "bernoulli" and (rows - 0.5).abs().gt(0.5).any()
-        ):
-            raise CorrdisError(
-                "y has values outside [0, 1]: divide pixels in 0-255 by 255, or train with "
-                "the gaussian likelihood"
-            )
+        inputs.check_shape(rows, shape)
+        return rows
+
+    def _given(self, x: ArrayLike) -> Tensor:
+        rows = self._rows(x, self.x_shape)
+        inputs.check_values(rows.where(rows != HIDDEN, 0), images=self.masked)
         return rows
 
     @classmethod
@@ -299,32 +290,40 @@ class CVAE(StagedModel):
         wanted = self.arguments_for(datamodule)
         if any(getattr(self, key) != value for key, value in wanted.items()):
             raise CorrdisError("the model does not fit the data: pass **CVAE.arguments_for(data)")
-        if self.likelihood_name == "bernoulli" and not datamodule.examples.in_unit_range:
-            raise CorrdisError("y has values outside [0, 1]: add --model.likelihood gaussian")
+        self._check_range(datamodule.examples.in_unit_range)
 
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if stage == "fit" and getattr(data, "task", None) == "arrays" and not self.provenance:
-            self._standardise(*data.examples.load(data.splits[0].numbers))
+    def check_batch(self, batch: ConditionalBatch) -> None:
+        y = self._reveal(self._given(batch.x), batch.y)
+        self._check_range(self.masked or not (y - 0.5).abs().gt(0.5).any())
+        inputs.check_values(y, images=self.masked)
+
+    def _check_range(self, in_unit_range: bool) -> None:
+        if self.likelihood == "bernoulli" and not in_unit_range:
+            raise CorrdisError(
+                "y has values outside [0, 1]: rescale them, or add --model.likelihood gaussian"
+            )
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        own_loader = not hasattr(self.trainer.datamodule, "examples")  # type: ignore[attr-defined]
-        if own_loader and not (self.masked or self.global_step or self.x_scale.fitted):
+        data = self._data
+        if self.masked or self.global_step or self.x_scale.fitted:
+            return
+        if not hasattr(data, "examples"):
             batches = map(self.as_batch, inputs.training_sample(self.trainer))
-            self._standardise(*map(torch.cat, zip(*batches, strict=True)))
-
-    def _standardise(self, x: Tensor, y: Tensor) -> None:
+            x, y = map(torch.cat, zip(*batches, strict=True))
+        elif data.task == "arrays":
+            x, y = data.examples.load(data.splits[0].numbers)
+        else:
+            return  # One-hot factors and pixels need no scaling.
         self.x_scale.fit(x)
-        if self.likelihood_name == "gaussian":
+        if self.likelihood == "gaussian":
             self.y_scale.fit(y)
 
     @property
     def protocol(self) -> dict[str, Any]:
         return super().protocol | {
             "latent_count": self.latents,
-            "likelihood": self.likelihood_name,
+            "likelihood": self.likelihood,
             "posterior": self.networks["posterior_family"].name,
             "prior": self.networks["prior_family"].name,
             "importance_samples": self.importance_samples,

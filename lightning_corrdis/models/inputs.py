@@ -1,10 +1,11 @@
-"""Take a model's input in the forms that users have, and say what is wrong with it."""
+"""Take what users give a model in the forms that they have, and say what is wrong with it."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,10 +16,12 @@ from torch.utils.data import DataLoader, IterableDataset
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.pixels import Range
-from lightning_corrdis.nn.batches import AnyBatch, Batch, LabelledBatch
+from lightning_corrdis.nn.batches import Batch
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.text.phrases import listing
 
+Number = TypeVar("Number", int, float)
+MOST_LATENTS = 4096
 _OVERSHOOT = 0.25
 """Interpolation and added noise leave images a little outside [0, 1]."""
 _SAMPLED_ROWS = 20_000
@@ -79,26 +82,30 @@ def unpack(batch: Any) -> tuple[Tensor, Tensor | None]:
     return x, y if isinstance(y, Tensor) else None
 
 
-def labelled(x: Tensor, y: Tensor | None, shape: tuple[int, ...], paired: bool) -> AnyBatch:
-    """The batch of x, with y as its labels; or, where y is a second view of x, of the pairs."""
+def as_batch(batch: Any, shape: tuple[int, ...], paired: bool) -> Batch:
+    """The `Batch` of x, with y as its labels; or, where y is a second view of x, of the pairs."""
+    if isinstance(batch, Batch):
+        return batch
+    x, y = unpack(batch)
     if paired and y is not None and y.shape == x.shape:
         x, y = torch.stack([x, y], 1), None
     if x.ndim != len(shape) + 1 and not (paired and x.shape[1:2] == (2,)):
-        raise wrong_shape(x.shape, shape)
+        check_shape(x, shape)
     if y is None:
         return Batch(x)
     leading = x.shape[: -len(shape)]
-    y = y.float() if y.shape[: len(leading)] == leading else torch.stack([y, y], 1).float()
-    return LabelledBatch(x, None, y.reshape(*leading, -1))
+    y = y if y.shape[: len(leading)] == leading else torch.stack([y, y], 1)
+    return Batch(x, labels=y.float().reshape(*leading, -1))
 
 
-def wrong_shape(found: tuple[int, ...], shape: tuple[int, ...]) -> CorrdisError:
-    """The error for input of the shape `found`, where each row should have `shape`."""
-    remedy = "pass it through model.preprocess, or build a new model with shape= set to fit it"
-    return CorrdisError(
-        f"the input has the shape {tuple(found)}, but this model takes "
-        f"(batch, {', '.join(map(str, shape))}): {remedy}"
-    )
+def check_shape(x: Tensor, shape: tuple[int, ...]) -> None:
+    """Refuse a batch whose rows do not have this shape."""
+    if x.shape[1:] != shape:
+        raise CorrdisError(
+            f"the input has the shape {tuple(x.shape)}, but the model takes "
+            f"(batch, {', '.join(map(str, shape))}): prepare it as the training data were, or "
+            "build a model of that shape"
+        )
 
 
 def in_unit_range(images: Tensor) -> bool:
@@ -106,36 +113,28 @@ def in_unit_range(images: Tensor) -> bool:
     return bool(images.amin() >= -_OVERSHOOT and images.amax() <= 1 + _OVERSHOOT)
 
 
-def check_values(inputs: Tensor, images: bool, bounded: bool = True, strict: bool = False) -> None:
-    """Refuse NaN, and pixels in 0-255.
+def check_values(x: Tensor, images: bool, bounded: bool = True, training: bool = False) -> None:
+    """Refuse NaN, and pixels in 0-255. This waits for the device.
 
     Args:
-        inputs: A batch.
+        x: A batch.
         images: Whether it holds pixels. Other values may have any range.
         bounded: Whether pixels should lie in [0, 1], as normalised ones do not.
-        strict: Whether others that do not are refused, rather than warned of.
+        training: Whether others that do not are refused, rather than warned of.
     """
-    if not inputs.numel():
+    if not x.numel() or torch.compiler.is_compiling():
         return
-    # Unwrapped, because under torch.func.vmap a tensor has no values to look at.
-    values = torch.func.debug_unwrap(inputs).detach()
-    low, high = values.amin(), values.amax()
+    x = torch.func.debug_unwrap(x).detach()  # Under vmap a tensor has no values to look at.
+    low, high = x.amin(), x.amax()
     if not (low.isfinite() and high.isfinite()):
         raise CorrdisError("the input holds NaN or infinite values: fill them in, or drop the rows")
-    if not images or in_unit_range(values):
-        return
-    if not bounded:
-        if low >= 0 and 32 < high <= 255:
-            raise CorrdisError("the pixels seem to be in 0-255: divide them by 255, or normalise")
-        return
-    found = f"the pixels run from {low:.4g} to {high:.4g}, but this model takes 0 to 1"
-    if low >= 0 and 2 < high <= 255:
-        raise CorrdisError(f"{found}: they seem to be in 0-255, so divide them by 255")
-    remedy = "train with the gaussian likelihood" if strict else "use model.preprocess"
-    message = f"{found}: rescale them, or {remedy}"
-    if strict or high > 255:
-        raise CorrdisError(message)
-    warnings.warn(message, CorrdisWarning, stacklevel=4)
+    if images and low >= 0 and (2 if bounded else 32) < high <= 255:
+        raise CorrdisError("the pixels seem to be in 0-255: divide them by 255")
+    if images and bounded and not in_unit_range(x):
+        message = f"the pixels run from {low:.4g} to {high:.4g}, but this model takes 0 to 1"
+        if training or high > 255:
+            raise CorrdisError(f"{message}: rescale them, or train with the gaussian likelihood")
+        warnings.warn(f"{message}: use model.preprocess", CorrdisWarning, stacklevel=4)
 
 
 def training_sample(trainer: Trainer) -> list[Any]:
@@ -157,8 +156,23 @@ def training_sample(trainer: Trainer) -> list[Any]:
     return list(itertools.islice(batches, max(1, _SAMPLED_ROWS // size)))
 
 
-def not_negative(name: str, value: float) -> float:
-    """A regularizer's weight, checked."""
-    if not 0 <= value < float("inf"):
-        raise CorrdisError(f"{name} is {value}: give a finite number, 0 or above")
+def in_range(name: str, value: Number, low: float = 0, high: float = math.inf) -> Number:
+    """An argument that must be finite and within these bounds."""
+    if not (low <= value <= high and math.isfinite(value)):
+        bounds = f"from {low} to {high:,}" if high < math.inf else f"of {low} or more"
+        raise CorrdisError(f"{name} is {value}: give a finite number {bounds}")
+    return value
+
+
+def positive(name: str, value: float) -> float:
+    """An argument that must be finite and above 0."""
+    if not 0 < value < math.inf:
+        raise CorrdisError(f"{name} is {value}: give a finite number above 0")
+    return value
+
+
+def one_of(name: str, value: str, choices: Sequence[str]) -> str:
+    """An argument that must be one of these words."""
+    if value not in choices:
+        raise CorrdisError(f"unknown {name} {value!r}: choose {' or '.join(choices)}")
     return value

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,10 +19,11 @@ from torch import Tensor
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning, DivergedError
 from lightning_corrdis.io import checkpoint_files as checkpoints
 from lightning_corrdis.models import optimizing, saving
+from lightning_corrdis.models.inputs import positive
 from lightning_corrdis.streams import Stream
 
 _MOST_UNCHECKED_STEPS = 100
-_STEPS_BETWEEN_FLUSHES, _NEGLIGIBLE = 50, 1e-34
+_STEPS_BETWEEN_FLUSHES = 50
 
 
 def _loss(model: "Model", batch: Any, step: Tensor) -> dict[str, Tensor]:
@@ -39,7 +40,8 @@ class Model(LightningModule):
     """A module whose `forward(batch, step)` returns named loss terms, which it sums and logs.
 
     Torch's generator is seeded from (seed, step) before each step, alike on every rank. So any
-    noise that `forward` draws is the same after a restart and on any number of devices.
+    noise that `forward` draws is the same after a restart and on any number of devices. A step
+    never waits for the device: the input is checked once, and the losses many steps at a time.
 
     Args:
         learning_rate: The optimiser's, unless `optimizer` sets one of its own.
@@ -63,8 +65,6 @@ class Model(LightningModule):
         lr_scheduler: LRSchedulerCallable | None = None,
     ) -> None:
         super().__init__()
-        if not 0 < learning_rate < np.inf:
-            raise CorrdisError(f"learning_rate is {learning_rate}: give a number above 0")
         given = saving.constructor_arguments(self)
         for name, builder in ("optimizer", optimizer), ("lr_scheduler", lr_scheduler):
             if builder is not None:  # A trained model loads without them.
@@ -73,13 +73,12 @@ class Model(LightningModule):
         self._unsaved = [name for name, value in given.items() if not saving.is_plain(value)]
         self.hparams.update({k: v for k, v in given.items() if k not in self._unsaved})
         self._log_hyperparams = False
-        self.learning_rate, self._compile = learning_rate, compile
-        self._builders = optimizer, lr_scheduler
-        self._rates: list[float] = []
-        self._optimized_by: dict[str, Any] = {}
+        self.learning_rate, self._compile = positive("learning_rate", learning_rate), compile
+        self._optimization = optimizing.Optimization(optimizer, lr_scheduler)
         self.provenance: dict[str, Any] = {}
         self.ranks = (0, 1)
         """This process's rank, and the number of processes that share a training batch."""
+        self._first_step = 0
         self._unchecked: list[dict[str, Tensor]] = []
         self._means: dict[str, float] = {}
 
@@ -90,6 +89,9 @@ class Model(LightningModule):
 
     def check_data(self, datamodule: Any) -> None:
         """Refuse data that this model cannot train on."""
+
+    def check_batch(self, batch: Any) -> None:
+        """Refuse a training batch that this model cannot train on. It sees the first one only."""
 
     def check_features(self, names: Sequence[str] | None) -> None:
         """Refuse a table whose columns are not those that this model was trained on."""
@@ -124,28 +126,21 @@ class Model(LightningModule):
             "learning_rate": self.learning_rate,
         }
 
+    @property
+    def _data(self) -> Any:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
     def configure_optimizers(self) -> Any:
-        build, schedule = self._builders
         # Lightning refuses to clip a fused optimiser's gradients in mixed precision.
         fused = not (self._trainer and self.trainer.gradient_clip_val)
-        optimizer = optimizing.build_optimizer(
-            build or partial(torch.optim.Adam, fused=fused),
-            self.parameter_groups(),
-            self.learning_rate,
-        )
-        name, before = type(optimizer).__name__, self.provenance.get("optimizer", "Adam")
+        built = self._optimization.configure(self.parameter_groups(), self.learning_rate, fused)
+        name, before = type(built["optimizer"]).__name__, self.provenance.get("optimizer", "Adam")
         if self._trainer and self.trainer.ckpt_path and name != before:
             raise CorrdisError(
                 f"the checkpoint holds the state of {before}, which {name} cannot resume from: "
                 f"keep {before} as the optimizer"
             )
-        self._rates = [group["lr"] for group in optimizer.param_groups]
-        self._optimized_by = {"optimizer": name, "learning_rate": self._rates[0]} if build else {}
-        if schedule is None:
-            return optimizer
-        scheduler = schedule(optimizer)
-        self._optimized_by["lr_scheduler"] = type(scheduler).__name__
-        return {"optimizer": optimizer, "lr_scheduler": optimizing.scheduler_config(scheduler)}
+        return built if "lr_scheduler" in built else built["optimizer"]
 
     def setup(self, stage: str) -> None:
         scheduled = any(
@@ -159,30 +154,24 @@ class Model(LightningModule):
                 "raise --data.batch_size instead"
             )
         if stage == "fit":
-            self.check_data(self.trainer.datamodule)  # type: ignore[attr-defined]
+            self.check_data(self._data)
 
     def on_train_start(self) -> None:
-        self._unchecked.clear()
+        self._first_step, self._unchecked = self.global_step, []
         self.ranks = (self.trainer.global_rank, self.trainer.world_size)
-        optimizing.rebase(self.trainer, self._rates)
-        if self._rates and self.learning_rate != self._rates[0]:  # As after `LearningRateFinder`.
-            self._optimized_by.setdefault("learning_rate", self.learning_rate)
-        if optimizing.plateau_configs(self.trainer) and not self.trainer.enable_validation:
-            raise CorrdisError(
-                "ReduceLROnPlateau watches a validation score, but validation is off: "
-                "give validation data, and set --trainer.val_check_interval"
-            )
+        self._optimization.start(self.trainer, self.learning_rate)
 
     def on_train_epoch_start(self) -> None:
         # A DataLoader shuffles with torch's generator, from which validation has also drawn.
         self._seed(Stream.SHUFFLE, self.current_epoch)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        self._seed(Stream.NOISE, self.global_step)
+        batch, step = self.as_batch(batch), self.global_step
+        if step == self._first_step:
+            self.check_batch(batch)
+        self._seed(Stream.NOISE, step)
         loss = _compiled_loss(self.device.type) if self._compile else _loss
-        terms = loss(
-            self, self.as_batch(batch), torch.full((), self.global_step, device=self.device)
-        )
+        terms = loss(self, batch, torch.full((), step, device=self.device))
         for name, term in terms.items():
             if not isinstance(term, Tensor) or term.ndim:
                 raise CorrdisError(f"the loss term {name!r} is no scalar tensor: take its mean")
@@ -191,12 +180,8 @@ class Model(LightningModule):
         return values.sum()
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        # A dead unit's moments decay until they stick at a subnormal number, which many CPUs
-        # handle very slowly. Long before that they have ceased to move any weight.
         if self.device.type == "cpu" and self.global_step % _STEPS_BETWEEN_FLUSHES == 0:
-            for state in optimizer.state.values():
-                for moment in filter(torch.is_tensor, map(state.get, ("exp_avg", "exp_avg_sq"))):
-                    moment.masked_fill_(moment.abs() < _NEGLIGIBLE, 0)
+            optimizing.flush_moments(optimizer)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
@@ -214,13 +199,13 @@ class Model(LightningModule):
     def check_finite(self) -> dict[str, float]:
         """Stop on a non-finite term; otherwise give the terms' means since the last check.
 
-        Checking many steps at once keeps a GPU from waiting at each. Every rank must call it.
+        Every rank must call it.
         """
         if not self._unchecked:
             return self._means
         steps, self._unchecked = self._unchecked, []
         values = torch.stack([value for terms in steps for value in terms.values()])
-        reduced: Iterable[float] = iter(self.trainer.strategy.reduce(values).tolist())
+        reduced = iter(self.trainer.strategy.reduce(values).tolist())
         history: dict[str, list[float]] = {}
         for step, terms in enumerate(steps, self.global_step - len(steps) + 1):
             for name, value in zip(terms, reduced, strict=False):
@@ -258,7 +243,7 @@ class Model(LightningModule):
             self.log(name, values.mean(), batch_size=values.numel(), sync_dist=True)
 
     def _seed(self, stream: Stream, step: int) -> None:
-        seed = getattr(self.trainer.datamodule, "seed", None)  # type: ignore[attr-defined]
+        seed = getattr(self._data, "seed", None)
         seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         state = stream.torch_seed(seed, step)
         torch.default_generator.manual_seed(state)
@@ -268,14 +253,14 @@ class Model(LightningModule):
     def note_progress(self) -> None:
         """Check the steps taken so far, and put them in `provenance`. Every rank must call it."""
         self.check_finite()
-        trainer: Any = self.trainer
+        trainer = self.trainer
         kept = {k: v for k, v in self.provenance.items() if not k.startswith("stopped_")}
         self.provenance = kept | {
             "steps": self.global_step,
             "max_steps": trainer.max_steps,
             "precision": trainer.precision,
-            "data": getattr(trainer.datamodule, "protocol", {}),
-            **self._optimized_by,
+            "data": getattr(self._data, "protocol", {}),
+            **self._optimization.protocol,
         }
         if self.stopped_early:
             self.provenance["stopped_early"] = True

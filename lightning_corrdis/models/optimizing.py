@@ -1,50 +1,86 @@
-"""Build a model's optimiser and scheduler, and keep their rates right across a restart."""
+"""A model's optimiser and scheduler, and their rates across a restart."""
 
 import sys
-from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+import torch
 from pytorch_lightning import Trainer
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
+from torch.optim import Adam, Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from lightning_corrdis.errors import CorrdisError
 
-BASE_RATE = "base_lr"
+_BASE_RATE = "base_lr"
 """The entry of a parameter group that holds its rate before any scheduler."""
+_NEVER = sys.maxsize
+_NEGLIGIBLE = 1e-34
 
 
-def build_optimizer(
-    build: Callable[[Iterable], Optimizer], groups: list[dict[str, Any]], learning_rate: float
-) -> Optimizer:
-    """`build(groups)`. A class, or a `partial` that names no `lr`, gets `learning_rate`."""
-    if isinstance(build, type) or (isinstance(build, partial) and "lr" not in build.keywords):
-        build = partial(build, lr=learning_rate)
-    optimizer = build(groups)
-    for group in optimizer.param_groups:
-        group[BASE_RATE] = group["lr"]
-    return optimizer
+class Optimization:
+    """Builds the optimiser and the scheduler that a model was given.
 
+    Attributes:
+        protocol: What the record should say of them, where they are not the default.
+    """
 
-def scheduler_config(scheduler: LRScheduler) -> dict[str, Any]:
-    """How Lightning steps a scheduler: after each step, because batches may come without epochs."""
-    config = {"scheduler": scheduler, "interval": "step"}
-    if isinstance(scheduler, ReduceLROnPlateau):
-        # Lightning saves and restores it, and `step_on_plateau` steps it after each validation.
-        score = "validation/loss" if scheduler.mode == "min" else "validation/elbo"
-        return config | {"monitor": getattr(scheduler, "monitor", score), "frequency": sys.maxsize}
-    return config
+    def __init__(
+        self, optimizer: OptimizerCallable | None, scheduler: LRSchedulerCallable | None
+    ) -> None:
+        self._optimizer, self._scheduler = optimizer, scheduler
+        self._rates: list[float] = []
+        self.protocol: dict[str, Any] = {}
 
+    def configure(self, groups: list[dict[str, Any]], rate: float, fused: bool) -> dict[str, Any]:
+        """Both, as Lightning takes them. A class, or a `partial` with no `lr`, gets `rate`."""
+        build: Any = self._optimizer or partial(Adam, fused=fused)
+        if isinstance(build, type) or (isinstance(build, partial) and "lr" not in build.keywords):
+            build = partial(build, lr=rate)
+        optimizer = build(groups)
+        self._rates = [group["lr"] for group in optimizer.param_groups]
+        for group in optimizer.param_groups:
+            group[_BASE_RATE] = group["lr"]
+        own = {"optimizer": type(optimizer).__name__, "learning_rate": self._rates[0]}
+        self.protocol = own if self._optimizer else {}
+        if self._scheduler is None:
+            return {"optimizer": optimizer}
+        scheduler = self._scheduler(optimizer)
+        self.protocol["lr_scheduler"] = type(scheduler).__name__
+        config = {"scheduler": scheduler, "interval": "step"}  # Batches may come without epochs.
+        if isinstance(scheduler, ReduceLROnPlateau):
+            score = "validation/loss" if scheduler.mode == "min" else "validation/elbo"
+            config |= {"monitor": getattr(scheduler, "monitor", score), "frequency": _NEVER}
+        return {"optimizer": optimizer, "lr_scheduler": config}
 
-def plateau_configs(trainer: Trainer) -> list[Any]:
-    """Those of `scheduler_config`'s schedulers that wait for a validation score."""
-    return [config for config in trainer.lr_scheduler_configs if config.frequency == sys.maxsize]
+    def start(self, trainer: Trainer, rate: float) -> None:
+        """Let rates that were changed on resuming scale the restored schedule, at its place."""
+        groups = trainer.optimizers[0].param_groups
+        for index, (group, wanted) in enumerate(zip(groups, self._rates, strict=False)):
+            before = group.get(_BASE_RATE, group["lr"])
+            if before and wanted != before:
+                for key in {"lr", "initial_lr"} & group.keys():
+                    group[key] = wanted * (group[key] / before)
+                for config in trainer.lr_scheduler_configs:
+                    if base_rates := getattr(config.scheduler, "base_lrs", None):
+                        base_rates[index] = group["initial_lr"]
+            group[_BASE_RATE] = wanted
+        if self._rates and rate != self._rates[0]:  # As after `LearningRateFinder`.
+            self.protocol.setdefault("learning_rate", rate)
+        if _on_plateau(trainer) and not trainer.enable_validation:
+            raise CorrdisError(
+                "ReduceLROnPlateau watches a validation score, but validation is off: "
+                "give validation data, and set --trainer.val_check_interval"
+            )
 
 
 def step_on_plateau(trainer: Trainer) -> None:
-    """Show each `ReduceLROnPlateau` the score that it watches."""
-    for config in plateau_configs(trainer):
+    """Show `ReduceLROnPlateau` the score of the validation that has just ended.
+
+    Lightning would step it after `ModelCheckpoint` has saved, and checkpoints hold no scores, so
+    a resumed run would miss a step. Lightning therefore only saves and restores it.
+    """
+    for config in _on_plateau(trainer):
         if config.monitor not in (scores := trainer.callback_metrics):
             raise CorrdisError(
                 f"the scheduler watches {config.monitor!r}, which is not logged: "
@@ -53,18 +89,12 @@ def step_on_plateau(trainer: Trainer) -> None:
         config.scheduler.step(scores[config.monitor])
 
 
-def rebase(trainer: Trainer, rates: list[float]) -> None:
-    """Make rates that were changed on resuming overrule the restored ones.
+def _on_plateau(trainer: Trainer) -> list[Any]:
+    return [config for config in trainer.lr_scheduler_configs if config.frequency == _NEVER]
 
-    A schedule keeps its place and its shape, and is scaled by the change.
-    """
-    groups = trainer.optimizers[0].param_groups
-    for index, (group, rate) in enumerate(zip(groups, rates, strict=False)):
-        before = group.get(BASE_RATE, group["lr"])
-        if before and rate != before:
-            for key in {"lr", "initial_lr"} & group.keys():
-                group[key] = rate * (group[key] / before)
-            for config in trainer.lr_scheduler_configs:
-                if base_rates := getattr(config.scheduler, "base_lrs", None):
-                    base_rates[index] = group["initial_lr"]
-        group[BASE_RATE] = rate
+
+def flush_moments(optimizer: Optimizer) -> None:
+    """Zero the moments of dead units, which would stick at subnormal numbers and slow a CPU."""
+    for state in optimizer.state.values():
+        for moment in filter(torch.is_tensor, map(state.get, ("exp_avg", "exp_avg_sq"))):
+            moment.masked_fill_(moment.abs() < _NEGLIGIBLE, 0)

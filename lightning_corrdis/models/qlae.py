@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.models.autoencoder import Autoencoder
-from lightning_corrdis.models.inputs import not_negative
-from lightning_corrdis.models.latents import Latents
+from lightning_corrdis.models.inputs import in_range
+from lightning_corrdis.nn.batches import Latents
 from lightning_corrdis.nn.losses import PAPER_PIXELS
 
 MOST_LEVELS = 1_024
@@ -33,11 +32,10 @@ class QLAE(Autoencoder):
         self, levels: int = 10, weight: float = 0.01, weight_decay: float = 0.1, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        if not 2 <= levels <= MOST_LEVELS:
-            raise CorrdisError(f"levels is {levels}: give a number from 2 to {MOST_LEVELS:,}")
+        in_range("levels", levels, 2, MOST_LEVELS)
         self.codebook = nn.Parameter(torch.linspace(-0.5, 0.5, levels).repeat(self.latents, 1))
-        self.weight = not_negative("weight", weight)
-        self.weight_decay = not_negative("weight_decay", weight_decay)
+        self.weight = in_range("weight", weight)
+        self.weight_decay = in_range("weight_decay", weight_decay)
 
     def nearest(self, encoded: Tensor) -> Tensor:
         """Each latent's nearest value (batch, latents). Only the codebook gets its gradient."""

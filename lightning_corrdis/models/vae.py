@@ -6,13 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.models.autoencoder import MOST_LATENTS as MOST_LATENTS
 from lightning_corrdis.models.autoencoder import Autoencoder
-from lightning_corrdis.models.inputs import not_negative as not_negative
-from lightning_corrdis.models.latents import Latents as Latents
-from lightning_corrdis.nn.batches import AnyBatch, LabelledBatch
-from lightning_corrdis.nn.gaussians import Gaussian
-from lightning_corrdis.nn.priors import Prior, PriorName, build_prior, divergence
+from lightning_corrdis.models.inputs import in_range
+from lightning_corrdis.nn.batches import Batch, Latents
+from lightning_corrdis.nn.distributions import Gaussian
+from lightning_corrdis.nn.families import Prior, PriorName, build_prior, divergence
 from lightning_corrdis.nn.ranks import share
 
 
@@ -70,14 +68,8 @@ class VAE(Autoencoder):
         return None if self.learned_prior is None else self.learned_prior(context)
 
     def encode(self, images: Any) -> Gaussian:
-        """The posteriors (batch, latents) of images (batch, *shape) in [0, 1]."""
-        output = self._run_encoder(images)
-        if output.shape != (len(images), 2 * self.latents):
-            raise CorrdisError(
-                f"the encoder returned the shape {tuple(output.shape)}: return {self.latents} "
-                f"means and {self.latents} log-variances for each image, or set latents"
-            )
-        return Gaussian.bounded(*output.chunk(2, -1))
+        """The posteriors (batch, latents) of images (batch, *shape), or of a `Batch`."""
+        return Gaussian.bounded(*super().encode(images).chunk(2, -1))
 
     def represent(self, images: Any) -> Tensor:
         """The codes that are scored: the posterior means."""
@@ -91,38 +83,27 @@ class VAE(Autoencoder):
             count: The number of images.
             context: For a conditional prior, one-hot labels: one vector, or one for each image.
         """
-        if count < 1:
-            raise CorrdisError(f"count is {count}: give 1 or more")
+        noise = torch.randn(in_range("count", count, 1), self.latents, device=self.device)
         if context is not None:
-            context = self._as_tensor(context)
-            context = context.expand(count, -1) if context.ndim == 1 else context
-        if self.prior_name == "conditional" and (
-            context is None or context.shape != (count, self.context_size)
-        ):
-            raise CorrdisError(
-                "the conditional prior needs labels: pass their one-hot vector of length "
-                f"{self.context_size} as context, or one for each image"
-            )
-        prior, noise = self.prior(context), torch.randn(count, self.latents, device=self.device)
+            context = torch.atleast_2d(self._as_tensor(context))
+            if len(context) not in (1, count):
+                raise CorrdisError(f"context has {len(context)} rows: give 1 or {count}")
+            context = context.expand(count, -1)
+        prior = self.prior(context)
         if prior is None or isinstance(prior, Gaussian):
             return self.decode(noise if prior is None else prior.sample(noise))
         return self.decode(prior.sample(() if prior.batch_shape else (count,)))
 
-    def as_batch(self, batch: Any) -> AnyBatch:
+    def as_batch(self, batch: Any) -> Batch:
         """As in `Autoencoder`. A conditional prior takes y as its context, one-hot."""
         batch = super().as_batch(batch)
-        if self.prior_name != "conditional" or batch.context is not None:
-            return batch
-        if batch.labels is None or batch.labels.shape[-1] != self.context_size:
-            raise CorrdisError(
-                "the conditional prior needs labels: give batches (x, y), with y one-hot and "
-                f"{self.context_size} wide"
-            )
-        return LabelledBatch(batch.images, batch.labels, batch.labels)
+        if self.prior_name == "conditional" and batch.context is None:
+            return batch._replace(context=batch.labels)
+        return batch
 
-    def _draw(self, encoded: Gaussian, batch: AnyBatch) -> tuple[Gaussian, Tensor]:
+    def _draw(self, encoded: Gaussian, pairs: bool) -> tuple[Gaussian, Tensor]:
         posterior, (rank, world) = encoded, self.ranks
-        if self._holds_pairs(batch):
+        if pairs:
             views = Gaussian(*(part.unflatten(0, (-1, 2)) for part in posterior))
             posterior = Gaussian(*(part.flatten(0, 1) for part in self.aggregate(views)))
         noise = torch.randn(len(encoded.mean) * world, self.latents, device=encoded.mean.device)
@@ -131,10 +112,10 @@ class VAE(Autoencoder):
     def _kl(self, posterior: Gaussian, z: Tensor, context: Tensor | None) -> Tensor:
         return divergence(posterior, z, self.prior(context)).mean()
 
-    def measure(self, batch: AnyBatch) -> dict[str, Tensor]:
+    def measure(self, batch: Batch) -> dict[str, Tensor]:
         """The ELBO and its parts, in nats an image and with no weights."""
         posterior = self.encode(batch.images)
-        z = posterior.sample(torch.randn_like(posterior.mean))
+        z = posterior.sample()
         reconstruction = self._reconstruction(z, batch.images)
         prior = self.prior(batch.context)
         kl = divergence(posterior, z, prior)
@@ -158,11 +139,6 @@ class VAE(Autoencoder):
             raise CorrdisError(
                 f"the {self.prior_name} prior would ignore the observed factors: "
                 "add --model.prior conditional, or leave out --data.observed"
-            )
-        if self.prior_name == "conditional" and observed != self.context_size:
-            raise CorrdisError(
-                f"the prior takes labels {self.context_size} wide and the data's are {observed}: "
-                "give the data observed factors, and pass context_size=datamodule.context_size"
             )
 
     @property

@@ -1,1 +1,1 @@
-"""Layers, networks, likelihoods, distributions and losses: torch without Lightning."""
+"""Layers, networks, distributions and losses: torch without Lightning."""

@@ -1,8 +1,11 @@
-"""What a datamodule hands to a model."""
+"""What a datamodule hands to a model, and a model to its regularizer."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
+
+from lightning_corrdis.nn.distributions import Gaussian
 
 HIDDEN = -1.0
 """What a masked image holds in place of each pixel that is to be predicted."""
@@ -34,6 +37,26 @@ class ConditionalBatch(NamedTuple):
 
     x: Tensor
     y: Tensor
+
+
+@dataclass(frozen=True)
+class Latents:
+    """What a regularizer sees: the whole global batch, in fp32, on any number of devices.
+
+    Attributes:
+        posterior: Its `mean` and `logvar` are (batch, latents). For a deterministic encoder the
+            mean is its output, and the variance is nil.
+        z: The code (batch, latents) that the decoder gets; in a VAE, one draw from the posterior.
+        kl: The KL divergence to the prior, summed over latents and averaged over the batch.
+        step: The number of steps taken so far, as a scalar tensor.
+        labels: The rows' labels (batch, factors), with NaN where one is missing; or None.
+    """
+
+    posterior: Gaussian
+    z: Tensor
+    kl: Tensor
+    step: Tensor
+    labels: Tensor | None = None
 
 
 AnyBatch = GuidedBatch = Batch

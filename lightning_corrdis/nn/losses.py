@@ -1,19 +1,44 @@
 """The terms of the models' losses, as pure functions of tensors."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
-from lightning_corrdis.nn.gaussians import Gaussian
-from lightning_corrdis.nn.likelihoods import Bernoulli
+from lightning_corrdis.nn.distributions import Gaussian
+from lightning_corrdis.nn.modes import is_mapped
 
 PAPER_PIXELS = 64 * 64
 
 
 def reconstruction(logits: Tensor, images: Tensor) -> Tensor:
     """The Bernoulli negative log-likelihood, summed over pixels and averaged over images."""
-    return Bernoulli().loss(logits, images)
+    if torch.compiler.is_compiling() or is_mapped(logits, images):
+        return (softplus(logits) - logits * images).sum() / len(images)
+    return _CrossEntropy.apply(logits, images) / len(images)
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Summed binary cross-entropy of logits, in half as many passes over the pixels as torch's."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        ctx.save_for_backward(logits, targets)
+        return softplus(logits).addcmul_(logits, targets, value=-1).sum()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
+        logits, targets = ctx.saved_tensors
+        for_targets = -gradient * logits if ctx.needs_input_grad[1] else None
+        return (logits.sigmoid() - targets).mul_(gradient), for_targets
+
+
+def gaussian_reconstruction(means: Tensor, images: Tensor, std: float) -> Tensor:
+    """The same under a Gaussian likelihood with one given standard deviation."""
+    logvar = means.new_full((), 2 * math.log(std))
+    return -Gaussian(means, logvar).log_density(images).sum() / len(images)
 
 
 def resolution_weight(images: Tensor) -> float:

@@ -88,7 +88,3 @@ class RankGroup:
         part = work(np.array_split(rows, self.world)[self.rank])
         dist.gather_object(part, parts if self.rank == 0 else None, dst=0, group=self._group)
         return np.concatenate(parts) if self.rank == 0 else part
-
-
-Crew = RankGroup
-"""Its name in the first release."""

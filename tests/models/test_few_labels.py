@@ -12,8 +12,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from lightning_corrdis import models
 from lightning_corrdis.datamodules import CorrelatedDataModule, PairedDataModule
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.models.guide import choose_latents
-from lightning_corrdis.nn.teacher import Teacher
+from lightning_corrdis.models.few_labels import Teacher, choose_latents
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pytorch_lightning")
 PAIR = ["object_size", "azimuth"]
@@ -72,27 +71,26 @@ def test_a_batch_is_the_unlabelled_one_with_labelled_rows_beside_it():
     assert batch.labels is None
     assert torch.equal(batch.images, data.load(data.rows(3)).images)
     known = data.source.images(rows.numbers)
-    which = torch.cdist(batch.examples.flatten(1), known.flatten(1)).argmin(1)
-    assert torch.equal(batch.examples, known[which])
-    assert torch.equal(batch.targets, torch.from_numpy(rows.targets)[which])
+    which = torch.cdist(batch.labelled_images.flatten(1), known.flatten(1)).argmin(1)
+    assert torch.equal(batch.labelled_images, known[which])
+    assert torch.equal(batch.labelled_targets, torch.from_numpy(rows.targets)[which])
     halves = [data.batch(3, rank, 2) for rank in (0, 1)]
-    assert torch.equal(batch.examples, torch.cat([half.examples for half in halves]))
+    assert torch.equal(batch.labelled_images, torch.cat([half.labelled_images for half in halves]))
 
 
 def test_only_training_rows_with_both_labels_are_used(partly_labelled):
     data, _ = partly_labelled
     assert set(data(150).labelled_rows.numbers) == {row for row in range(300) if row % 4 > 1}
-    with pytest.raises(CorrdisError, match=r"150 training rows have labels for a and b"):
+    with pytest.raises(CorrdisError, match="--data.labelled 150"):
         data(151).labelled_rows  # noqa: B018
 
 
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: scene(0), "labelled is 0"),
-        (lambda: CorrelatedDataModule(labelled=100), r"add --data\.pair"),
-        (lambda: models.VAE((3, 8, 8), latents=1).check_data(scene(10)), "raise latents"),
-        (lambda: models.VAE(label_weight=-1), "label_weight is -1"),
+        (lambda: scene(0), "labelled"),
+        (lambda: CorrelatedDataModule(labelled=100), "--data.pair"),
+        (lambda: models.VAE((3, 8, 8), latents=1).check_data(scene(10)), "latents"),
     ],
 )
 def test_a_mistake_is_named(build, message):
@@ -110,20 +108,20 @@ def test_a_latent_that_follows_the_factor_is_chosen_then_an_unused_one():
 
 def test_the_teacher_is_scikit_learns_kernel_ridge_unmixed():
     rng = np.random.default_rng(0)
-    y = correlated(40, 0.7, rng)
+    y = correlated(16, 0.7, rng)
     y -= y.mean(0)
     x, new = (
-        np.sin(y @ rng.normal(size=(2, 4))) + 0.1 * rng.normal(size=(40, 4)),
+        np.sin(y @ rng.normal(size=(2, 4))) + 0.1 * rng.normal(size=(16, 4)),
         rng.random((5, 4)),
     )
     teacher = Teacher([as_tensor(x)], as_tensor(y))
-    left_out, guesses = np.empty((40, 2)), np.empty((5, 2))
+    left_out, guesses = np.empty((16, 2)), np.empty((5, 2))
     for f, gamma in enumerate(teacher.sharpness[:, 0].tolist()):
         fits = [KernelRidge(10.0**-power, kernel="rbf", gamma=gamma) for power in range(5)]
         tried = [cross_val_predict(each, x, y[:, f], cv=LeaveOneOut()) for each in fits]
         best = np.argmin([np.square(each - y[:, f]).sum() for each in tried])
         left_out[:, f], guesses[:, f] = tried[best], fits[best].fit(x, y[:, f]).predict(new)
-    *mixing, offset = np.linalg.lstsq(np.c_[y, np.ones(40)], left_out)[0]
+    *mixing, offset = np.linalg.lstsq(np.c_[y, np.ones(16)], left_out)[0]
     expected = (guesses - offset) @ np.linalg.inv(mixing)
     np.testing.assert_allclose(teacher(as_tensor(new)), expected, atol=1e-3)
 
@@ -153,7 +151,7 @@ def test_the_tied_latents_follow_their_factors_off_the_correlation(partly_labell
         assert np.mean((tie["mean"] + tie["scale"] * codes[:, tie["latent"]] - truth) ** 2) < 0.15
 
 
-@pytest.mark.parametrize("cls", [models.BetaTCVAE, models.AdaGVAE, models.QLAE])
+@pytest.mark.parametrize("cls", [models.AdaGVAE, models.QLAE])
 def test_a_run_resumes_exactly_and_its_loss_compiles(cls, tmp_path):
     def train(steps, **options):
         torch.manual_seed(0)

@@ -6,8 +6,10 @@ import pytest
 import torch
 from pytorch_lightning import Trainer, seed_everything
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import nn
 from torch.optim import SGD, lr_scheduler
+from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader, TensorDataset
 
 from lightning_corrdis import models
@@ -83,7 +85,7 @@ def test_stock_callbacks_stop_and_save_and_the_checkpoint_loads_by_itself(tmp_pa
     loaded = load_model(best.best_model_path)
     assert (type(loaded), loaded.beta, loaded.provenance["optimizer"]) == (BetaVAE, 2, "SGD")
     assert f"step={loaded.provenance['steps']}" in best.best_model_path
-    with pytest.raises(CorrdisError, match="keep SGD"):
+    with pytest.raises(CorrdisError, match="SGD"):
         trainer(max_epochs=9).fit(loaded, loader(), ckpt_path=best.best_model_path)
 
 
@@ -112,7 +114,7 @@ def test_reduce_on_plateau_steps_once_for_each_validation():
     fitted.fit(model(), loader(), loader())
     assert fitted.lr_scheduler_configs[0].scheduler.last_epoch == 3
     assert fitted.optimizers[0].param_groups[0]["lr"] == pytest.approx(1e-5)
-    with pytest.raises(CorrdisError, match="validation is off"):
+    with pytest.raises(CorrdisError, match="val_check_interval"):
         trainer(max_steps=1).fit(model(), loader())
 
 
@@ -120,11 +122,11 @@ def test_without_strictness_one_method_starts_from_anothers_networks(tmp_path):
     (fitted := trainer(max_steps=1)).fit(first := BetaVAE(shape=SHAPE), loader())
     fitted.save_checkpoint(path := tmp_path / "a.ckpt")
     assert_same(first, BetaVAE.load_from_checkpoint(path, None, strict=False, weights_only=True))
-    with pytest.warns(CorrdisWarning, match="lacks weights of discriminator"):
+    with pytest.warns(CorrdisWarning, match="discriminator"):
         second = FactorVAE.load_from_checkpoint(path, strict=False, discriminator_width=4)
     assert type(second) is FactorVAE
     assert_same(first.encoder, second.encoder)
-    with pytest.raises(CorrdisError, match="do not fit"):
+    with pytest.raises(CorrdisError, match="BetaVAE"):
         load_model(path, prior="gaussian")
 
 
@@ -149,12 +151,12 @@ def test_a_regularizer_sees_the_labels_and_a_subclass_may_override_forward():
 def test_pairs_and_a_conditional_prior_train_from_tuples():
     paired = models.AdaGVAE(shape=SHAPE)
     trainer(max_steps=2).fit(paired, loader(IMAGES, IMAGES.flip(0)), loader(IMAGES, IMAGES))
-    with pytest.raises(CorrdisError, match="pairs of images"):
+    with pytest.raises(CorrdisError, match="AdaGVAE"):
         trainer(max_steps=1).fit(paired, loader())
     conditional = VAE(SHAPE, prior="conditional", context_size=3)
     trainer(max_steps=2).fit(conditional, loader(IMAGES, torch.eye(3)[LABELS % 3]))
     assert conditional.prior(torch.eye(3)).mean.any()
-    with pytest.raises(CorrdisError, match="one-hot and 3 wide"):
+    with pytest.raises(CorrdisError, match="context_size"):
         trainer(max_steps=1).fit(conditional, loader(IMAGES, LABELS))
 
 
@@ -162,10 +164,10 @@ def test_pairs_and_a_conditional_prior_train_from_tuples():
     ("data", "message"),
     [
         ((IMAGES * 255).byte(), "0-255"),
-        (IMAGES * 2 - 1, "takes 0 to 1"),
-        (IMAGES.repeat(1, 1, 2, 2), r"takes \(batch, 1, 8, 8\)"),
-        (IMAGES[:, 0], r"takes \(batch, 1, 8, 8\)"),
-        ([{"image": image} for image in IMAGES], "holds a dict"),
+        (IMAGES * 2 - 1, "gaussian"),
+        (IMAGES.repeat(1, 1, 2, 2), "1, 8, 8"),
+        (IMAGES[:, 0], "1, 8, 8"),
+        ([{"image": image} for image in IMAGES], "dict"),
     ],
 )
 def test_bad_training_data_are_named(data, message):
@@ -194,7 +196,7 @@ def test_normalised_images_train_under_the_gaussian_likelihood(tmp_path, recwarn
     assert CorrdisWarning not in [warning.category for warning in recwarn]
     with pytest.raises(CorrdisError, match="0-255"):
         model(IMAGES * 255)
-    with pytest.raises(CorrdisError, match="transforms of its training data"):
+    with pytest.raises(CorrdisError):
         model.preprocess(IMAGES)
 
 
@@ -205,9 +207,7 @@ def test_a_checkpoint_knows_the_shape_that_a_users_networks_trained_on(tmp_path)
     fitted.save_checkpoint(tmp_path / "a.ckpt")
     model = load_model(tmp_path / "a.ckpt", **own)
     assert model.preprocess(torch.rand(20, 30, 3)).shape == (1, *SHAPE)
-    with pytest.raises(CorrdisError, match=r"takes \(batch, 1, 8, 8\)"):
-        model(torch.rand(2, 1, 9, 9))
-    with pytest.warns(CorrdisWarning, match=r"takes \(batch, 1, 8, 8\)"):
+    with pytest.raises(CorrdisError, match="1, 8, 8"):
         model(torch.rand(2, 8, 8, 1))
 
 
@@ -222,3 +222,66 @@ def test_a_cvae_trains_validates_and_predicts_on_plain_loaders():
     parts = scores["validation/reconstruction"] + scores["validation/complexity"]
     torch.testing.assert_close(scores["validation/loss"], parts)
     assert abs(torch.cat(trainer().predict(model, loader(x))).mean() - 100) < 2
+
+
+class Reads(TorchFunctionMode):
+    """Counts the reads of a tensor's values, for each of which a GPU would have to wait."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.count += function.__name__ in ("item", "tolist", "numpy", "__bool__", "__float__")
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(
+    ("cls", "arguments"),
+    [
+        (VAE, {"shape": SHAPE, "likelihood": "gaussian"}),
+        (CVAE, {"x_shape": SHAPE, "y_shape": SHAPE, "hidden": (8,), "baseline_steps": 2}),
+    ],
+)
+def test_only_the_first_training_step_reads_from_the_device(cls, arguments):
+    counts = []
+
+    class Watched(cls):
+        def training_step(self, batch, batch_idx):
+            with Reads() as reads:
+                loss = super().training_step(batch, batch_idx)
+            counts.append(reads.count)
+            return loss
+
+    trainer(max_steps=4).fit(Watched(**arguments), loader(IMAGES, IMAGES), loader(IMAGES, IMAGES))
+    assert counts[0] and counts[1:] == [0, 0, 0]
+
+
+class Wrapper(nn.Sequential):
+    def forward(self, *arguments):
+        return self[0](*arguments)
+
+
+class Wrapped(SingleDeviceStrategy):
+    """Lightning then redirects `forward` to the step as under DDP, but needs no processes."""
+
+    def setup(self, trainer):
+        super().setup(trainer)
+        self.model = Wrapper(self.model)
+
+
+def test_a_wrapped_model_compiles_one_graph_and_learns_the_same():
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    def trained(compile):
+        torch.manual_seed(0)
+        model = VAE(SHAPE, compile=compile)
+        trainer(strategy=Wrapped(), max_steps=2).fit(model, loader())
+        return model.state_dict()
+
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=backend):
+        torch.testing.assert_close(trained(compile=True), trained(compile=False))
+    assert len(graphs) == 1

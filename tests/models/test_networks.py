@@ -3,6 +3,7 @@ import torch
 from torch import nn
 from torch.nn.functional import conv_transpose2d
 
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.nn.layers import Upsample
 from lightning_corrdis.nn.networks import Decoder, Encoder
 
@@ -34,3 +35,8 @@ def test_the_default_at_64_px_is_the_papers_network():
 def test_other_sizes_come_back_in_their_shape(shape):
     means, _ = Encoder(shape, 5)(torch.rand(2, *shape)).chunk(2, -1)
     assert Decoder(shape, 5)(means).shape == (2, *shape)
+
+
+def test_a_size_that_cannot_be_halved_twice_is_named():
+    with pytest.raises(CorrdisError, match="30"):
+        Encoder((3, 30, 32))

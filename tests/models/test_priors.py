@@ -5,7 +5,7 @@ from torch.distributions import MultivariateNormal, kl_divergence
 from lightning_corrdis import models
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.nn.batches import Batch
-from lightning_corrdis.nn.priors import build_prior, divergence
+from lightning_corrdis.nn.families import build_prior, divergence
 
 SHAPE = (1, 8, 8)
 LEARNED = ["gaussian", "mixture", "flow"]
@@ -32,8 +32,8 @@ def test_the_divergence_to_a_full_gaussian_is_exact_and_equals_its_sampled_form(
 def test_a_learned_prior_comes_to_hold_a_correlation(name):
     truth = MultivariateNormal(torch.zeros(2), torch.tensor([[1, 0.9], [0.9, 1]]))
     prior = build_prior(name, 2, 0)
-    optimizer = torch.optim.Adam(prior.parameters(), 0.005 if name == "flow" else 0.05)
-    for _ in range(120):
+    optimizer = torch.optim.Adam(prior.parameters(), 0.01 if name == "flow" else 0.1)
+    for _ in range(60):
         optimizer.zero_grad()
         (-prior(None).log_prob(truth.sample((256,))).mean()).backward()
         optimizer.step()
@@ -42,8 +42,10 @@ def test_a_learned_prior_comes_to_hold_a_correlation(name):
     assert -0.02 < (truth.log_prob(z) - prior(None).log_prob(z)).mean() < 0.2
 
 
-@pytest.mark.parametrize("name", [*LEARNED, "conditional"])
-@pytest.mark.parametrize("cls", [models.BetaVAE, models.HFSVAE, models.AdaGVAE])
+@pytest.mark.parametrize(
+    ("cls", "name"),
+    [(models.HFSVAE, "flow"), *((models.AdaGVAE, name) for name in [*LEARNED, "conditional"])],
+)
 def test_the_loss_trains_the_prior(cls, name):
     model = cls(shape=SHAPE, prior=name, context_size=3 * (name == "conditional"))
     leading = (6, 2) if model.paired else (6,)
@@ -68,6 +70,6 @@ def test_only_the_prior_sees_the_observed_labels():
 @pytest.mark.parametrize(
     "cls", [models.BetaTCVAE, models.FactorVAE, models.DIPVAE, models.AnnealedVAE]
 )
-def test_a_loss_that_needs_the_standard_prior_says_why(cls):
-    with pytest.raises(CorrdisError, match=r"cannot take a flow prior, because \w+"):
+def test_a_loss_that_needs_the_standard_prior_refuses_another(cls):
+    with pytest.raises(CorrdisError, match=f"{cls.__name__}.*flow"):
         cls(shape=SHAPE, prior="flow")

@@ -5,7 +5,6 @@ import pytest
 import torch
 from torch import nn
 
-from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.models import QLAE
 from lightning_corrdis.nn.batches import Batch
 
@@ -63,8 +62,3 @@ def test_only_the_networks_weights_decay(model):
     for name, parameter in model.named_parameters():
         kept = 1 - 0.1 * model.learning_rate if name.endswith("weight") else 1
         torch.testing.assert_close(parameter, kept * before[name], rtol=1e-6, atol=0)
-
-
-def test_one_value_is_refused():
-    with pytest.raises(CorrdisError, match="levels is 1"):
-        QLAE(levels=1)

@@ -1,0 +1,202 @@
+"""The VAEs that differ from the plain one in their regularizer."""
+
+import itertools
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu, linear, softplus
+
+from lightning_corrdis.models.inputs import in_range, one_of
+from lightning_corrdis.models.vae import VAE
+from lightning_corrdis.nn import losses
+from lightning_corrdis.nn.batches import Latents
+
+
+class BetaVAE(VAE):
+    """β·KL (Higgins et al., 2017).
+
+    Args:
+        beta: The weight of the KL divergence; 1 is the plain VAE.
+    """
+
+    strength_argument = "beta"
+
+    def __init__(self, beta: float = 4.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.beta = in_range("beta", beta)
+
+    def regularizer(self, latents: Latents) -> dict[str, Tensor]:
+        return {"kl": self.beta * latents.kl}
+
+
+class AnnealedVAE(VAE):
+    """γ·|KL - C|, with a capacity C that rises linearly from 0 (Burgess et al., 2018).
+
+    Args:
+        c_max: The final capacity, in nats.
+        gamma: The weight of the distance from the capacity.
+        anneal_steps: The step at which the capacity reaches `c_max`.
+    """
+
+    strength_argument = "c_max"
+    needs_standard_prior = "a prior could meet the capacity by moving away from the codes"
+
+    def __init__(
+        self, c_max: float = 25.0, gamma: float = 1000.0, anneal_steps: int = 100_000, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.c_max = in_range("c_max", c_max)
+        self.gamma = in_range("gamma", gamma)
+        self.anneal_steps = max(in_range("anneal_steps", anneal_steps), 1)
+
+    def regularizer(self, latents: Latents) -> dict[str, Tensor]:
+        capacity = self.c_max * (latents.step / self.anneal_steps).clamp(max=1)
+        return {"kl": self.gamma * (latents.kl - capacity).abs()}
+
+
+class BetaTCVAE(VAE):
+    """KL + (β - 1)·TC, with the minibatch estimate of total correlation (Chen et al., 2018).
+
+    Args:
+        beta: The weight of the total correlation; 1 is the plain VAE.
+    """
+
+    strength_argument = "beta"
+    needs_standard_prior = "its penalty on total correlation pushes toward a factorised code"
+
+    def __init__(self, beta: float = 4.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.beta = in_range("beta", beta)
+
+    def regularizer(self, latents: Latents) -> dict[str, Tensor]:
+        estimate = losses.total_correlation(latents.posterior, latents.z)
+        return {"kl": latents.kl, "tc_penalty": (self.beta - 1) * estimate}
+
+
+class Discriminator(nn.Module):
+    """Six dense layers that tell codes from codes whose columns were shuffled."""
+
+    def __init__(self, latents: int, width: int) -> None:
+        super().__init__()
+        sizes = itertools.pairwise([latents, *[width] * 6, 2])
+        self.layers = nn.ModuleList(itertools.starmap(nn.Linear, sizes))
+        for name, parameter in self.named_parameters():
+            (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
+
+    def forward(self, z: Tensor, frozen: bool = False) -> Tensor:
+        """logit_joint - logit_shuffled (batch). Where `frozen`, no gradient reaches the weights."""
+        for depth, layer in enumerate(self.layers):
+            weight, bias = (p.detach() if frozen else p for p in layer.parameters())
+            z = linear(leaky_relu(z, 0.2) if depth else z, weight, bias)
+        return z[:, 0] - z[:, 1]
+
+
+class FactorVAE(VAE):
+    """KL + γ·TC, with a discriminator's estimate of total correlation (Kim and Mnih, 2018).
+
+    One optimiser trains both networks. The VAE's term sees the discriminator frozen, and the
+    discriminator's term sees the codes detached, so neither loss moves the other's network.
+
+    Args:
+        gamma: The weight of the total correlation.
+        discriminator_width: The size of its six hidden layers.
+        discriminator_learning_rate: Its learning rate.
+    """
+
+    strength_argument = "gamma"
+    needs_standard_prior = "its discriminator pushes toward a factorised code"
+
+    def __init__(
+        self,
+        gamma: float = 30.0,
+        discriminator_width: int = 1000,
+        discriminator_learning_rate: float = 1e-4,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.gamma = in_range("gamma", gamma)
+        self.discriminator = Discriminator(self.latents, discriminator_width)
+        self.discriminator_learning_rate = discriminator_learning_rate
+
+    def regularizer(self, latents: Latents) -> dict[str, Tensor]:
+        z = latents.z.detach()
+        joint, shuffled = self.discriminator(torch.cat([z, losses.shuffle_columns(z)])).chunk(2)
+        return {
+            "kl": latents.kl,
+            "tc_penalty": self.gamma * self.discriminator(latents.z, frozen=True).mean(),
+            "discriminator": (softplus(-joint).mean() + softplus(shuffled).mean()) / 2,
+        }
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        others = [p for name, p in self.named_parameters() if not name.startswith("discriminator.")]
+        own = list(self.discriminator.parameters())
+        return [
+            {"params": others},
+            {"params": own, "lr": self.discriminator_learning_rate, "betas": (0.5, 0.9)},
+        ]
+
+
+class DIPVAE(VAE):
+    """KL + λ·Σ off-diagonal² + λ_d·Σ (diagonal - 1)² of a covariance (Kumar et al., 2018).
+
+    Args:
+        weight: λ.
+        variant: "i" takes the covariance of the means, with λ_d = 10λ. "ii" adds the mean
+            variance to it, with λ_d = λ.
+    """
+
+    strength_argument = "weight"
+    needs_standard_prior = "it pushes the code's covariance toward the identity"
+
+    def __init__(
+        self, weight: float = 10.0, variant: Literal["i", "ii"] = "i", **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.weight = in_range("weight", weight)
+        self.variant = one_of("variant", variant, ("i", "ii"))
+
+    def regularizer(self, latents: Latents) -> dict[str, Tensor]:
+        matrix = losses.covariance(latents.posterior.mean)
+        diagonal, diagonal_weight = matrix.diagonal(), 10 * self.weight
+        off_diagonal = matrix - torch.diag_embed(diagonal)
+        if self.variant == "ii":
+            diagonal = diagonal + latents.posterior.logvar.exp().mean(0)
+            diagonal_weight = self.weight
+        return {
+            "kl": latents.kl,
+            "off_diagonal": self.weight * off_diagonal.square().sum(),
+            "diagonal": diagonal_weight * (diagonal - 1).square().sum(),
+        }
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        return super().protocol | {"method": f"{type(self).__name__}-{self.variant.upper()}"}
+
+
+class HFSVAE(VAE):
+    """β·KL + γ·Σ H(i, j), which asks only that the support factorise (Roth et al., 2023).
+
+    Args:
+        gamma: The weight of the Hausdorff distances between posterior means.
+        beta: The weight of the KL divergence. With 0, nothing keeps the encoder from passing
+            what it knows through the variances, which are neither penalised nor scored.
+        latent_pairs: How many pairs of latents are drawn at each step.
+    """
+
+    strength_argument = "gamma"
+
+    def __init__(
+        self, gamma: float = 10.0, beta: float = 1.0, latent_pairs: int = 25, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        in_range("latents", self.latents, 2)
+        self.gamma, self.beta = in_range("gamma", gamma), in_range("beta", beta)
+        self.latent_pairs = in_range("latent_pairs", latent_pairs, 1)
+
+    def regularizer(self, latents: Latents) -> dict[str, Tensor]:
+        means = latents.posterior.mean
+        pairs = torch.triu_indices(self.latents, self.latents, 1, device=means.device)
+        drawn = torch.rand(pairs.shape[1], device=means.device).argsort()[: self.latent_pairs]
+        support = losses.hausdorff_support(means, pairs[:, drawn])
+        return {"kl": self.beta * latents.kl, "support": self.gamma * support}
