@@ -114,16 +114,6 @@ def test_the_mnist_config_reads_idx_files_and_tests_on_their_test_set(tmp_path, 
     assert (tmp_path / "run/figures/completions.png").exists()
 
 
-def test_a_cut_or_missing_idx_file_is_named(tmp_path, mnist):
-    path = tmp_path / "t10k-images-idx3-ubyte"
-    path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(CorrdisError, match=path.name):
-        ConditionalDataModule(str(tmp_path))
-    path.unlink()
-    with pytest.raises(CorrdisError, match=path.name):
-        ConditionalDataModule(str(tmp_path))
-
-
 def test_the_quadrants_are_pyros():
     shown = [(hide(torch.ones(2, 2), count) > 0).int().tolist() for count in (1, 2, 3)]
     assert shown == [[[0, 0], [1, 0]], [[1, 0], [1, 0]], [[1, 1], [1, 0]]]

@@ -89,7 +89,7 @@ def test_only_training_rows_with_both_labels_are_used(partly_labelled):
     ("build", "message"),
     [
         (lambda: scene(0), "labelled"),
-        (lambda: CorrelatedDataModule(labelled=100), "--data.pair"),
+        (lambda: CorrelatedDataModule(labelled=100), r"data\.pair"),
         (lambda: models.VAE((3, 8, 8), latents=1).check_data(scene(10)), "latents"),
     ],
 )
