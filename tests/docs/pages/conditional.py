@@ -6,7 +6,6 @@ TINY = {
 }
 REPLACE = {
     "4000": "200",
-    "runs/cvae/checkpoints/last.ckpt": "runs/cvae/checkpoints/last.ckpt --print_config",
     "--config cvae --trainer": "--config cvae --model.hidden [16] --trainer",
 }
 

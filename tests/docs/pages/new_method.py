@@ -5,7 +5,6 @@ STUDY_RUNS = 9
 
 
 def check(terminal):
-    assert "Settings picked by UDR, on seeds 0, 1" in terminal.output
-    assert "too few seeds" in terminal.output
+    assert "SparseVAE" in Path("runs/sparse/export/1-scores.tex").read_text()
     for name in ("methods.tex", "scores.tex", "differences.tex", "strength-sigma0.2.pdf"):
         assert Path(f"runs/sparse/export/1-{name}").exists()

@@ -1,1 +1,0 @@
-TINY = {"evaluation.at_end": False, "trainer.max_steps": 1, "trainer.limit_val_batches": 0}
