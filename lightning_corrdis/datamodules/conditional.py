@@ -1,6 +1,5 @@
 """Examples (x, y) for the conditional VAE."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -9,17 +8,18 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.datamodules import first_release
 from lightning_corrdis.datamodules.examples import Arrays, Completion, Generation
-from lightning_corrdis.datamodules.steps import StepDataModule, pieces
+from lightning_corrdis.datamodules.steps import StepDataModule
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors import splits
 from lightning_corrdis.factors.joint import Joint, Kernel
 from lightning_corrdis.io.resize import Framing
 from lightning_corrdis.nn.batches import ConditionalBatch
 from lightning_corrdis.nn.ranks import share
-from lightning_corrdis.sources import Source, open_source
-from lightning_corrdis.sources.parts import MOST_HELD_OUT, Splitting, check_splitting, own_split
-from lightning_corrdis.sources.population import Population, Rows
+from lightning_corrdis.sources import GridSource, Source, open_source
+from lightning_corrdis.sources.parts import Splitting, check_splitting, own_split, split_rows
+from lightning_corrdis.sources.population import Rows, source_protocol
 from lightning_corrdis.streams import Stream
 
 Task = Literal["completion", "generation", "arrays"]
@@ -74,13 +74,10 @@ class ConditionalDataModule(StepDataModule):
         super().__init__(**kwargs)
         if task not in get_args(Task):
             raise CorrdisError(f"unknown task {task!r}: choose completion, generation or arrays")
-        if not (0 < held_out < 1 and 0 < validation < 1):
-            raise CorrdisError("held_out and validation are shares of the rows: try 0.2 and 0.1")
-        check_splitting(split, held_out)
+        check_splitting(split, held_out=held_out, validation=validation)
         self.task, self.held_out, self.validation, self.split = task, held_out, validation, split
         self.source: Source | Arrays
         self.examples: Completion | Generation | Arrays
-        self._population: Population | None = None
         self._scored_on = "held-out rows"
         if task == "arrays":
             if pair:
@@ -97,62 +94,53 @@ class ConditionalDataModule(StepDataModule):
             encoding=encoding,
             first_release=split == "by_position",
         )
-        self.source = images
-        self._population = Population(images, Joint.named(images.space, pair, sigma, kernel))
+        self.source, self.joint = images, Joint.named(images.space, pair, sigma, kernel)
         completing = task == "completion"
         self.examples = Completion(images, quadrants) if completing else Generation(images, factors)
 
     @cached_property
     def splits(self) -> tuple[Rows, Rows, Rows]:
         """The training, validation and test rows: disjoint, and the same for every seed."""
-        parts = self._by_position() if self.split == "by_position" else self._by_row()
+        if self.split == "by_position":
+            parts = first_release.conditional_parts(self.source, self.held_out, self.validation)
+        else:
+            parts = self._parts()
         if not all(map(len, parts)):
             raise CorrdisError(
                 f"{self.source.name} gives {', '.join(str(len(part)) for part in parts)} rows for "
                 "training, validation and test: add rows, or change held_out or validation"
             )
-        train, validation, held = map(
-            self._population.weighted if self._population else Rows, parts
-        )
-        return train, validation, held
+        training, validation, test = map(self._weighted, parts)
+        return training, validation, test
 
-    def _by_row(self) -> list[IntArray]:
+    def _parts(self) -> list[IntArray]:
         """The data's own parts, and a share of the training rows for any that they lack."""
-        given = own_split(self.source.name, self.source.split if self.split == "own" else None)
-        lot = splits.lots(self.source.identities)
-        if given is None:
-            split = splits.split_by_lot(lot, self.validation * (1 - self.held_out), self.held_out)
+        identities = self.source.identities
+        if (own := own_split(self.source.split, self.split)) is None:
+            split = split_rows(identities, self.validation * (1 - self.held_out), self.held_out)
         else:
-            split = np.where(splits.rows_to_test(given), splits.TEST, given)
+            split = np.where(splits.rows_to_test(own), splits.TEST, own)
             if splits.VALIDATION not in split:
                 training = split == splits.TRAINING
-                split[training] = splits.split_by_lot(lot[training], self.validation, 0)
-        order = lot.argsort(kind="stable")
+                split[training] = split_rows(identities[training], self.validation, 0)
+        order = identities.argsort(kind="stable")  # So the first rows of a part are a fair sample.
         return [order[split[order] == part] for part in splits.PARTS]
 
-    def _by_position(self) -> list[IntArray]:
-        """The first release's parts. It obeyed MNIST's test rows, and the array `is_test`."""
-        order = Stream.SHUFFLE.rng().permutation(len(self.source))
+    def _weighted(self, rows: IntArray) -> Rows:
         if isinstance(self.source, Arrays):
-            marked = self.source.is_test
-        else:
-            marked = None if self.source.split is None else self.source.split == splits.TEST
-        if marked is not None:
-            test, rest = order[marked[order]], order[~marked[order]]
-        else:
-            test, rest = np.split(order, [min(round(self.held_out * len(order)), MOST_HELD_OUT)])
-        count = min(round(self.validation * len(rest)), MOST_VALIDATION_ROWS)
-        return [rest[count:], rest[:count], test]
+            return Rows(rows)
+        return Rows.following(self.joint, self.source, rows)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences on how the data were read and split."""
         split = np.repeat(splits.PARTS, [*map(len, self.splits)])
-        return *getattr(self.source, "notes", ()), splits.describe_split(split)
+        return *self.source.notes, splits.describe_split(split)
 
     @property
     def protocol(self) -> dict[str, Any]:
-        source = self._population.described if self._population else {"source": self.source.name}
+        source = {"source": self.source.name}
+        if not isinstance(self.source, Arrays):
+            source = source_protocol(self.source, self.joint)
         own = {
             "task": self.task,
             "fingerprint": self.source.fingerprint,
@@ -178,27 +166,18 @@ class ConditionalDataModule(StepDataModule):
 
     def score_all_rows(self) -> None:
         rows = np.concatenate([part.numbers for part in self.splits])
-        everything = self._population.weighted(rows) if self._population else Rows(rows)
-        self.splits, self._scored_on = (everything,) * 3, "all rows"
+        self.splits, self._scored_on = (self._weighted(rows),) * 3, "all rows"
 
     def validation_numbers(self) -> IntArray:
         return _fixed(self.splits[1], MOST_VALIDATION_ROWS)
 
-    def predict_numbers(self) -> IntArray:
-        """Every row in order, or the test rows of a benchmark's grid."""
-        grid = self._population and self._population.is_grid
-        return self.test_numbers() if grid else np.arange(len(self.source))
-
-    def validation_batches(self) -> Iterator[ConditionalBatch]:
-        """The rows on which the model stops early."""
-        return map(self.examples.load, pieces(self.validation_numbers()))
-
     def test_numbers(self) -> IntArray:
-        """The rows that are scored."""
         return _fixed(self.splits[2], self.test_rows)
 
-    def test_dataloader(self) -> Iterator[ConditionalBatch]:
-        return map(self.examples.load, pieces(self.test_numbers()))
+    def predict_numbers(self) -> IntArray:
+        """Every row in order, or the test rows of a benchmark's grid."""
+        is_grid = isinstance(self.source, GridSource)
+        return self.test_numbers() if is_grid else np.arange(len(self.source))
 
 
 def _fixed(rows: Rows, most: int) -> IntArray:

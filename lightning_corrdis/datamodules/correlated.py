@@ -1,4 +1,4 @@
-"""Single images whose factors are correlated."""
+"""Single images whose factors are correlated, with labels for a few of them if asked."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -10,22 +10,25 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from lightning_corrdis.arrays import Array, IntArray
-from lightning_corrdis.datamodules.labelled import LabelledRows, check_budget
-from lightning_corrdis.datamodules.steps import StepDataModule, pieces
+from lightning_corrdis.datamodules import first_release
+from lightning_corrdis.datamodules.steps import StepDataModule
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.joint import Joint, Kernel
 from lightning_corrdis.factors.space import find_factor
+from lightning_corrdis.factors.splits import describe_split
 from lightning_corrdis.io.resize import Framing
-from lightning_corrdis.io.tables.weights import read_weights
-from lightning_corrdis.nn.batches import AnyBatch, Batch, LabelledBatch
+from lightning_corrdis.io.tables import read_weights
+from lightning_corrdis.nn.batches import Batch
 from lightning_corrdis.nn.ranks import share
-from lightning_corrdis.sources import Source, open_source
+from lightning_corrdis.sources.base import GridSource, Source, in_batches
 from lightning_corrdis.sources.devices import send
-from lightning_corrdis.sources.own.dataset import DatasetSource
-from lightning_corrdis.sources.parts import Splitting
+from lightning_corrdis.sources.opening import open_source
+from lightning_corrdis.sources.parts import Splitting, check_splitting, hold_out, score_all
 from lightning_corrdis.sources.population import Population
 from lightning_corrdis.streams import Stream
 
 VALIDATION_ROWS = 2_000
+FEWEST_LABELS = 10
 
 
 class CorrelatedDataModule(StepDataModule):
@@ -85,6 +88,7 @@ class CorrelatedDataModule(StepDataModule):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        check_splitting(split, held_out=held_out)
         self.source: Source = open_source(
             source,
             resolution,
@@ -106,23 +110,36 @@ class CorrelatedDataModule(StepDataModule):
         self.observed = [find_factor(name, space.names) for name in observed or ()]
         self.held_out, self.invert, self.split = held_out, invert, split
         self.labelled, self._with_labels = labelled, False
-        if labelled is not None:
-            check_budget(labelled, len(self.joint.columns))
+        if labelled is not None and (labelled < FEWEST_LABELS or not self.joint.pairs):
+            raise CorrdisError(
+                f"labelled is {labelled}: give {FEWEST_LABELS} or more, and name the factors to "
+                "label with --data.pair [first,second]"
+            )
 
     @cached_property
     def population(self) -> Population:
         """The rows that train and the rows that are scored."""
-        return Population(self.source, self.joint, self.held_out, split=self.split)
+        if isinstance(self.source, GridSource):
+            parts = None
+        elif self.split == "by_position":
+            parts = first_release.parts(len(self.source), self.held_out, self.subjects())
+        else:
+            parts = hold_out(self.source, self.held_out, self.split, self.subjects())
+        return Population(self.source, self.joint, parts)
+
+    def subjects(self) -> IntArray | None:
+        """A number for each row, if rows of one number must stay in one part of the split."""
+        return None
 
     @cached_property
-    def labelled_rows(self) -> LabelledRows | None:
+    def labelled_rows(self) -> "LabelledRows | None":
         """The rows whose labels the model learns from, if any."""
         return LabelledRows(self.population, self.labelled, self.seed) if self.labelled else None
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences on how the data were read and split."""
-        return self.population.notes
+        split = None if self.population.parts.all_scored else self.population.split
+        return self.source.notes if split is None else (*self.source.notes, describe_split(split))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -155,46 +172,45 @@ class CorrelatedDataModule(StepDataModule):
         """The row numbers (batch) of a step's global batch."""
         return self.population.training.draw(self.batch_size, self.rng(step))
 
-    def batch(self, step: int, rank: int = 0, world: int = 1) -> AnyBatch:
-        batch = self._part(step, rank, world)
-        return (
-            self.labelled_rows.added_to(batch, step, rank, world) if self.labelled_rows else batch
-        )
-
-    def _part(self, step: int, rank: int, world: int) -> Batch | LabelledBatch:
+    def batch(self, step: int, rank: int = 0, world: int = 1) -> Batch:
         rows = self.rows(step)
-        if not isinstance(self.source, DatasetSource):
-            return self.load(share(rows, rank, world))
         seeds = Stream.TRANSFORMS.rng(self.seed, step).integers(2**32, size=rows.shape)
         rows, seeds = share(rows, rank, world), share(seeds, rank, world)
-        return self._batch_of(rows, self.source.transformed(rows.ravel(), seeds.ravel()))
+        batch = self._batch_of(rows, self.source.transformed(rows.ravel(), seeds.ravel()))
+        if not (labelled := self.labelled_rows):
+            return batch
+        rng = Stream.LABELLED_BATCHES.rng(self.seed, step)
+        drawn = share(rng.integers(len(labelled.numbers), size=len(rows) * world), rank, world)
+        images = self.source.images(labelled.numbers[drawn])
+        targets = send(labelled.targets[drawn], images.device)
+        return batch._replace(labelled_images=images, labelled_targets=targets)
 
-    def load(self, rows: IntArray) -> Batch | LabelledBatch:
+    def load(self, rows: IntArray) -> Batch:
         """The batch of any row numbers, in their shape. It has labels if the model needs them."""
         return self._batch_of(rows, self.source.images(rows.ravel()))
 
-    def _batch_of(self, rows: IntArray, images: Tensor) -> Batch | LabelledBatch:
+    def _batch_of(self, rows: IntArray, images: Tensor) -> Batch:
         def shaped(values: Array) -> Tensor:
             return send(values.astype(np.float32), images.device).unflatten(0, rows.shape)
 
-        context = None
+        context = labels = None
         if self.observed:
             factors = self.source.factors(rows.ravel())
             context = shaped(self.source.space.one_hot(factors, self.observed))
-        batch = Batch(images.unflatten(0, rows.shape), context)
-        if not self._with_labels:
-            return batch
-        return LabelledBatch(*batch, shaped(self.source.labels(rows.ravel()).values))
+        if self._with_labels:
+            labels = shaped(self.source.labels(rows.ravel()).values)
+        return Batch(images.unflatten(0, rows.shape), context, labels)
 
     def score_all_rows(self) -> None:
-        self.population.use_all_rows()
+        if not isinstance(self.source, GridSource):
+            parts = score_all(self.source, self.split)
+            self.population = Population(self.source, self.joint, parts)
 
     def validation_numbers(self) -> IntArray:
         rng = Stream.VALIDATION_ROWS.rng(self.seed)
         return self.population.sample(self.population.validation, VALIDATION_ROWS, rng)
 
     def test_numbers(self) -> IntArray:
-        """The rows that `test_step` sees."""
         rng = Stream.TEST_ROWS.rng(self.seed)
         return self.population.sample(self.population.correlated[1], self.test_rows, rng)
 
@@ -202,5 +218,45 @@ class CorrelatedDataModule(StepDataModule):
         """Every row in order, or the test rows of a benchmark's grid."""
         return self.test_numbers() if self.population.is_grid else np.arange(len(self.source))
 
-    def test_dataloader(self) -> Iterator[Batch | LabelledBatch]:
-        return map(self.load, pieces(self.test_numbers()))
+
+class LabelledRows:
+    """Distinct training rows with labels for every factor of the pairs, drawn once.
+
+    They follow the training distribution, and a larger `count` only adds rows.
+
+    Attributes:
+        names: The factors.
+        numbers: The rows, in the order of their drawing.
+        mean: The labels' means (factors). Classes count from 0, in their order.
+        scale: Their standard deviations.
+        targets: The standardised labels (rows, factors).
+    """
+
+    def __init__(self, population: Population, count: int, seed: int) -> None:
+        self._source = population.source
+        pool, columns = population.training, population.joint.columns
+        self.names = [self._source.space.names[column] for column in columns]
+        values = self._source.labels(pool.numbers).values[:, columns]
+        weights = np.ones(len(pool)) if pool.weights is None else pool.weights
+        free = np.flatnonzero((weights > 0) & ~np.isnan(values).any(axis=1))
+        if count > len(free):
+            fewer = f", or give --data.labelled {len(free)}" if len(free) >= FEWEST_LABELS else ""
+            raise CorrdisError(
+                f"labelled is {count:,}, but {len(free):,} training rows have labels for "
+                f"{' and '.join(self.names)}: label more of them{fewer}"
+            )
+        # Sorting exponential waiting times draws by weight, without replacement.
+        waits = Stream.LABELLED_ROWS.rng(seed).exponential(size=len(pool))
+        drawn = free[np.argsort(np.log(waits[free]) - np.log(weights[free]))[:count]]
+        self.numbers, values = pool.numbers[drawn], values[drawn]
+        if (constant := np.ptp(values, axis=0) == 0).any():
+            raise CorrdisError(
+                f"all {count:,} labelled rows have the same {self.names[constant.argmax()]}: "
+                "raise --data.labelled"
+            )
+        self.mean, self.scale = values.mean(axis=0), values.std(axis=0)
+        self.targets = ((values - self.mean) / self.scale).astype(np.float32)
+
+    def images(self, most: int) -> Iterator[Tensor]:
+        """The inputs of the first rows, in batches."""
+        return map(self._source.images, in_batches(self.numbers[:most]))

@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_corrdis.arrays import Array, BoolArray, IntArray
+from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import find_factor
 from lightning_corrdis.io.archives import open_archive
-from lightning_corrdis.io.tables import roles
-from lightning_corrdis.io.tables.columns import split_columns
+from lightning_corrdis.io.tables import archive_table, settle
 from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
 from lightning_corrdis.sources.base import Source, digest, hashes
 from lightning_corrdis.sources.devices import CPU, send
@@ -87,14 +86,9 @@ class Generation:
 
 
 class Arrays:
-    """A user's `x` and `y` from an npz or HDF5 file, held in memory.
+    """A user's `x` and `y`, and their split if they have one, from an npz or HDF5 file."""
 
-    Attributes:
-        split: Each row's part, if the file has an array such as `split` or `is_test`.
-        is_test: The rows to test on, if the file has the array `is_test`.
-    """
-
-    masked = False
+    masked, notes = False, ()
 
     def __init__(self, path: Path) -> None:
         file = open_archive(path, "x") if path.is_file() else None
@@ -105,11 +99,7 @@ class Arrays:
                 raise CorrdisError(f"{path} has no array {key!r}: save x and y, a row per example")
         file.require_rows("y", "x")
         self._x, self._y = (_numbers(path, key, file.read(key)) for key in "xy")
-        marks = split_columns(file, "x")
-        self.split = roles.split_of(marks).parts if marks else None
-        self.is_test: BoolArray | None = None
-        if "is_test" in file:
-            self.is_test = file.read("is_test").ravel().astype(bool)
+        self.split = settle(archive_table(file, "x", factors=False)).split
         self.x_shape, self.y_shape = self._x.shape[1:], self._y.shape[1:]
         self.in_unit_range = bool(self._y.min() >= 0 and self._y.max() <= 1)
         self.name, self.device = str(path), CPU
@@ -126,7 +116,7 @@ class Arrays:
     @property
     def fingerprint(self) -> str:
         """Changes with the rows or their split."""
-        split = b"" if self.split is None else self.split.tobytes()
+        split = b"" if self.split is None else self.split.astype(np.int8).tobytes()
         return digest([self.identities.tobytes(), split])
 
     def prepare(self) -> None:

@@ -13,11 +13,11 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, SharedError
+from lightning_corrdis.sources.base import in_batches
 from lightning_corrdis.streams import Stream
 
 MOST_BATCH_SIZE = 65_536
 MOST_WORKERS = 256
-_TEST_BATCH = 256
 
 
 class StepDataModule(LightningDataModule):
@@ -80,6 +80,10 @@ class StepDataModule(LightningDataModule):
         """The rows that `validation_step` sees, on every rank. Without any, it is not run."""
         return np.empty(0, np.int64)
 
+    def test_numbers(self) -> IntArray:
+        """The rows that `test_step` sees."""
+        raise NotImplementedError
+
     def predict_numbers(self) -> IntArray:
         """The rows that `Trainer.predict` encodes."""
         raise NotImplementedError
@@ -91,8 +95,10 @@ class StepDataModule(LightningDataModule):
         return WorkerLoader(self) if self.num_workers else Steps(self)
 
     def val_dataloader(self) -> Iterable[Any]:
-        rows = self.validation_numbers()
-        return RowBatches(self, rows) if len(rows) else []
+        return RowBatches(self, self.validation_numbers()) or []
+
+    def test_dataloader(self) -> Iterable[Any]:
+        return RowBatches(self, self.test_numbers())
 
     def predict_dataloader(self) -> Iterable[Any]:
         return RowBatches(self, self.predict_numbers())
@@ -159,15 +165,10 @@ class RowBatches:
     """Given rows of a datamodule, in batches, as often as they are asked for."""
 
     def __init__(self, datamodule: StepDataModule, rows: IntArray) -> None:
-        self._data, self._pieces = datamodule, pieces(rows)
+        self._data, self._batches = datamodule, in_batches(rows)
 
     def __len__(self) -> int:
-        return len(self._pieces)
+        return len(self._batches)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._data.load, self._pieces)
-
-
-def pieces(rows: IntArray) -> list[IntArray]:
-    """Held-out rows, in batches."""
-    return np.split(rows, range(_TEST_BATCH, len(rows), _TEST_BATCH))
+        return map(self._data.load, self._batches)

@@ -1,39 +1,39 @@
 """From an encoder and a source to a codes file."""
 
+import itertools
+import json
 import os
-from collections.abc import Sequence
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from tqdm import tqdm
 
 from lightning_corrdis import __version__
-from lightning_corrdis.arrays import IntArray
-from lightning_corrdis.encoding.embedder import Embedder
-from lightning_corrdis.encoding.from_code import OwnEmbedder, built, imported
-from lightning_corrdis.encoding.from_timm import PREFIX, TimmEmbedder
-from lightning_corrdis.encoding.running import choose_device, code_blocks
-from lightning_corrdis.encoding.streaming import require_replaceable, stream_codes
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.encoding.encoder import one_line
+from lightning_corrdis.encoding.loading import load_encoder
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import describe_split
+from lightning_corrdis.io.archives import MAX_ARRAY_BYTES
+from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.io.record import plain
 from lightning_corrdis.io.resize import Framing
-from lightning_corrdis.io.tables import CodesFile
-from lightning_corrdis.sources.base import GridSource, Source
-from lightning_corrdis.sources.opening import MAX_RESOLUTION, open_source
+from lightning_corrdis.io.tables import MAX_COLUMNS, CodesFile, write_codes
+from lightning_corrdis.sources.base import GridSource
+from lightning_corrdis.sources.opening import checked_size, open_source
 from lightning_corrdis.streams import Stream
-
-if TYPE_CHECKING:
-    from lightning_corrdis.models.model import Model
 
 GRID_ROWS = 15_000
 """How many rows of a benchmark's complete grid are encoded by default: as many as a run scores."""
-
-_WEIGHTS = (".pt", ".pth", ".bin", ".safetensors", ".onnx", ".pkl")
-_KINDS = "a run's checkpoints/last.ckpt, timm:NAME, or an import path such as my_file.encoder"
 
 
 @dataclass(frozen=True)
@@ -103,93 +103,102 @@ def encode(
             raise CorrdisError(f"{value} is too low for the {name}: give {least} or more")
     if framing not in (None, "stretch", "crop"):
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
-    out = Path(out).expanduser()
-    require_replaceable(out, encoder, source, reading.get("labels"))
-    embedder = _embedder(encoder, _size(resolution), framing, trust)
-    place = choose_device(device, embedder)
-    opened = open_source(source, embedder.size, framing=embedder.framing, **reading)
-    chosen = _chosen_rows(opened, rows, seed)
-    rest, notes = _all_but_codes(opened, chosen), list(opened.notes)
-    if len(chosen) < len(opened):
+    require_replaceable(out := Path(out).expanduser(), source, reading.get("labels"))
+    loaded = load_encoder(encoder, checked_size(resolution), framing, trust)
+    place = _device(device, movable=loaded.module is not None)
+    opened = (loaded.open_as_trained or open_source)(source, **reading)
+
+    chosen, sample, notes = np.arange(len(opened)), None, list(opened.notes)
+    rows = rows or (GRID_ROWS if isinstance(opened, GridSource) else len(opened))
+    if rows < len(opened):
+        chosen = np.sort(Stream.SCORED_ROWS.rng(seed).choice(len(opened), rows, replace=False))
+        sample = {"of": len(opened), "seed": seed}
         notes.append(f"The rows are a seeded sample of the source's {len(opened):,}: see --rows.")
-    if rest.split is not None:
-        notes.append(describe_split(rest.split))
+    if (split := None if opened.split is None else opened.split[chosen]) is not None:
+        notes.append(describe_split(split))
+    ids = tuple(map(str, chosen if opened.row_names is None else opened.row_names[chosen]))
+    rest = CodesFile(np.empty((len(ids), 0)), (), opened.labels(chosen), ids=ids, split=split)
+
+    versions = {"lightning-corrdis": __version__, "torch": str(torch.__version__)}
     made_by = plain(
-        {
-            "encoder": embedder.name,
-            **embedder.describe(opened),
-            "source": opened.name,
-            "sample": {"of": len(opened), "seed": seed} if len(chosen) < len(opened) else None,
-            "device": place.type,
-            "versions": {"lightning-corrdis": __version__, "torch": str(torch.__version__)},
-        }
+        loaded.made_by
+        | {"source": opened.name, "sample": sample, "device": place.type, "versions": versions}
     )
-    with closing(code_blocks(embedder, opened, chosen, batch_size, place)) as blocks:
-        dimensions = stream_codes(out, rest, blocks, made_by)
-    return EncodedFile(out, (len(chosen), dimensions), rest.labels.names, made_by, tuple(notes))
+    with closing(loaded.codes(opened, chosen, batch_size, place)) as codes:
+        shape = _write(out, rest, _checked(codes, ids), made_by)
+    return EncodedFile(out, shape, rest.labels.names, made_by, tuple(notes))
 
 
-def _size(resolution: int | Sequence[int] | None) -> tuple[int, int] | None:
-    if resolution is None:
-        return None
-    given = np.ravel(resolution).tolist()
-    if len(given) not in (1, 2) or not all(1 <= side <= MAX_RESOLUTION for side in given):
-        raise CorrdisError(
-            f"the resolution is {resolution}: give a side, or a height and a width, "
-            f"from 1 to {MAX_RESOLUTION} pixels"
-        )
-    return int(given[0]), int(given[-1])
+def require_replaceable(out: Path, *inputs: Any) -> None:
+    """Refuse a path that is no codes file's, or that holds anything but codes that we wrote."""
+    if out.suffix.lower() not in (".npz", ".csv") or out.is_dir():
+        raise CorrdisError(f"cannot write codes to {out}: name a file that ends in .npz or .csv")
+    if not out.exists() or not out.stat().st_size:
+        return
+    paths = [Path(given).expanduser() for given in inputs if isinstance(given, str | os.PathLike)]
+    if any(path.exists() and path.samefile(out) for path in paths):
+        raise CorrdisError(f"--out would replace the input {out}: name a new file")
+    if zipfile.is_zipfile(out):  # A CSV file does not say who wrote it, or who added to it.
+        with zipfile.ZipFile(out) as archive:
+            if {"codes.npy", "format.npy"} <= {*archive.namelist()}:
+                return
+    raise CorrdisError(f"--out would replace {out}, which may be your own: name a new file")
 
 
-def _embedder(
-    encoder: Any, size: tuple[int, int] | None, framing: Framing | None, trust: bool
-) -> Embedder:
-    if isinstance(encoder, str | os.PathLike):
-        name = os.fspath(encoder)
-        if name.casefold().startswith(PREFIX):
-            return TimmEmbedder(PREFIX + name[len(PREFIX) :], size, framing)
-        encoder = _named(name, trust)
-    else:
-        name = getattr(encoder, "__qualname__", type(encoder).__name__)
-    encoder = built(name, encoder)
-    # Our models are told by their attributes, so that others need not wait for Lightning.
-    if not all(hasattr(encoder, own) for own in ("provenance", "training_step")):
-        return OwnEmbedder(name, encoder, size, framing)
-    from lightning_corrdis.encoding.from_checkpoint import ModelEmbedder
-
-    return ModelEmbedder(name, cast("Model", encoder), size, framing)
+def _device(name: str | torch.device | None, movable: bool) -> torch.device:
+    if name is None:
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        return accelerator if accelerator and movable else torch.device("cpu")
+    with one_line(f"cannot use the device {name}", "leave out --device, or give cpu"):
+        torch.ones(1, device=name).cpu()
+    return torch.device(name)
 
 
-def _named(name: str, trust: bool) -> Any:
-    """The model in a checkpoint, or what an import path names."""
-    path = Path(name).expanduser()
-    if path.suffix.lower() in _WEIGHTS and not path.exists():
-        raise CorrdisError(f"there is no file {name}: give {_KINDS}")
-    if path.suffix.lower() in (*_WEIGHTS, ".py"):
-        raise CorrdisError(
-            f"{name} alone does not say which network to run: name a function that builds and "
-            "returns it, as in my_file.encoder"
-        )
-    if path.is_file() or path.suffix.lower() == ".ckpt":
-        from lightning_corrdis.models import load_model
-
-        return load_model(path, trust=trust)
-    words = name.replace(":", ".", 1).split(".")
-    if len(words) < 2 or not all(map(str.isidentifier, words)):
-        found = "is a folder" if path.is_dir() else "is no encoder"
-        raise CorrdisError(f"{name!r} {found}: give {_KINDS}")
-    return imported(name)
-
-
-def _chosen_rows(source: Source, count: int | None, seed: int) -> IntArray:
-    count = count or (GRID_ROWS if isinstance(source, GridSource) else len(source))
-    if count >= len(source):
-        return np.arange(len(source))
-    return np.sort(Stream.SCORED_ROWS.rng(seed).choice(len(source), count, replace=False))
+def _checked(codes: Iterator[Tensor], ids: Sequence[str]) -> Iterator[FloatArray]:
+    """The codes as float32 blocks, of which none is unfit for a codes file."""
+    done, width = 0, 0
+    with tqdm(total=len(ids), desc="Encoding", unit=" rows", delay=1, mininterval=1) as progress:
+        for block in (batch.float().numpy(force=True) for batch in codes):
+            if block.shape[1] != (width := width or block.shape[1]) or width > MAX_COLUMNS:
+                raise CorrdisError(
+                    f"the encoder returned {block.shape[1]:,} numbers for row {ids[done]}: pool "
+                    f"them to the same number for every row, at most {MAX_COLUMNS:,}"
+                )
+            if not (finite := np.isfinite(block).all(axis=1)).all():
+                raise CorrdisError(
+                    f"the encoder returned NaN or infinity for row {ids[done + finite.argmin()]}: "
+                    "check its weights, and that it runs in float32"
+                )
+            done += len(block)
+            progress.update(len(block))
+            yield block
 
 
-def _all_but_codes(source: Source, rows: IntArray) -> CodesFile:
-    names = rows if source.row_names is None else source.row_names[rows]
-    split = None if source.split is None else source.split[rows]
-    no_codes = np.empty((len(rows), 0))
-    return CodesFile(no_codes, (), source.labels(rows), ids=tuple(map(str, names)), split=split)
+def _write(
+    out: Path, rest: CodesFile, blocks: Iterator[FloatArray], made_by: dict[str, Any]
+) -> tuple[int, int]:
+    """Write all but the codes, and those as they arrive, whole or not at all. Give their shape."""
+    first = next(blocks)
+    shape = len(rest.labels), first.shape[1]
+    if shape[0] > (most := MAX_ARRAY_BYTES // (8 * shape[1])):
+        problem = f"audit and adapt read at most {most:,} such rows: for them, sample with --rows"
+        warnings.warn(problem, CorrdisWarning, stacklevel=2)
+    content = (block.tobytes() for block in itertools.chain([first], blocks))
+    rest = replace(rest, code_names=tuple(f"z{i}" for i in range(shape[1])))
+    with atomic(out) as partial, tempfile.TemporaryDirectory(".partial", ".", out.parent) as aside:
+        if out.suffix.lower() == ".csv":
+            with (spool := Path(aside, "codes")).open("wb") as stream:
+                stream.writelines(content)
+            write_codes(partial, replace(rest, codes=np.memmap(spool, np.float32, "r", 0, shape)))
+            return shape
+        write_codes(others := Path(aside, "rest.npz"), rest)
+        with np.load(others) as written, zipfile.ZipFile(partial, "w") as archive:
+            arrays = {**written, "made_by": json.dumps(made_by)}
+            for name in sorted(arrays.keys() - {"codes"}):
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, arrays[name])
+            with archive.open("codes.npy", "w", force_zip64=True) as member:
+                header = {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                member.writelines(content)
+    return shape

@@ -28,7 +28,6 @@ class Source(ABC):
         framing: How images of other proportions got that shape.
         split: Each row's part, as in `factors.splits`, if the data come with a split.
         notes: Sentences that tell the user how the data were understood.
-        reads_from_disk: Whether worker processes can speed up the loading of batches.
         feature_names: For vectors from a table, the names of its columns.
     """
 
@@ -38,7 +37,6 @@ class Source(ABC):
     framing: Framing = "stretch"
     split: IntArray | None = None
     notes: tuple[str, ...] = ()
-    reads_from_disk: bool = False
     feature_names: tuple[str, ...] | None = None
 
     @abstractmethod
@@ -90,10 +88,13 @@ class Source(ABC):
     def _originals(self) -> Iterator[Array]:
         self.prepare()
         for rows in in_batches(np.arange(len(self))):
-            block = self.images(rows).cpu()
-            if self.in_unit_range:
-                block = (block * 255).round().byte().permute(0, 2, 3, 1)
-            yield from block.numpy()
+            yield from self.as_originals(self.images(rows))
+
+    def as_originals(self, images: Tensor) -> Array:
+        """A batch of `images`, in the type and the order of axes that `originals` gives."""
+        if self.in_unit_range:
+            images = (images * 255).round().byte()
+        return images.movedim(1, -1).numpy(force=True)
 
     @cached_property
     def identities(self) -> Array:

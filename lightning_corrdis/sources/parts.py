@@ -1,89 +1,123 @@
 """Decide which of a source's rows train, validate and test."""
 
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
 
-from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION, lots, split_by_lot
+from lightning_corrdis.factors.splits import PARTS, TEST, TRAINING, VALIDATION, rows_to_test
 from lightning_corrdis.sources.base import Source
-from lightning_corrdis.streams import Stream
 
 Splitting = Literal["own", "by_row", "by_position"]
 """Obey the data's own split if there is one; let each row's name or content decide; or shuffle the
 positions, as the first release did."""
 
-MOST_HELD_OUT = 15_000
-"""The most rows that a split by position holds out."""
-
-_FEWEST_HELD_OUT = 6
-_FEWEST_IN_A_PART = 3
-_LARGEST_GROUP = 50
-"""A larger group of rows is split row by row, or it could fill a part by itself."""
+_FEWEST = 3
+"""The rows that a held-out part needs, to be scored."""
 
 
-def check_splitting(split: str, held_out: float) -> None:
-    """Refuse settings from which no split can be made."""
-    if split not in get_args(Splitting):
-        raise CorrdisError(f"unknown split {split!r}: choose own, by_row or by_position")
-    if not 0 < held_out < 1:
-        raise CorrdisError(f"held_out is a share of the rows, but is {held_out}: try 0.2")
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The row numbers of each part, how they were chosen, and whether a model trains on none."""
+
+    training: IntArray
+    validation: IntArray
+    test: IntArray
+    chosen: Splitting
+    all_scored: bool = False
+
+    @classmethod
+    def of(cls, split: IntArray, chosen: Splitting) -> "Parts":
+        """From each row's part."""
+        training, validation, test = (np.flatnonzero(split == part) for part in PARTS)
+        return cls(training, validation, test, chosen)
+
+    @property
+    def tested(self) -> IntArray:
+        """The test rows, or the validation rows of a split that has none."""
+        return self.test if len(self.test) else self.validation
 
 
-def own_split(name: str, split: IntArray | None) -> IntArray | None:
-    """The data's own split, unless it holds no row out."""
-    if split is not None and TRAINING not in split:
-        raise CorrdisError(
-            f"the split of {name} has no training rows: add some, or pass --data.split by_row"
-        )
-    return split if split is not None and (split != TRAINING).any() else None
+def split_rows(
+    identities: Array,
+    validation: float,
+    test: float,
+    fewest: int = 1,
+    subjects: IntArray | None = None,
+) -> IntArray:
+    """Each row's part. Its identity is a lot in [0, 1): the lowest test, and the next validate.
 
+    So a row keeps its part under any seed, and when other rows come, go or move.
 
-def split_by_row(source: Source, held_out: float, groups: IntArray | None = None) -> IntArray:
-    """Hold out a share of the rows: a third of it for testing, and the rest for validation.
+    Args:
+        identities: A 64-bit hash of each row.
+        validation: The share of validation rows.
+        test: The share of test rows.
+        fewest: A part's share is raised until it has this many rows.
+        subjects: A number for each row. Rows of one number share a lot, and so a part.
 
-    There is one such split for every seed, so that runs are scored on the same rows.
+    >>> split_rows(np.array([9, 0, 2, 5], np.uint64) << 60, validation=0.1, test=0.1)
+    array([0, 2, 1, 0], dtype=int8)
     """
-    count = len(source)
-    _require_enough(source, round(held_out * count))
-    lot, shares = lots(source.identities), (2 * held_out / 3, held_out / 3)
-    if groups is not None:
-        lot = _shared(lot, groups)
-    split = split_by_lot(lot, *shares, _FEWEST_IN_A_PART)
-    labelled = (source.factors(np.arange(count)) >= 0).any(axis=1)
-    if 4 * _FEWEST_IN_A_PART <= labelled.sum() < count:
-        split[labelled] = split_by_lot(lot[labelled], *shares, _FEWEST_IN_A_PART)
-    if min(np.bincount(split, minlength=3)[[TRAINING, VALIDATION, TEST]]) == 0:
+    lot = (identities >> np.uint64(11)) / 2.0**53
+    if subjects is not None:
+        lot = np.bincount(subjects, lot)[subjects] % 1  # The sum is as uniform as its terms.
+    split = np.full(len(lot), TRAINING, np.int8)
+    for part, share, limit in (TEST, test, test), (VALIDATION, validation, test + validation):
+        free = split == TRAINING
+        if share and free.any():
+            split[free & ((lot < limit) | (lot <= np.sort(lot[free])[:fewest][-1]))] = part
+    return split
+
+
+def hold_out(
+    source: Source, share: float = 0.2, how: Splitting = "own", subjects: IntArray | None = None
+) -> Parts:
+    """The data's own parts, or else a share of the rows: a third to test, the rest to validate."""
+    if (own := own_split(source.split, how)) is not None:
+        return Parts.of(own, "own")
+
+    def split_among(rows: Array) -> IntArray:
+        together = None if subjects is None else subjects[rows]
+        return split_rows(source.identities[rows], 2 * share / 3, share / 3, _FEWEST, together)
+
+    split = split_among(rows := np.arange(len(source)))
+    labelled = rows[(source.factors(rows) >= 0).any(axis=1)]
+    if 4 * _FEWEST <= len(labelled) < len(rows):  # Each part needs some of the labels.
+        split[labelled] = split_among(labelled)
+    if round(share * len(rows)) < 2 * _FEWEST or not np.isin(PARTS, split).all():
         raise CorrdisError(
-            f"{source.name} has too few distinct rows to keep some out of training: add rows "
-            "that are no copies of others, or change --data.held_out"
+            f"{source.name} has {len(rows):,} rows, too few distinct ones to keep {2 * _FEWEST} "
+            "for scoring and train on the rest: add rows, or change --data.held_out"
+        )
+    return Parts.of(split, "by_row")
+
+
+def score_all(source: Source, how: Splitting) -> Parts:
+    """For a model that trained elsewhere: the data's own test rows, or a third, and the rest."""
+    own = own_split(source.split, how)
+    tested = rows_to_test(split_rows(source.identities, 0, 1 / 3) if own is None else own)
+    parts = Parts.of(np.where(tested, TEST, TRAINING), "by_row" if own is None else "own")
+    return replace(parts, all_scored=True)
+
+
+def own_split(split: IntArray | None, how: Splitting) -> IntArray | None:
+    """The data's own split, if it is to be obeyed and holds any row out."""
+    if split is None or how != "own" or (split == TRAINING).all():
+        return None
+    if TRAINING not in split:
+        raise CorrdisError(
+            "the data's own split has no training rows: add some, or pass --data.split by_row"
         )
     return split
 
 
-def split_by_position(
-    source: Source, held_out: float, groups: IntArray | None = None
-) -> tuple[IntArray, IntArray, IntArray]:
-    """The first release's training, validation and test rows, in its order."""
-    count = len(source)
-    held = min(round(held_out * count), MOST_HELD_OUT)
-    _require_enough(source, held)
-    rng = Stream.SHUFFLE.rng()
-    groups = np.arange(count) if groups is None else groups
-    order = np.lexsort((rng.random(count), rng.random(count)[groups]))
-    return np.sort(order[held:]), order[: held - held // 3], order[held - held // 3 : held]
-
-
-def _shared(lot: FloatArray, groups: IntArray) -> FloatArray:
-    """One lot for all the rows of a group, as uniform as each row's own."""
-    together = np.bincount(groups, lot) % 1
-    return np.where(np.bincount(groups)[groups] > _LARGEST_GROUP, lot, together[groups])
-
-
-def _require_enough(source: Source, held: int) -> None:
-    if not _FEWEST_HELD_OUT <= held < len(source):
-        raise CorrdisError(
-            f"{source.name} has {len(source)} images, too few to keep {_FEWEST_HELD_OUT} for "
-            "scoring and train on the rest: add images, or change --data.held_out"
-        )
+def check_splitting(how: str, **shares: float) -> None:
+    """Refuse settings from which no split can be made."""
+    if how not in get_args(Splitting):
+        raise CorrdisError(f"unknown split {how!r}: choose own, by_row or by_position")
+    for name, share in shares.items():
+        if not 0 < share < 1:
+            raise CorrdisError(f"{name} is a share of the rows, but is {share}: try 0.2")

@@ -1,6 +1,5 @@
 """A source under a joint distribution: which rows train, which are scored, and how often."""
 
-import copy
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,10 +13,9 @@ from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.dependence import cells, cramers_v, likelihood_gap
 from lightning_corrdis.factors.joint import Joint, Pair
-from lightning_corrdis.factors.splits import PART_NAMES, PARTS, describe_split, lots, rows_to_test
-from lightning_corrdis.sources import parts
+from lightning_corrdis.factors.splits import PART_NAMES, TEST, TRAINING, VALIDATION
 from lightning_corrdis.sources.base import GridSource, Source
-from lightning_corrdis.sources.parts import Splitting
+from lightning_corrdis.sources.parts import Parts, hold_out
 
 _CORRELATED = 0.1
 """Cramér's V from which a pair that nobody named is rebalanced."""
@@ -37,6 +35,23 @@ class Rows:
     numbers: IntArray
     weights: FloatArray | None = None
 
+    @classmethod
+    def following(cls, joint: Joint, source: Source, numbers: IntArray) -> "Rows":
+        """Rows weighted to follow a joint. One that lacks a label of it keeps the mean weight."""
+        if not joint.tables:
+            return cls(numbers)
+        factors, weights = source.factors(numbers), np.ones(len(numbers))
+        if (known := (factors[:, joint.columns] >= 0).all(axis=1)).any():
+            cell = cells(factors[:, joint.columns][known])
+            weights[known] = joint.weights(factors)[known] / np.bincount(cell)[cell]
+            weights[~known] = weights[known].mean()
+        if not weights.any():
+            raise CorrdisError(
+                f"no row of {source.name} has any weight under this distribution: "
+                "raise sigma, or correlate fewer pairs"
+            )
+        return cls(numbers, weights)
+
     def __len__(self) -> int:
         return len(self.numbers)
 
@@ -52,9 +67,8 @@ class Rows:
     @property
     def effective_size(self) -> float:
         """Kish's effective sample size, (Σw)² / Σw²."""
-        if self.weights is None:
-            return len(self)
-        return float(self.weights.sum() ** 2 / (self.weights**2).sum())
+        weights = self.weights
+        return len(self) if weights is None else float(weights.sum() ** 2 / (weights**2).sum())
 
 
 class Population:
@@ -68,136 +82,42 @@ class Population:
     Args:
         source: The images.
         joint: The distribution of its factors.
-        held_out: The share of rows that is kept out of training, where the data have no split.
-        groups: A number for each row. Rows of one group are held out together.
-        split: How the rows are split.
+        parts: How a source that is no grid is split; by default, as `hold_out` does it.
     """
 
-    def __init__(
-        self,
-        source: Source,
-        joint: Joint,
-        held_out: float = 0.2,
-        groups: IntArray | None = None,
-        split: Splitting = "own",
-    ) -> None:
-        parts.check_splitting(split, held_out)
-        self.source, self.joint = source, joint
-        self.is_grid = isinstance(source, GridSource)
-        self._held_out, self._groups, self._splitting = held_out, groups, split
-        self._uses_all = False
-
-    def use_all_rows(self) -> None:
-        """For a model that trained elsewhere: test on a third, or on the data's own test rows.
-
-        All the other rows fit the metrics. Call it before any rows are drawn.
-        """
-        if not self.is_grid:
-            own = self._own_split
-            tested = lots(self.source.identities) < 1 / 3 if own is None else rows_to_test(own)
-            fit, test = np.flatnonzero(~tested), np.flatnonzero(tested)
-            self._rows, self._uses_all = (fit, fit[:0], test), True
-            self._scored = self._scorable(fit), self._scorable(test)
-
-    @cached_property
-    def _own_split(self) -> IntArray | None:
-        given = self.source.split if self._splitting == "own" else None
-        return parts.own_split(self.source.name, given)
-
-    @cached_property
-    def _rows(self) -> tuple[IntArray, ...]:
-        """The training, validation and test rows."""
+    def __init__(self, source: Source, joint: Joint, parts: Parts | None = None) -> None:
+        self.source, self.joint, self.is_grid = source, joint, isinstance(source, GridSource)
         if self.is_grid:
-            return (np.arange(len(self.source)),) * 3
-        if self._splitting == "by_position":
-            return parts.split_by_position(self.source, self._held_out, self._groups)
-        if (split := self._own_split) is None:
-            split = parts.split_by_row(self.source, self._held_out, self._groups)
-        return tuple(np.flatnonzero(split == part) for part in PARTS)
+            grid = np.arange(len(source))
+            parts = Parts(grid, grid[:0], grid, "own")
+        self.parts = parts or hold_out(source)
 
     @cached_property
     def split(self) -> IntArray | None:
         """Each row's part, as in `factors.splits`. A grid has none."""
         if self.is_grid:
             return None
-        split = np.empty(len(self.source), np.int8)
-        for part, rows in zip(PARTS, self._rows, strict=True):
-            split[rows] = part
+        split = np.full(len(self.source), TRAINING, np.int8)
+        split[self.parts.validation], split[self.parts.test] = VALIDATION, TEST
         return split
-
-    @cached_property
-    def _scored(self) -> tuple[IntArray, IntArray]:
-        """The rows that fit the metrics' classifiers, and the rows that test them."""
-        training, fit, test = self._rows
-        if self._own_split is not None:
-            fit, test = training, np.flatnonzero(rows_to_test(self._own_split))
-        elif not self.is_grid and len(self._scorable(fit)) < len(fit):
-            fit = np.union1d(training, fit)  # Labels are scarce, so all that may be used are.
-        return self._scorable(fit), self._scorable(test)
-
-    @cached_property
-    def validation(self) -> Rows:
-        """What is watched in training: training rows, where a user's split has no validation."""
-        validation = self._rows[1]
-        if self.is_grid or not len(validation):
-            return self.training
-        return self.weighted(validation)
-
-    @cached_property
-    def validating(self) -> "Population":
-        """The same with scores tested on the validation rows, so that test rows tune nothing."""
-        if self.is_grid:
-            return self
-        other = copy.copy(self)
-        for name in ("correlated", "independent"):
-            vars(other).pop(name, None)
-        fit, test = self._rows[0], self.validation.numbers
-        if not len(self._rows[1]):
-            fit, test = fit[::2], fit[1::2]
-        other._scored = self._scorable(fit), self._scorable(test)
-        return other
-
-    def _scorable(self, numbers: IntArray) -> IntArray:
-        """Those rows that have a label, or both of a resampled pair's. All, if none has."""
-        if self.is_grid:
-            return numbers
-        known = self.source.factors(numbers) >= 0
-        kept = known[:, self.joint.columns].all(axis=1) if self.joint.tables else known.any(axis=1)
-        return numbers[kept] if kept.sum() > 1 else numbers
-
-    def weighted(self, numbers: IntArray) -> Rows:
-        """Some rows, weighted so that they follow the joint distribution.
-
-        A row that lacks a label of the pair cannot be resampled, and keeps the mean weight.
-        """
-        if not self.joint.tables:
-            return Rows(numbers)
-        factors = self.source.factors(numbers)
-        known = (factors[:, self.joint.columns] >= 0).all(axis=1)
-        weights = np.ones(len(numbers))
-        if known.any():
-            factors = factors if known.all() else factors[known]
-            cell = cells(factors[:, self.joint.columns])
-            weights[known] = self.joint.weights(factors) / np.bincount(cell)[cell]
-            weights[~known] = weights[known].mean()
-        if not weights.any():
-            raise CorrdisError(
-                f"no row of {self.source.name} has any weight under this distribution: "
-                "raise sigma, or correlate fewer pairs"
-            )
-        return Rows(numbers, weights)
 
     @cached_property
     def training(self) -> Rows:
         """What the model trains on."""
-        return self.weighted(self._rows[0])
+        return self._weighted(self.parts.training)
+
+    @cached_property
+    def validation(self) -> Rows:
+        """What is watched in training: the training rows, where there are no validation rows."""
+        rows = self.parts.validation
+        return self._weighted(rows) if len(rows) else self.training
 
     @cached_property
     def correlated(self) -> tuple[Rows, Rows]:
         """What the metrics fit on and test on, under the training distribution."""
         if self.is_grid:
             return self.training, self.training
-        return self.weighted(self._scored[0]), self.weighted(self._scored[1])
+        return self._weighted(self._scored[0]), self._weighted(self._scored[1])
 
     @cached_property
     def independent(self) -> tuple[Rows, Rows]:
@@ -208,12 +128,42 @@ class Population:
         """
         if self.is_grid:
             uniform = all(np.ptp(table) == 0 for table in self.joint.tables)
-            return self.correlated if uniform else (Rows(self._rows[0]),) * 2
-        columns = self.joint.columns or self._correlated_columns()
-        if not columns:
+            return self.correlated if uniform else (Rows(self.parts.training),) * 2
+        if not (columns := self.joint.columns or self._correlated_columns()):
             return self.correlated
         fit, test = (self._rebalanced(numbers, columns) for numbers in self._scored)
         return fit, test
+
+    @cached_property
+    def validating(self) -> "Population":
+        """The same with scores tested on the validation rows, so that test rows tune nothing."""
+        if self.is_grid:
+            return self
+        other = Population(self.source, self.joint, self.parts)
+        fit, test = self.parts.training, self.parts.validation
+        if not len(test):
+            fit, test = fit[::2], fit[1::2]
+        other._scored = self._scorable(fit), self._scorable(test)
+        return other
+
+    @cached_property
+    def _scored(self) -> tuple[IntArray, IntArray]:
+        """The rows that fit the metrics' classifiers, and the rows that test them."""
+        fit = self.parts.validation
+        if self.parts.chosen == "own" or not len(fit):
+            fit = self.parts.training
+        elif len(self._scorable(fit)) < len(fit):  # Labels are scarce, so use all that may be.
+            fit = np.union1d(self.parts.training, fit)
+        return self._scorable(fit), self._scorable(self.parts.tested)
+
+    def _scorable(self, numbers: IntArray) -> IntArray:
+        """Those rows that have a label, or both of a resampled pair's. All, if none has."""
+        known = self.source.factors(numbers) >= 0
+        kept = known[:, self.joint.columns].all(axis=1) if self.joint.tables else known.any(axis=1)
+        return numbers[kept] if kept.sum() > 1 else numbers
+
+    def _weighted(self, numbers: IntArray) -> Rows:
+        return Rows.following(self.joint, self.source, numbers)
 
     def _correlated_columns(self) -> list[int]:
         factors = self.source.factors(np.concatenate(self._scored))
@@ -223,9 +173,7 @@ class Population:
 
     def _rebalanced(self, numbers: IntArray, columns: list[int]) -> Rows:
         names = ", ".join(self.source.space.names[column] for column in columns)
-        numbers = numbers[(self.source.factors(numbers)[:, columns] >= 0).all(axis=1)]
-        if not len(numbers):
-            raise UnavailableError(f"no held-out row has a label for each of {names}")
+        numbers = self.labelled(Rows(numbers), columns).numbers
         factors = self.source.factors(numbers)[:, columns]
         cell = cells(factors)
         rows = Rows(numbers, 1 / np.bincount(cell)[cell])
@@ -244,35 +192,26 @@ class Population:
         return rows.draw(min(count, len(rows)), rng)
 
     def rows_by_combination(self) -> IntArray:
-        """A row for every combination of factors, in C order.
+        """A row for every combination of factors, in C order. None is a user's own test row.
 
         Raises:
             UnavailableError: The source lacks a combination, so it allows no intervention.
         """
-        everything, space = np.arange(len(self.source)), self.source.space
+        rows, space = np.arange(len(self.source)), self.source.space
         if self.is_grid:
-            return everything
-        if any(self.source.labels(everything[:1]).continuous):
+            return rows
+        if any(self.source.labels(rows[:1]).continuous):
             raise UnavailableError("a continuous factor cannot be set to each of its values")
-        if len(space) and space.combinations <= len(everything):
-            if self._splitting != "by_position":  # Any row of a combination may stand for it.
-                everything = self.source.identities.argsort()
-            usable = (self.source.factors(everything) >= 0).all(axis=1)
-            if self._own_split is not None:
-                usable &= ~rows_to_test(self._own_split)[everything]
-            rows = everything[usable]
+        if len(space) and space.combinations <= len(rows):
+            if self.parts.chosen != "by_position":  # So that the rows' order does not matter.
+                rows = self.source.identities.argsort()
+            if self.parts.chosen == "own":
+                rows = rows[~np.isin(rows, self.parts.tested)]
+            rows = rows[(self.source.factors(rows) >= 0).all(axis=1)]
             found, first = np.unique(space.rows(self.source.factors(rows)), return_index=True)
             if len(found) == space.combinations:
                 return rows[first]
         raise UnavailableError("the data lack combinations, so no factor can be changed alone")
-
-    def table(self, pair: Pair) -> FloatArray:
-        """The training probabilities (first factor, second factor) of a pair's combinations."""
-        known = self.labelled_training(pair)
-        factors = self.source.factors(known.numbers)[:, pair].astype(np.int64)
-        rows, columns = (self.source.space.sizes[factor] for factor in pair)
-        mass = np.bincount(factors[:, 0] * columns + factors[:, 1], known.weights, rows * columns)
-        return mass.reshape(rows, columns) / mass.sum()
 
     def labelled(self, rows: Rows, factors: Sequence[int]) -> Rows:
         """Those of some rows that have a label for each of some factors.
@@ -282,9 +221,7 @@ class Population:
         """
         if self.is_grid:
             return rows
-        if (known := (self.source.factors(rows.numbers)[:, factors] >= 0).all(axis=1)).all():
-            return rows
-        if not known.any():
+        if not (known := (self.source.factors(rows.numbers)[:, factors] >= 0).all(axis=1)).any():
             names = " and ".join(self.source.space.names[factor] for factor in factors)
             raise UnavailableError(f"too few rows have labels for {names}")
         return Rows(rows.numbers[known], None if rows.weights is None else rows.weights[known])
@@ -292,6 +229,14 @@ class Population:
     def labelled_training(self, factors: Sequence[int]) -> Rows:
         """The same among the training rows."""
         return self.labelled(self.training, factors)
+
+    def table(self, pair: Pair) -> FloatArray:
+        """The training probabilities (first factor, second factor) of a pair's combinations."""
+        known = self.labelled_training(pair)
+        first, second = self.source.factors(known.numbers)[:, pair].astype(np.int64).T
+        rows, columns = (self.source.space.sizes[factor] for factor in pair)
+        mass = np.bincount(first * columns + second, known.weights, rows * columns)
+        return mass.reshape(rows, columns) / mass.sum()
 
     @cached_property
     def pearson(self) -> FloatArray:
@@ -314,41 +259,24 @@ class Population:
         return scores
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        """Sentences on how the data were read and split."""
-        if self.split is None:
-            return self.source.notes
-        counts = describe_split(self.split)
-        if self._uses_all:
-            counts = "{:,} rows fit the metrics, and {:,} test them.".format(
-                *map(len, self._scored)
-            )
-        elif self._own_split is None:
-            counts = f"A share of {self._held_out:g} of the rows is held out. {counts}"
-        elif not len(self._rows[1]):
-            counts += " With no validation rows, training is watched on training rows."
-        return *self.source.notes, counts
-
-    @property
     def protocol(self) -> dict[str, Any]:
         """What these data are, for the record."""
-        counts = (
-            {}
-            if self.is_grid
-            else {"split": dict(zip(PART_NAMES, map(len, self._rows), strict=True))}
-        )
-        scored_on = "the whole grid" if self.is_grid else "held-out rows"
-        return self.described | {"scored_on": "all rows" if self._uses_all else scored_on} | counts
+        found = source_protocol(self.source, self.joint)
+        if self.split is None:
+            return found | {"scored_on": "the whole grid"}
+        counts = dict(zip(PART_NAMES, np.bincount(self.split, minlength=3).tolist(), strict=True))
+        scored_on = "all rows" if self.parts.all_scored else "held-out rows"
+        return found | {"scored_on": scored_on, "split": counts}
 
-    @property
-    def described(self) -> dict[str, Any]:
-        """The part of `protocol` that does not depend on the split."""
-        pairs, sides = self.joint.pair_names, self.source.shape[1:]
-        return {
-            "source": self.source.name,
-            "resolution": sides[0] if len(set(sides)) == 1 else list(sides) or None,
-            "pair": pairs[0] if len(pairs) == 1 else pairs or None,
-            "kernel": self.joint.kernel,
-            "sigma": self.joint.sigma,
-            "fingerprint": self.source.fingerprint,
-        } | ({"framing": "crop"} if self.source.framing == "crop" else {})
+
+def source_protocol(source: Source, joint: Joint) -> dict[str, Any]:
+    """The part of a protocol that does not depend on the split."""
+    pairs, sides = joint.pair_names, source.shape[1:]
+    return {
+        "source": source.name,
+        "resolution": sides[0] if len(set(sides)) == 1 else list(sides) or None,
+        "pair": pairs[0] if len(pairs) == 1 else pairs or None,
+        "kernel": joint.kernel,
+        "sigma": joint.sigma,
+        "fingerprint": source.fingerprint,
+    } | ({"framing": "crop"} if source.framing == "crop" else {})

@@ -1,0 +1,143 @@
+"""From what the user gives to an `Encoder`: a library's model, a checkpoint, or their own code."""
+
+import inspect
+import os
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lightning_corrdis.arrays import Array
+from lightning_corrdis.encoding.encoder import Encoder, as_image, one_line
+from lightning_corrdis.encoding.pretrained import pretrained
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.pixels import prepare_pictures
+from lightning_corrdis.io.resize import Framing
+from lightning_corrdis.sources.base import Source
+from lightning_corrdis.sources.opening import open_source
+
+Sides = tuple[int, int]
+_KINDS = (
+    "give a run's checkpoints/last.ckpt, timm:NAME, or the import path of a module or of a "
+    "function that builds it, as in my_file.encoder"
+)
+
+
+def load_encoder(given: Any, size: Sides | None, framing: Framing | None, trust: bool) -> Encoder:
+    """The encoder of a name, a path or an object. `encode` says which there are."""
+    name = getattr(given, "__qualname__", type(given).__name__)
+    if isinstance(given, str | os.PathLike):
+        if encoder := pretrained(name := os.fspath(given), size, framing):
+            return encoder
+        given = _named(name, trust)
+    if _is_factory(given):
+        with one_line(f"cannot build {name}", "name a function without arguments that returns it"):
+            given = given()
+    # Our models are told by their attributes, so that others need not wait for Lightning.
+    ours = hasattr(given, "provenance") and hasattr(given, "training_step")
+    return (_from_model if ours else _from_code)(name, given, size, framing)
+
+
+def _named(name: str, trust: bool) -> Any:
+    path = Path(name).expanduser()
+    if path.suffix.lower() == ".ckpt":
+        from lightning_corrdis.models import load_model
+
+        return load_model(path, trust=trust)
+    if path.exists() or not {".", ":"} & {*name}:
+        raise CorrdisError(f"{name} does not say which network to run: {_KINDS}")
+    with one_line(f"cannot import {name}", _KINDS):
+        return resolve_name(name)
+
+
+def _is_factory(given: Any) -> bool:
+    """Whether it is a class, or a function that needs no argument."""
+    if isinstance(given, type) or not callable(given) or isinstance(given, nn.Module):
+        return isinstance(given, type)
+    try:
+        (signature := inspect.signature(given)).bind()
+    except (TypeError, ValueError):
+        return False
+    # Torch's decorators and compiled functions take anything, and say no more than that.
+    return all(found.kind != found.VAR_POSITIONAL for found in signature.parameters.values())
+
+
+def _from_model(name: str, model: Any, size: Sides | None, framing: Framing | None) -> Encoder:
+    """The codes that are scored, of input that is prepared just as in training."""
+    if not hasattr(model, "represent"):
+        raise CorrdisError(f"a {type(model).__name__} has no code of factors: give a VAE")
+    shape, sides = model.shape, model.shape[1:] or None
+    framed = model.provenance.get("data", {}).get("framing", "stretch")
+    if size not in (None, sides) or framing not in (None, framed):
+        raise CorrdisError(f"{name} keeps its training size: leave out --resolution and --framing")
+
+    def open_as_trained(data: Any, **reading: Any) -> Source:
+        source = open_source(data, sides, framing=framed, **reading)
+        model.check_features(source.feature_names)
+        if source.shape != shape and not (sides and source.in_unit_range):
+            raise CorrdisError(
+                f"{name} takes rows of shape {shape}, but those of {source.name} have "
+                f"{source.shape}: give data like those that it was trained on"
+            )
+        return source
+
+    def transform(images: Tensor) -> Tensor:
+        if images.shape[1:] == shape:
+            return images
+        return prepare_pictures(images, shape, framed, "channels_first", (0, 1))
+
+    how = f"{_resized(sides, framed) if sides else 'standardised'}, as in training"
+    made_by = {"encoder": name, "preprocessing": how, "model": type(model).__name__}
+    return Encoder(model.represent, transform, made_by, open_as_trained)
+
+
+def _from_code(name: str, given: Any, size: Sides | None, framing: Framing | None) -> Encoder:
+    """A module or a function, with its own transform of PIL images if it has one."""
+    is_pair = isinstance(given, tuple) and len(given) == 2
+    network, own = given if is_pair else (given, getattr(given, "transform", None))
+    if not callable(network):
+        raise CorrdisError(f"{name} gives a {type(network).__name__}, which is no encoder: {_KINDS}")
+    if own and (size or framing):
+        raise CorrdisError(f"{name} has a transform: leave out --resolution and --framing")
+    channels, wanted = _input_shape(name, getattr(network, "__self__", network))
+    if not (size := size or wanted) and framing:
+        raise CorrdisError("--framing needs a size to bring the pictures to: give --resolution")
+
+    def prepare(original: Array) -> Tensor:
+        if own:
+            with one_line(f"the transform of {name} failed on a PIL image", "mend it"):
+                return torch.as_tensor(own(as_image(original, channels or 3)))
+        if original.ndim == 1:
+            return torch.tensor(original, dtype=torch.float32)
+        if original.dtype != "uint8" and size in (None, original.shape[:2]):
+            return torch.tensor(original, dtype=torch.float32).permute(2, 0, 1)
+        shape = (channels or original.shape[-1], *(size or original.shape[:2]))
+        image = as_image(original, shape[0])
+        return prepare_pictures(image, shape, framing or "stretch", levels=(0, 255))[0]
+
+    def transform(originals: list[Array]) -> Tensor:
+        inputs = list(map(prepare, originals))
+        with one_line("the pictures differ in size", "give --resolution, or a transform to resize"):
+            return torch.stack(inputs).contiguous()
+
+    how = "the encoder's own transform" if own else _resized(size, framing) if size else "none"
+    return Encoder(network, transform, {"encoder": name, "preprocessing": how})
+
+
+def _input_shape(name: str, network: Any) -> tuple[int | None, Sides | None]:
+    """The channels and the size of `input_shape`; or else the first convolution's channels."""
+    match getattr(network, "input_shape", None):
+        case (1 | 3 as channels, int(height), int(width)) if min(height, width) > 0:
+            return channels, (height, width)
+        case None | (_,) | int():
+            layers = network.modules() if isinstance(network, nn.Module) else ()
+            first = next((m.in_channels for m in layers if isinstance(m, nn.Conv2d)), None)
+            return first if first in (1, 3) else None, None
+        case other:
+            raise CorrdisError(f"{name} has the input_shape {other}: give (1 or 3, height, width)")
+
+
+def _resized(size: Sides, framing: Framing | None) -> str:
+    return f"{'cropped' if framing == 'crop' else 'stretched'} to {size[0]} x {size[1]} px"
