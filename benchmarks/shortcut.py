@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 
-from lightning_corrdis.adaptation import adapt_codes
+from lightning_corrdis.adaptation import adapt
 from lightning_corrdis.encoding import RandomFeatures, encode
 from lightning_corrdis.encoding.two_backgrounds import PAIR, picture, placements
 from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION
@@ -93,7 +93,7 @@ def trial(every: np.ndarray, seed: int) -> dict[str, float]:
     file = as_codes(codes, rows[["high", "water"]].to_numpy(), factor_names=PAIR, split=rows.part)
     found = {}
     for kind in "reweight", "erase":
-        result = adapt_codes(file, pair=PAIR, kind=kind, seed=seed)
+        result = adapt(file, PAIR, kind=kind, seed=seed)
         scores, after = result.record.scores, result.largest.name
         found |= {
             "before": scores["worst_group/digit"],

@@ -9,12 +9,6 @@ from lightning_corrdis.errors import CorrdisError
 
 ENCODERS = "a checkpoint; timm:NAME, for a model's name or folder; or your own, as my_file.encoder"
 
-_LISTS = {
-    "factors": "the columns that are factors (default: all that can be)",
-    "continuous": "factors to take as quantities, whatever their values",
-    "discrete": "factors to take as classes, whatever their values",
-}
-
 
 def _parser() -> argparse.ArgumentParser:
     parser = CommandParser("encode", __doc__)
@@ -22,39 +16,23 @@ def _parser() -> argparse.ArgumentParser:
     add("encoder", metavar="ENCODER", help=ENCODERS)
     add("source", metavar="SOURCE", help="a folder, a file, a dataset's name, or my_file.MyDataset")
     add("--out", type=Path, required=True, metavar="FILE", help="an .npz file, or a .csv file")
-    add(
-        "--resolution",
-        nargs="+",
-        metavar="PIXELS",
-        help="a side, or a height and a width (default: the encoder's own, or the pictures')",
-    )
+    add("--resolution", nargs="+", type=int, metavar="PIXELS", help="a side, or height and width")
     add("--framing", choices=("stretch", "crop"), help="how pictures get that size")
     add("--batch-size", "--batch_size", type=int, default=32, metavar="N", help="default: 32")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--rows", type=int, metavar="N", help="a sample (default: all, or 15,000 of a benchmark)")
     add("--seed", type=int, default=0, metavar="N", help="seeds that sample")
     add("--trust", action="store_true", help="import whatever code the checkpoint names")
-    add = parser.add_argument_group("reading the source").add_argument
     add("--labels", metavar="FILE", help="a table of labels, or none (default: the source's own)")
-    for flag, purpose in _LISTS.items():
-        add(f"--{flag}", nargs="+", action="extend", default=[], metavar="NAME", help=purpose)
     add("--layout", help="channels_first or channels_last, if an array's shape allows both")
-    add("--encoding", metavar="NAME", help="of a table that is not UTF-8, such as cp1250")
     add("--cache", metavar="DIR", help="for downloads and conversions (default: $CORRDIS_CACHE)")
+    parser.add_column_flags(codes=False)
     return parser
 
 
 def main(argv: list[str]) -> None:
     """Run `corrdis encode`."""
-    options = vars(_parser().parse_args(argv))
-    options |= {flag: _entries(options[flag]) for flag in _LISTS}
-    if options["resolution"]:
-        sides = _entries(options["resolution"])
-        if not all(map(str.isdecimal, sides)):
-            raise CorrdisError(
-                f"--resolution is {' '.join(sides)}: give pixels, as in 224 or 48 64"
-            )
-        options["resolution"] = list(map(int, sides))
+    options = {k: v for k, v in vars(_parser().parse_args(argv)).items() if v is not None}
     # Imported last, so that a mistyped flag is reported without waiting for torch.
     from lightning_corrdis.encoding import encode
 
@@ -63,18 +41,6 @@ def main(argv: list[str]) -> None:
     except CorrdisError as error:
         raise CorrdisError(_with_our_flags(error)) from error
     print(_with_our_flags(encoded))
-
-
-def _entries(words: list[str]) -> list[str]:
-    """Words that were given apart, or in a list as `corrdis fit` takes them.
-
-    >>> _entries(["48", "64"]) == _entries(["[48,", "64]"]) == ["48", "64"]
-    True
-    """
-    text = " ".join(words)
-    if not (text.startswith("[") and text.endswith("]")):
-        return words
-    return [entry.strip() for entry in text[1:-1].split(",") if entry.strip()]
 
 
 def _with_our_flags(message: object) -> str:

@@ -69,7 +69,7 @@ class PairedDataModule(CorrelatedDataModule):
         return np.where(long, count + np.arange(count), chains)
 
     @cached_property
-    def pairing(self) -> Pairing:
+    def pairing(self) -> "Pairing":
         """What draws the pairs from the labels."""
         pairing = Pairing(self.population, self.mode, self.changed)
         first, second = map(self.source.factors, pairing.draw(_TRIAL_PAIRS, self.rng(0)).T)

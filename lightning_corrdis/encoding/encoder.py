@@ -79,7 +79,9 @@ class Encoder:
 def as_image(original: Array, channels: int) -> Image.Image:
     """A picture as a PIL image in RGB or in grey, for another library's transform."""
     if original.ndim == 1:
-        raise CorrdisError("the encoder takes pictures, but the source holds vectors: give pictures")
+        raise CorrdisError(
+            "the encoder takes pictures, but the source holds vectors: give pictures"
+        )
     if original.dtype != np.uint8:
         raise CorrdisError(
             "the source's pictures lie outside [0, 1], and the encoder would transform them once "

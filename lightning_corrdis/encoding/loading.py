@@ -98,7 +98,9 @@ def _from_code(name: str, given: Any, size: Sides | None, framing: Framing | Non
     is_pair = isinstance(given, tuple) and len(given) == 2
     network, own = given if is_pair else (given, getattr(given, "transform", None))
     if not callable(network):
-        raise CorrdisError(f"{name} gives a {type(network).__name__}, which is no encoder: {_KINDS}")
+        raise CorrdisError(
+            f"{name} gives a {type(network).__name__}, which is no encoder: {_KINDS}"
+        )
     if own and (size or framing):
         raise CorrdisError(f"{name} has a transform: leave out --resolution and --framing")
     channels, wanted = _input_shape(name, getattr(network, "__self__", network))

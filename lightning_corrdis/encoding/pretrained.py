@@ -16,6 +16,7 @@ from lightning_corrdis.io.resize import Framing
 _OLDEST_TIMM = "1.0.26"
 """Earlier releases unpickle some files of weights, which can run code."""
 _INSTALL_TIMM = 'in the folder of lightning-corrdis, run pip install ".[timm]"'
+_EXAMPLE = "timm:resnet18.a1_in1k"
 _THREADS = 8
 
 
@@ -65,10 +66,9 @@ def _timm_model(timm: Any, name: str, size: tuple[int, int] | None) -> Any:
         found = f"local-dir:{path}"
     elif name.count("/") == 1 and ":" not in name and not path.parent.is_dir():
         found = f"hf-hub:{name}"
-    remedy = (
-        "give a name such as timm:resnet18.a1_in1k, with the Hugging Face Hub in reach, "
-        "or a folder with timm's config.json and weights that fit it"
-    )
+    elif not (name.startswith(("hf-hub:", "local-dir:")) or timm.is_model(name)):
+        raise CorrdisError(f"timm has no model {name!r}, nor is it a folder: try {_EXAMPLE}")
+    remedy = "give a model that the Hugging Face Hub serves, or a config.json and its weights"
     with one_line(f"cannot load timm:{name}", remedy):
         model = timm.create_model(found, pretrained=True)
         if size and model.pretrained_cfg.get("fixed_input_size"):

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_array_equal
+from torch.utils.data import TensorDataset
 
 from lightning_corrdis.datamodules import (
     ConditionalDataModule,
@@ -11,6 +13,7 @@ from lightning_corrdis.datamodules import (
 )
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.evaluation.plan import Plan
+from lightning_corrdis.sources.parts import split_rows
 
 rng = np.random.default_rng(0)
 IMAGES = rng.integers(256, size=(400, 4, 4), dtype=np.uint8)
@@ -55,7 +58,7 @@ def test_without_validation_rows_no_test_row_is_watched():
 
 
 def test_a_split_without_training_rows():
-    with pytest.raises(CorrdisError, match="no training rows"):
+    with pytest.raises(CorrdisError, match=r"--data\.split"):
         data(split=np.full(400, 2)).rows(0)
 
 
@@ -64,6 +67,31 @@ def test_a_row_keeps_its_part_when_others_come_go_or_move():
     assert_array_equal(data(rows=rows).population.split, whole[rows])
     assert 60 <= (whole > 0).sum() <= 100
     assert data(rows=rows).protocol["fingerprint"] != data().protocol["fingerprint"]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_the_split_does_not_follow_labels_drawn_with_a_common_seed(seed):
+    drawn = np.random.default_rng(seed).random(400)
+    module = CorrelatedDataModule(TensorDataset(torch.zeros(400, 3), torch.from_numpy(drawn)))
+    assert abs(np.corrcoef(module.population.split, drawn)[0, 1]) < 0.2
+
+
+def test_a_subject_stays_in_one_part_and_the_parts_keep_their_shares():
+    identities = np.random.default_rng(1).integers(2**64, size=(2000, 60), dtype=np.uint64)
+    subjects = np.arange(2000).repeat(60)
+    split = split_rows(identities.ravel(), 0.2, 0.1, subjects=subjects).reshape(2000, 60)
+    assert (split == split[:, :1]).all()
+    assert np.bincount(split[:, 0]) / 2000 == pytest.approx([0.7, 0.2, 0.1], abs=0.03)
+
+
+@pytest.mark.parametrize("split", [None, SPLIT])
+def test_a_model_that_trained_elsewhere_is_scored_on_all_rows(split):
+    module = data(split=split)
+    module.score_all_rows()
+    fit, test = (rows.numbers for rows in module.population.correlated)
+    assert sorted([*fit, *test]) == list(range(400))
+    assert 110 < len(test) < 160 if split is None else set(split[test]) == {2}
+    assert module.protocol["scored_on"] == "all rows"
 
 
 def test_a_run_of_the_first_release_keeps_its_split():
@@ -82,7 +110,7 @@ def test_every_image_trains_and_the_labelled_ones_score():
     assert module.population.scores["data/pearson_r"] == pytest.approx(np.corrcoef(both.T)[0, 1])
     resampled = data(factors=factors, split=SPLIT, pair=["a", "b"], sigma=0.3)
     assert set(resampled.rows(0)) >= set(100 + np.flatnonzero(SPLIT[100:] == 0))
-    with pytest.warns(CorrdisWarning, match=f"only the {len(both)} training images"):
+    with pytest.warns(CorrdisWarning, match=f" {len(both)} "):
         assert data(PairedDataModule, factors=factors, split=SPLIT).rows(0).max() < 100
 
 

@@ -38,7 +38,7 @@ def test_the_ranks_parts_make_up_the_global_batch(build):
     data = build()
     parts = [data.batch(3, rank, 4)[0] for rank in range(4)]
     assert torch.equal(torch.cat(parts), data.batch(3)[0])
-    with pytest.raises(CorrdisError, match="a batch of 8 does not divide among 3 devices"):
+    with pytest.raises(CorrdisError, match=r"--data\.batch_size"):
         data.check_ranks(3)
 
 

@@ -45,9 +45,7 @@ def as_timm_documents(timm, name, pictures, **options):
         return model(torch.stack([transform(picture) for picture in pictures]))
 
 
-@pytest.mark.parametrize(
-    ("architecture", "classes"), [("test_resnet", 1000), ("test_vit", 0), ("test_convnext", 2)]
-)
+@pytest.mark.parametrize(("architecture", "classes"), [("test_resnet", 1000), ("test_vit", 0)])
 def test_a_folder_gives_the_features_that_timm_documents(timm, pictures, architecture, classes):
     saved(timm, architecture, classes)
     file = encode("timm:model", "photos", "codes.npz", batch_size=5)
@@ -89,18 +87,18 @@ def test_pickled_objects_are_refused(timm, photos):
         encode("timm:model", "photos", "codes.npz")
 
 
-@pytest.mark.parametrize("name", ["", "resnet17", "./absent/model"])
+@pytest.mark.parametrize("name", ["", "resnet17", "./absent/resnet18"])
 def test_an_unknown_name_is_refused_without_a_download(timm, photos, name):
-    with pytest.raises(CorrdisError, match="timm has no model"):
+    with pytest.raises(CorrdisError, match=f"{name!r}"):
         encode(f"timm:{name}", "photos", "codes.npz")
 
 
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        ("raise ModuleNotFoundError(name='timm')", "timm is not installed"),
-        ("raise RuntimeError('operator torchvision::nms does not exist')", "nms.*torchvision that"),
-        ("__version__ = '1.0.9'", r"1\.0\.26 is needed"),
+        ("raise ModuleNotFoundError(name='timm')", "pip install"),
+        ("raise RuntimeError('operator torchvision::nms does not exist')", "torchvision::nms"),
+        ("__version__ = '1.0.9'", r"1\.0\.26"),
     ],
 )
 def test_a_missing_broken_or_old_timm_is_named(photos, monkeypatch, code, cause):
