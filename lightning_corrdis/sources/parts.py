@@ -99,8 +99,8 @@ def score_all(source: Source, how: Splitting) -> Parts:
     """For a model that trained elsewhere: the data's own test rows, or a third, and the rest."""
     own = own_split(source.split, how)
     tested = rows_to_test(split_rows(source.identities, 0, 1 / 3) if own is None else own)
-    parts = Parts.of(np.where(tested, TEST, TRAINING), "by_row" if own is None else "own")
-    return replace(parts, all_scored=True)
+    chosen = "by_row" if how == "own" and own is None else how
+    return replace(Parts.of(np.where(tested, TEST, TRAINING), chosen), all_scored=True)
 
 
 def own_split(split: IntArray | None, how: Splitting) -> IntArray | None:
