@@ -175,7 +175,7 @@ def _decimal_mark(cells: Iterable[str]) -> str | None:
 def _respelled(column: pd.Series, decimal: str | None) -> pd.Series:
     """A column of text, with numbers such as 1.234,5 or 12% or −3 as Python writes them."""
     cells, places = distinct(column)
-    cells = [from_text(cell.strip()) for cell in cells]
+    cells = [from_text(cell.rstrip("\0").strip()) for cell in cells]
     spelled = [cell.replace("−", "-") for cell in cells]
     if all(cell.endswith("%") or cell.casefold() in MISSING for cell in cells):
         spelled = [cell.removesuffix("%").strip() for cell in spelled]
