@@ -8,10 +8,10 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.tables import (
     Declared,
     as_codes,
+    feature_names,
     held_out,
     read_codes,
     read_table,
-    read_vectors,
     settle,
 )
 
@@ -45,8 +45,9 @@ def test_classes(cells, expected):
 @pytest.mark.parametrize(
     ("values", "continuous"),
     [
-        (np.arange(40) / 2, False),
-        (np.arange(41) / 2, True),
+        (np.arange(64) / 2, False),
+        (np.arange(65) / 2, True),
+        (np.arange(20, 60), False),
         (np.arange(18, 66), True),
         (np.arange(0, 600, 3), True),
         (np.arange(183), False),
@@ -121,11 +122,9 @@ def test_too_many_classes():
 
 def test_ids_and_splits_are_never_features(frame):
     frame = frame.assign(patient_id=frame.index // 9, set=frame.index % 3, label=frame.index % 2)
-    file = read_vectors(read_table(frame), Declared())
-    assert file.code_names == ("z0", "z1", "z2", "size", "mass")
-    assert file.labels.names == ("shape", "patient_id", "label")
-    assert file.split.tolist() == [0, 1, 2] * 30
-    assert "size" not in read_vectors(read_table(frame), Declared(factors=["size"])).code_names
+    table = read_table(frame)
+    assert feature_names(table, Declared(), False) == ["z0", "z1", "z2", "size", "mass"]
+    assert feature_names(table, Declared(factors=["size"]), False)[3:] == ["mass", "label"]
 
 
 @pytest.mark.parametrize(

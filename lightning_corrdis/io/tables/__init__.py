@@ -3,6 +3,7 @@
 from lightning_corrdis.io.tables.codes import (
     MIN_ROWS,
     as_codes,
+    feature_names,
     given_codes,
     join_labels,
     read_codes,
@@ -27,6 +28,7 @@ from lightning_corrdis.io.tables.text import MAX_COLUMNS
 from lightning_corrdis.io.tables.values import (
     as_text,
     column_error,
+    finite,
     is_missing,
     is_number,
     label_table,
@@ -37,7 +39,8 @@ from lightning_corrdis.io.tables.values import (
 
 __all__ = [
     "MAX_COLUMNS", "MIN_ROWS", "TABLE_SUFFIXES", "CodesFile", "Declared", "archive_table",
-    "as_codes", "as_text", "column_error", "first_copies", "given_codes", "held_out", "is_missing",
+    "as_codes", "as_text", "column_error", "feature_names", "finite", "first_copies",
+    "given_codes", "held_out", "is_missing",
     "is_number", "join_labels", "label_table", "natural_key", "numbers", "read_codes", "read_table",
     "read_vectors", "read_weights", "roles_of", "settle", "split_of", "texts", "write_codes",
     "write_table",

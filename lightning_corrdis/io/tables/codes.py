@@ -153,24 +153,29 @@ def given_codes(
     return replace(file, split=as_codes(file.codes[:, :1], split=split, partial=True).split)
 
 
+def feature_names(table: pd.DataFrame, declared: Declared, labelled_apart: bool) -> list[str]:
+    """The columns to train on: those of numbers that are no factors, ids or split."""
+    file, flag = table.attrs.get("file", "the table"), declared.prefix
+    roles = roles_of(table.drop(columns=[] if labelled_apart else declared.named(table)))
+    if "file" in roles.values() and not declared.factors:
+        raise CorrdisError(
+            f"{file} names image files: give their folder as the source and this table as "
+            f"{flag}labels, or, to use its numbers, name its factors in {flag}factors"
+        )
+    names = [name for name in roles if roles[name] == "factor" and _is_feature(table[name])]
+    if not declared.factors and not labelled_apart:
+        series, usual = _series(names), [n for n in names if n.casefold() not in _USUAL_FACTORS]
+        names = series if len(series) > 0.7 * len(names) else usual
+    if not names:
+        raise CorrdisError(f"{file} has no column of numbers to train on: add the features")
+    return names
+
+
 def read_vectors(
     table: pd.DataFrame, declared: Declared, labels: pd.DataFrame | None = None
 ) -> CodesFile:
     """A table's columns of numbers as `codes`, labelled by its other columns or by `labels`."""
-    file_name, flag = table.attrs.get("file", "the table"), f"{declared.prefix}factors"
-    roles = roles_of(table.drop(columns=declared.named(table) if labels is None else []))
-    if "file" in roles.values() and not declared.factors:
-        raise CorrdisError(
-            f"{file_name} names image files: give their folder as the source and this table as "
-            f"{declared.prefix}labels, or, to use its numbers, name its factors in {flag}"
-        )
-    names = [name for name in roles if roles[name] == "factor" and _is_feature(table[name])]
-    if not declared.factors and labels is None:
-        series = _series(names)
-        usual = [name for name in names if name.casefold() not in _USUAL_FACTORS]
-        names = series if len(series) > 0.7 * len(names) else usual
-    if not names:
-        raise CorrdisError(f"{file_name} has no column of numbers to train on: add the features")
+    names, flag = feature_names(table, declared, labels is not None), f"{declared.prefix}factors"
     rest = table.drop(columns=names)
     file = settle(rest if labels is None else join_labels(rest, labels), declared, table[names])
     note = f"The {len(names):,} features are {listing(names, 4)}. To score one, name it in {flag}."
@@ -236,9 +241,9 @@ def _code_names(table: pd.DataFrame, declared: Declared, factors: list[str]) -> 
 
 
 def _is_feature(column: pd.Series) -> bool:
-    """Whether a column is mostly numbers, other than those of subjects, such as `patient_id`."""
+    """Whether a column is mostly numbers, other than whole ones under `patient_id` or `set`."""
     known = numbers(column)[~is_missing(column)]
-    is_id = words(str(column.name)).endswith(" id") and not (known % 1).any()
+    is_id = re.fullmatch(".* id|(sub)?set", words(str(column.name))) and not (known % 1).any()
     return 2 * np.isfinite(known).sum() > len(known) and not is_id
 
 

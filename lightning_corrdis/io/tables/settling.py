@@ -29,6 +29,7 @@ _INDEX = re.compile(r"|unnamed[ \d]*|level \d+|index|idx|row ?names?")
 _ID = re.compile(r"u?u?ids?|(image|img|file|sample|row) ?(file ?)?(id|idx|index|name|path)")
 _ID_IF_UNIQUE = re.compile(r"(.* )?(id|idx|index|key|name|no|number|file|path|image|sample|row)")
 _FILE_NAME = re.compile(r"(?i).*\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|npy|wav|flac|mp[34])")
+_REMARKS = re.compile(r"(remark|note|comment|description|caption)s?|text|url")
 _TRUE, _FALSE = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n"}
 _CODED_PARTS = {"0": TRAINING, "1": VALIDATION, "2": TEST, "tr": 0, "va": 1, "te": 2}
 _SPELL_IT = "write train, validation or test, or 0, 1 or 2 for them"
@@ -101,7 +102,7 @@ def settle(
         table: All columns but the codes.
         declared: What the user said of them.
         codes: The codes of the same rows, if there are any.
-        most_steps: With more distinct values than this, numbers may be a quantity.
+        most_steps: With more distinct values than this, whole numbers may be a quantity.
     """
     codes, roles = table[[]] if codes is None else codes, roles_of(table, declared)
 
@@ -116,9 +117,7 @@ def settle(
         if twice := [name for name in part.attrs.get("twice", ()) if name in used]:
             raise column_error(part[twice[0]], "appears twice: rename or delete one of the two")
     unscored = [name for name in (*ids, *having("unused")) if name != "ids"]
-    notes = [f"Taken as ids or not asked for, and not scored: {listing(unscored)}."] * bool(
-        unscored
-    )
+    notes = [f"Not taken as factors: {listing(unscored)}."] * bool(unscored)
     return CodesFile(
         values.finite(codes, "mend it, or delete the row"),
         tuple(codes.columns),
@@ -158,8 +157,8 @@ def _role(column: pd.Series, first: bool) -> Role:
         return "id"
     if first and len(cells) > 1 and cells[0] in (0, 1) and (np.diff(cells) == 1).all():
         return "index"
-    remarks = re.fullmatch("(note|comment|remark)s?", header) and np.isnan(cells).all()
-    return "unused" if remarks and is_missing(column).any() else "factor"
+    free_text = np.isnan(cells).all() and (is_missing(column).any() or 2 * len({*top}) > len(top))
+    return "unused" if free_text and _REMARKS.fullmatch(header) else "factor"
 
 
 def _marks(column: pd.Series) -> tuple[list[str], IntArray]:

@@ -14,6 +14,7 @@ from lightning_corrdis.text.phrases import quoted
 
 MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null"})
 
+_MOST_FRACTIONS = 64
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _FORMULA = re.compile(r"'*(\s*[-+=@]|[\t\r])")
 
@@ -104,7 +105,7 @@ def is_quantity(values: FloatArray, most_steps: float) -> bool:
     """
     steps = np.unique(values)
     if (steps % 1).any():
-        return len(steps) > min(most_steps, 64, 0.8 * len(values))
+        return len(steps) > min(_MOST_FRACTIONS, 0.8 * len(values))
     counts = steps[0] in (0, 1) and len(steps) >= 0.9 * steps[-1]
     return len(steps) > most_steps and not counts
 
