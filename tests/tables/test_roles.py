@@ -134,6 +134,7 @@ def test_ids_and_splits_are_never_features(frame):
         ({"split": [0, 0, 0, 1]}, [0, 0, 0, 1]),
         ({"split_idx": ["0", "1", "2"]}, [0, 1, 2]),
         ({"train_val_test": [0, 1, 2]}, [0, 1, 2]),
+        ({"scaffold_split": [0, 1, 2]}, [0, 1, 2]),
         ({"set": [0, 1, 2]}, [0, 1, 2]),
         ({"data_split": ["tr", "va", "te"]}, [0, 1, 2]),
         ({"SET": ["Train", "TRAINING", "dev", "Testing"]}, [0, 0, 1, 2]),
@@ -164,7 +165,7 @@ def test_factors_that_sound_like_a_split_are_factors():
         "hair_split": ["left", "right", "left"],
         "language": ["tr", "te", "tr"],
         "condition": ["baseline_eval", "after_training", "baseline_eval"],
-        "caption": ["a red train", "a test tube", "a red train"],
+        "object": ["a red train", "a test tube", "a red train"],
     }
     file = settled(columns)
     assert (file.split, file.labels.names) == (None, tuple(columns))

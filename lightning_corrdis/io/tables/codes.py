@@ -58,7 +58,7 @@ def read_codes(
     if factors and str(factors[0]).lower().endswith((*TABLE_SUFFIXES, ".npy")):
         apart, factors = read_table(factors[0], encoding), factors[1:] or None
     declared = Declared(codes or (), factors, continuous, discrete, encoding)
-    archive = InMemory(path) if isinstance(path, Mapping) else None
+    archive: Archive | None = InMemory(path) if isinstance(path, Mapping) else None
     if isinstance(path, str | os.PathLike):
         archive = open_archive(Path(path), "codes")
     if archive:

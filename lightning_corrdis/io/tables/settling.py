@@ -187,7 +187,8 @@ def _is_split(column: pd.Series) -> bool:
 
 def _split(table: pd.DataFrame, notes: list[str]) -> IntArray:
     """Read the columns that mark a split. Several, as `is_train` and `is_test`, must agree."""
-    folds = [n for n, c in table.items() if "fold" in _header(c) and np.isfinite(numbers(c)).all()]
+    numbered = [name for name in table.columns if np.isfinite(numbers(table[name])).all()]
+    folds = [name for name in numbered if re.match("(cv|k|strat)? ?fold", splits.words(name))]
     if not (names := [name for name in table.columns if name not in folds]):
         fold = numbers(table[folds[0]])
         notes.append(f"Column {folds[0]!r} numbers folds: fold {fold.max():g} is tested on.")
