@@ -117,8 +117,8 @@ def joint_figure(
     if not table.all():
         never = Rectangle((0, 0), 1, 1, fc="white", ec="#bbbbbb", hatch="////", lw=0.5, zorder=0)
         axes.add_artist(never).set_transform(axes.transAxes)
-        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
-        axes.legend([never], ["never occurs"], frameon=False, fontsize=SMALL, **place)
+        look = {"bbox_to_anchor": (1, 1), "borderaxespad": 0, "frameon": False, "fontsize": SMALL}
+        axes.legend([never], ["never occurs"], loc="lower right", **look)
     for axis, name in (axes.yaxis, names[0]), (axes.xaxis, names[1]):
         axis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         axis.set_label_text(literal(name), fontsize=MEDIUM)

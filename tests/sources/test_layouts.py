@@ -135,9 +135,9 @@ def test_the_header_alone_tells_the_release_of_mpi3d(tmp_path, rows, sizes):
         source.prepare()
 
 
-@pytest.mark.parametrize("chunks", [None, (1, 64, 64, 3), (90, 16, 32, 1), (90, 40, 64, 2)])
+@pytest.mark.parametrize("chunks", [None, (1, 64, 64, 3), (90, 16, 32, 1), (90, 40, 64, 3)])
 def test_any_hdf5_chunks_are_read_in_order(small, tmp_path, chunks):
-    images = small("mpi3d_toy").images
+    images = small("mpi3d_toy").images[:95]
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("images", data=images, chunks=chunks)
     blocks = list(open_archive(tmp_path / "a.h5").blocks("images"))
