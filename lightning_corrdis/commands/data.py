@@ -37,14 +37,15 @@ def _download(args: argparse.Namespace) -> None:
     from lightning_corrdis.sources.official.download import fetch
     from lightning_corrdis.sources.opening import checked_size, open_source
 
-    sizes = [checked_size(side) for side in args.resolution]
+    for side in args.resolution:
+        checked_size(side)
     for name in args.names:
         if not DATASETS[name].downloads:
             print(f"{name} needs no download")
             continue
         print(f"{name} is at {fetch(DATASETS[name], cache_folder(args.cache))}")
-        for side, size in zip(args.resolution, sizes, strict=True):
-            open_source(name, size, cache=args.cache).prepare()
+        for side in args.resolution:
+            open_source(name, side, cache=args.cache).prepare()
             print(f"{name} is ready at {side} px")
 
 

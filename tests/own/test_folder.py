@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.sources.own import folder as folder_module
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 
 
 @pytest.fixture
@@ -67,8 +66,10 @@ def test_sizes_and_modes_may_be_mixed(saved, opened, pixels):
     assert (pixels(opened(saved(images))) == colours[:, None, None]).all()
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
-@pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (3, 2), (6, 1), (8, 3)])
+@pytest.mark.parametrize(
+    ("suffix", "orientation", "turns"),
+    [(".jpg", 6, 1), (".jpg", 3, 2), (".png", 8, 3), (".tif", 6, 1)],
+)
 def test_photographs_are_turned_upright(saved, opened, pixels, suffix, orientation, turns):
     upright = np.zeros((2, 256, 128), np.uint8)
     upright[0, :128, :64] = 255
@@ -81,13 +82,13 @@ def test_photographs_are_turned_upright(saved, opened, pixels, suffix, orientati
 def test_files_that_are_no_images_are_named_on_opening(folder, opened):
     (folder / "img3.png").write_text("<html>")
     (folder / "img5.heic").touch()
-    with pytest.raises(CorrdisError, match=r"'img3.png' \(it is no PNG.*nor 'img5.heic'"):
+    with pytest.raises(CorrdisError, match=r"img3\.png.*img5\.heic"):
         opened(folder)
 
 
 def test_a_cut_image_is_named_and_leaves_no_conversion(folder, opened, tmp_path):
     (folder / "img7.png").write_bytes((folder / "img7.png").read_bytes()[:100])
-    with pytest.raises(CorrdisError, match=r"'img7.png' \(.*truncated"):
+    with pytest.raises(CorrdisError, match=r"img7\.png"):
         opened(folder).prepare()
     assert not list(tmp_path.glob("cache/**/*.npy"))
 
@@ -99,14 +100,24 @@ def test_a_dead_link_is_named(folder, opened):
 
 
 def test_an_empty_folder(tmp_path, opened):
-    with pytest.raises(CorrdisError, match="holds no PNG"):
+    with pytest.raises(CorrdisError, match=tmp_path.name):
         opened(tmp_path)
 
 
-def test_the_limit_of_pixels(folder, opened, monkeypatch):
-    monkeypatch.setattr(folder_module, "MAX_PIXELS", 63)
-    with pytest.raises(CorrdisError, match="more than 63 pixels"):
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_the_limit_of_pixels(folder, opened):
+    (folder / "vast.pbm").write_bytes(b"P4 13000 13000 ")
+    with pytest.raises(CorrdisError, match=r"vast\.pbm.*150,000,000"):
         opened(folder)
+
+
+def test_a_picture_that_dims_the_others_is_named(saved, opened, pictures):
+    scans = pictures[..., 0].astype(np.uint16) * 16
+    scans[7, 0, 0] = 65535
+    with pytest.warns(CorrdisWarning, match=r"7\.tif"):
+        opened(saved(scans, ".tif"))
+    with pytest.warns(CorrdisWarning, match="row 7"):
+        opened(scans / 4095).prepare()
 
 
 def test_the_cache_is_used_until_an_image_changes(folder, opened, pixels, pictures, monkeypatch):

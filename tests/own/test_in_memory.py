@@ -44,6 +44,12 @@ def test_a_gap_among_the_features_is_named(opened):
         opened(FRAME.assign(b=FRAME["b"].where(FRAME.index != 3)))
 
 
+def test_ids_and_splits_are_no_features(opened):
+    source = opened(FRAME.assign(patient_id=ROWS // 4, set=ROWS % 3), factors=["kind"])
+    assert source.feature_names == tuple("abcde")
+    assert_array_equal(source.split, ROWS % 3)
+
+
 def test_the_bundled_table(opened):
     source = opened("breast_cancer")
     assert (len(source), source.shape) == (569, (29,))

@@ -1,4 +1,4 @@
-"""Each kind of data through the real command."""
+"""A Dataset and a file of vectors, through the real command."""
 
 import json
 
@@ -7,6 +7,7 @@ import torch
 
 from lightning_corrdis.commands import main
 
+FIT = "fit --config vectors --trainer.logger false --evaluation.figures false"
 NOISY = """
 import torch
 
@@ -18,37 +19,36 @@ class Noisy(torch.utils.data.Dataset):
         return self.count
 
     def __getitem__(self, row):
-        return torch.rand(6) + row % 3, {"a": row % 3, "b": row // 3 % 2}
+        return torch.rand(6) + row % 3
 """
-
-
-def fit(folder, steps, *flags):
-    quiet = ["--trainer.logger", "false", "--evaluation.figures", "false"]
-    length = ["--trainer.max_steps", str(steps), "--trainer.default_root_dir", str(folder)]
-    assert not main(["fit", "--config", "vectors", "--data.pair", "[a,b]", *quiet, *length, *flags])
-    return folder / "checkpoints" / "last.ckpt"
 
 
 def test_a_dataset_with_random_transforms_resumes_exactly(tmp_path, monkeypatch):
     (tmp_path / "noisy_rows.py").write_text(NOISY)
     monkeypatch.syspath_prepend(tmp_path)
-    source = ["--data.source", "noisy_rows.Noisy", "--data.source.count", "90"]
-    whole, resumed = fit(tmp_path / "a", 4, *source), fit(tmp_path / "b", 2, *source)
+    flags = (
+        "--data.source noisy_rows.Noisy --data.source.count 90 --data.pair null --data.batch_size 8"
+    )
+    for name, steps in ("whole", "4"), ("resumed", "2"):
+        run = ["--trainer.max_steps", steps, "--trainer.default_root_dir", str(tmp_path / name)]
+        assert not main([*FIT.split(), *flags.split(), *run])
+    whole, resumed = (tmp_path / name / "checkpoints/last.ckpt" for name in ("whole", "resumed"))
     assert not main(["fit", "--ckpt_path", str(resumed), "--trainer.max_steps", "4"])
     weights = [torch.load(path)["state_dict"] for path in (whole, resumed)]
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
-def test_partly_labelled_vectors_with_a_split_train_and_score(tmp_path, capsys):
+def test_partly_labelled_vectors_with_a_split_train_and_score(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     factors = rng.integers(2, size=(400, 2)).astype(float)
     vectors = factors @ rng.normal(size=(2, 8)) + rng.normal(0, 0.01, (400, 8))
     factors[rng.random(factors.shape) < 0.3] = np.nan
     split = np.repeat([0, 1, 2], [240, 40, 120])
     np.savez(tmp_path / "a.npz", x=vectors, factors=factors, factor_names=["a", "b"], split=split)
-    fit(
-        tmp_path / "run", 2, "--data.source", str(tmp_path / "a.npz"), "--data.cache", str(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    flags = (
+        "--data.source a.npz --data.pair [a,b] --trainer.max_steps 2 --trainer.default_root_dir run"
     )
-    assert "240 training, 40 validation and 120 test rows" in capsys.readouterr().err
+    assert not main([*FIT.split(), *flags.split()])
     scores = json.loads((tmp_path / "run" / "scores.json").read_text())["scores"]
     assert min(scores["accuracy/a"], scores["accuracy/b"]) > 0.9

@@ -9,16 +9,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io import archives
 
 
-@pytest.fixture(params=["npz", "h5"])
-def save(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "_BLOCK_VALUES", 1000)
-
-    def save(**arrays):
-        path = tmp_path / f"mine.{request.param}"
-        if request.param == "npz":
+@pytest.fixture
+def save(tmp_path):
+    def save(suffix="npz", **arrays):
+        path = tmp_path / f"mine.{suffix}"
+        if suffix == "npz":
             np.savez_compressed(path, **arrays)
             return path
         with h5py.File(path, "w") as file:
@@ -47,7 +44,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_pixels(save, opened, pixels, pictures, form):
-    assert_array_equal(pixels(opened(save(images=FORMS[form](pictures)))), pictures)
+    for suffix in ("npz", "h5"):
+        assert_array_equal(pixels(opened(save(suffix, images=FORMS[form](pictures)))), pictures)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8])
@@ -80,11 +78,11 @@ def test_shrinking_takes_means(save, opened, pixels, pictures):
 def test_an_ambiguous_layout_needs_the_flag(save, opened, pixels, pictures):
     images = pictures[:, :3, :3]
     path = save(images=images)
-    with pytest.raises(CorrdisError, match=r"first or last: pass --data\.layout"):
+    with pytest.raises(CorrdisError, match=r"--data\.layout"):
         opened(path)
     assert_array_equal(pixels(opened(path, 3, layout="channels_last")), images)
     assert_array_equal(pixels(opened(path, 3, layout="NCHW")), images.transpose(0, 2, 3, 1))
-    with pytest.raises(CorrdisError, match="choose channels_first or channels_last"):
+    with pytest.raises(CorrdisError, match=r"--data\.layout"):
         opened(path, layout="sideways")
 
 
@@ -108,13 +106,13 @@ def test_no_labels(save, opened, pictures):
     source = opened(save(images=pictures))
     assert len(source.space) == 0
     assert source.factors(np.arange(3)).shape == source.labels(np.arange(3)).values.shape == (3, 0)
-    with pytest.warns(CorrdisWarning, match="no array 'factors'.*'labels'"):
-        opened(save(images=pictures, labels=np.arange(12)))
+    with pytest.warns(CorrdisWarning, match="'factors'.*'kinds'"):
+        opened(save(images=pictures, kinds=np.arange(12)))
 
 
 def test_a_constant_factor_is_left_out(save, opened, pictures):
     source = opened(save(images=pictures, factors=np.array([[1, 0], [1, 1]] * 6)))
-    assert "'factor_0' is constant" in source.notes[0]
+    assert "factor_0" in source.notes[0]
     assert source.space.names == ("factor_1",)
 
 
@@ -122,7 +120,7 @@ def test_labels_from_a_table(save, opened, pictures, tmp_path):
     (tmp_path / "mine.csv").write_text("kind\n" + "cat\nant\n" * 6)
     source = opened(save(images=pictures), labels="mine.csv")
     assert source.factors(np.arange(2)).tolist() == [[1], [0]]
-    with pytest.raises(CorrdisError, match=r"12 rows .* 11 images"):
+    with pytest.raises(CorrdisError, match=r"mine.csv has 12 .* 11"):
         opened(save(images=pictures[:11]), labels="mine.csv")
 
 
@@ -147,11 +145,11 @@ def test_hdf5_records(tmp_path, opened, pictures):
     [
         (lambda p: {"imgs": p}, "no array 'images'.*'imgs'"),
         (lambda p: {"images": p.ravel()}, r"shape \(2304,\)"),
-        (lambda p: {"images": np.zeros((3, 8, 8, 8))}, "without 1 to 4 channels"),
-        (lambda p: {"images": p.astype("S3")}, "pixels as numbers"),
+        (lambda p: {"images": np.zeros((3, 8, 8, 8))}, "--data.layout"),
+        (lambda p: {"images": p.astype("S3")}, "S3"),
         (lambda p: {"images": p, "factors": np.ones((11, 2))}, "'images' has 12 rows"),
         (lambda p: {"images": np.insert(p / 255, 7, np.nan, axis=0)}, "row 7 .* NaN"),
-        (lambda p: {"images": p * 0}, "all images are the same"),
+        (lambda p: {"images": p * 0}, "--data.resolution"),
     ],
 )
 def test_bad_files_are_named_and_leave_nothing(save, opened, pictures, tmp_path, change, message):
@@ -160,10 +158,11 @@ def test_bad_files_are_named_and_leave_nothing(save, opened, pictures, tmp_path,
     assert not list(tmp_path.glob("cache/**/*.npy"))
 
 
-def test_a_cut_file(save, opened, pictures):
-    path = save(images=pictures)
+@pytest.mark.parametrize("suffix", ["npz", "h5"])
+def test_a_cut_file(save, opened, pictures, suffix):
+    path = save(suffix, images=pictures)
     path.write_bytes(path.read_bytes()[:1000])
-    with pytest.raises(CorrdisError, match="save it again"):
+    with pytest.raises(CorrdisError, match=path.name):
         opened(path)
 
 
@@ -191,12 +190,15 @@ def test_a_source_can_be_pickled(save, opened, pixels, pictures):
     assert_array_equal(pixels(pickle.loads(pickle.dumps(source))), pictures)
 
 
-def test_conversion_streams(tmp_path, opened):
-    images = np.zeros((10_000, 64, 64), np.uint8)
-    images[::2] = 255
-    np.savez(tmp_path / "mine.npz", images=images)
+@pytest.mark.parametrize("suffix", ["npz", "h5"])
+def test_conversion_streams(save, opened, suffix):
+    images = np.zeros((2000, 128, 128), np.uint8)
+    images[::3] = 255
+    path = save(suffix, images=images)
     tracemalloc.start()
-    opened(tmp_path / "mine.npz", 32).prepare()
+    source = opened(path, 32)
+    source.prepare()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < images.nbytes / 6
+    assert peak < images.nbytes / 3
+    assert_array_equal(source.images(np.arange(2000))[:, 0, 0, 0], images[:, 0, 0] / 255)

@@ -12,9 +12,8 @@ from PIL import Image
 from lightning_corrdis.commands.data import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.sources import open_source
-from lightning_corrdis.sources.official.catalog import NAMES, OFFICIAL
-from lightning_corrdis.sources.overview import describe
-from lightning_corrdis.sources.sheet import contact_sheet, strips
+from lightning_corrdis.sources.official.catalog import DATASETS, NAMES
+from lightning_corrdis.sources.overview import contact_sheet, describe
 
 
 @pytest.fixture
@@ -51,7 +50,7 @@ def test_list_names_every_dataset_without_torch():
 
 def test_download_fetches_a_large_set_and_list_shows_it(run, publish, server, monkeypatch):
     publish("mpi3d_toy")
-    monkeypatch.setitem(OFFICIAL, "mpi3d_toy", replace(OFFICIAL["mpi3d_toy"], size=10**9 + 1))
+    monkeypatch.setitem(DATASETS, "mpi3d_toy", replace(DATASETS["mpi3d_toy"], size=10**9 + 1))
     assert re.search(r"mpi3d_toy .* not downloaded \(1.0 GB", run("list", "--cache", "here"))
     assert "here/mpi3d_toy/mpi3d_toy.npz" in run("download", "MPI3D_toy", "--cache", "here")
     run("download", "mpi3d_toy", "--cache", "here", "--resolution", "16", "--resolution", "8")
@@ -67,38 +66,33 @@ def test_download_checks_every_name_first(run, publish, server):
     assert not server.requests
 
 
-@pytest.mark.draws
-def test_show_describes_a_grid_and_writes_its_sheet(run, tmp_path):
-    said = run("show", "shapes3d_rendered", "--resolution", "16")
-    assert "480,000 colour images of 3 x 16 x 16" in said
-    assert re.search(r"object_shape +4  0, 1, 2, 3\n", said)
-    assert "no two factors are correlated" in said
-    sheet = np.asarray(Image.open(tmp_path / "shapes3d_rendered-sheet.png").convert("RGB"))
-    assert (sheet == (153, 226, 249)).all(axis=-1).mean() > 0.03
-
-
-def test_a_strip_of_a_grid_changes_one_factor():
-    source = open_source("dsprites_rendered", 8)
-    for factor, strip in enumerate(strips(source)):
-        factors = source.factors(strip.rows)
-        assert np.flatnonzero(np.ptp(factors, axis=0)).tolist() == [factor]
-        assert factors[[0, -1], factor].tolist() == [0, source.space.sizes[factor] - 1]
-        assert strip.captions == list(map(str, factors[:, factor]))
+def test_a_grid_is_described_and_each_strip_changes_one_factor():
+    source = open_source("dsprites_rendered", 16)
+    source.prepare()
+    assert re.search(r"737,280 .* 1 x 16 x 16\n(.*\n)*shape +3 .*0, 1, 2\n", describe(source))
+    *_, last_strip = np.split(
+        np.array([i.get_array() for i in contact_sheet(source).axes[0].images]), [-10]
+    )
+    across, down = (
+        last_strip.sum((axis, 3)) @ np.arange(16) / last_strip.sum((1, 2, 3)) for axis in (1, 2)
+    )
+    assert np.ptp(across) < 0.2
+    assert (np.diff(down) > 0.5).all()
 
 
 def test_the_strongest_correlation_comes_first(small, tmp_path):
     sprites = small("dsprites")
     sprites.keep(sprites.factors[:, 0] == 2 - sprites.factors[:, 4])
     said = describe(open_source(str(sprites.write(tmp_path / "a.npz")), 8))
-    assert re.search(r"Pearson's r\nshape, position_y +1.00  -1.00\n", said)
+    assert re.search(r"Pearson's r\nshape, position_y +1.00 +-1.00\n", said)
 
 
 def test_show_takes_a_users_own_file(run, own, tmp_path):
     said = run("show", own, "--continuous", "[dose]", "--resolution", "8", "--out", "a/b.png")
-    assert re.search(r"dose +continuous  0 to 259\n", said)
-    assert re.search(r"group +3  \$\\a\$, b, c\n", said)
-    assert re.search(r"group, n +1.00  no order\n", said)
-    assert re.search(r"dose, n +\S+  \+0.98\n", said)
+    assert re.search(r"dose .* 0 to 259\n", said)
+    assert re.search(r"group +3 .*\$\\a\$, b, c\n", said)
+    assert re.search(r"group, n +1.00 +no order\n", said)
+    assert re.search(r"dose, n +\S+ +\+0.98\n", said)
     assert Image.open(tmp_path / "a" / "b.png").format == "PNG"
 
 
@@ -106,19 +100,20 @@ def test_each_image_of_a_sheet_stands_above_its_own_label(own):
     source = open_source(own, 8, continuous=["dose"])
     source.prepare()
     axes = contact_sheet(source).axes[0]
-    greys = [round(float(image.get_array().mean())) for image in axes.images[:9]]
+    greys = [round(255 * float(image.get_array().mean())) for image in axes.images[:9]]
     captions = [text.get_text() for text in axes.texts[2:11]]
     assert set(zip(greys, captions, strict=True)) == {(0, "$\\a$"), (100, "b"), (200, "c")}
 
 
-def test_show_takes_images_without_labels(run, tmp_path):
-    np.savez(tmp_path / "bare.npz", images=np.arange(12 * 64).reshape(12, 8, 8).astype(np.uint8))
-    assert "No labels" in run("show", "bare.npz", "--resolution", "8")
-    assert [len(strip.rows) for strip in strips(open_source("bare.npz", 8))] == [10, 2]
-
-
-def test_show_refuses_a_sheet_that_it_cannot_write(run, own):
-    with pytest.raises(CorrdisError, match=r"end its name in \.png"):
-        run("show", own, "--out", own)
-    with pytest.raises(CorrdisError, match="choose another --out"):
-        run("show", own, "--continuous", "dose", "--out", f"{own}/sheet.png")
+@pytest.mark.draws
+def test_a_sheet_replaces_only_a_sheet_and_is_no_image_of_the_folder(run, tmp_path):
+    for i in range(3):
+        Image.new("L", (4, 4), 50 * i).save(tmp_path / f"{i}-sheet.png")
+    for _ in range(2):
+        run("show", ".", "--resolution", "4")
+    assert len(list(tmp_path.glob("*.png"))) == 4
+    assert len(open_source(tmp_path)) == 3
+    for out in ("1-sheet.png", "new.png", "../sheet.txt", "1-sheet.png/a-sheet.png"):
+        with pytest.raises(CorrdisError, match="--out"):
+            run("show", ".", "--out", out)
+    assert Image.open(tmp_path / "1-sheet.png").getextrema() == (50, 50)

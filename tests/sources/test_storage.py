@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,11 +47,8 @@ def halfway(target):
         yield process
 
 
-def test_a_second_process_waits_and_does_not_convert(target, halfway, monkeypatch):
-    def release(message):
-        halfway.stdin.close()
-
-    monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=release, flush=lambda: None))
+def test_a_second_process_waits_and_does_not_convert(target, halfway):
+    threading.Timer(0.1, halfway.stdin.close).start()
     convert_once(target, (2, 2, 2, 1), lambda: pytest.fail("converted twice"))
     assert np.load(target).sum() == 8
 
@@ -98,7 +96,6 @@ def test_a_damaged_conversion_is_named(target):
 
 def test_a_copy_on_the_device_serves_the_same_images(monkeypatch):
     monkeypatch.setattr(stored, "fits", lambda *_: True)
-    monkeypatch.setattr(stored, "_UPLOAD_BYTES", 3 * PIXELS[0].nbytes)
     on_host, rows = PIXELS.copy(), np.array([9, 0, 4, 4])
     images = StoredImages(on_host)
     images.to(torch.device("cpu", 0))

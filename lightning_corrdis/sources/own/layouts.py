@@ -44,21 +44,13 @@ def read_folder(folder: Path, reading: Reading) -> CodesFile:
     listed = _listed(folder, finder, tables, reading)
     order, notes = _order(listed, finder)
     by_path, classes = _subfolders(paths[order], reading, labelled=bool(listed.files))
-    partitions = [t for t in tables if t.stem.lower() in SPLIT_TABLES and t.suffix != ".json"]
-    partitions = [t for t in partitions if t not in listed.files][:1]
-    claims = {t.name: _partition(t, finder, reading, notes)[order] for t in partitions}
+    readable = [t for t in tables if t.suffix.lower() != ".json" and t not in listed.files]
+    partitions = [table for table in readable if table.stem.lower() in SPLIT_TABLES][:1]
+    claims = {table.name: _partition(table, finder, reading, notes)[order] for table in partitions}
     claims |= {"the tables' names": listed.parts, "the names of the folders or files": by_path}
-    table = listed.table
-    if any((parts != _NO_PART).any() for parts in claims.values()):  # Folds yield to a split.
-        marks = [name for name, role in roles_of(table, reading.columns).items() if role == "split"]
-        table = table.drop(columns=[name for name in marks if "fold" in name.casefold()])
-    found = reading.settle(table) if listed.files or classes is None else None
-    split = _agreed(found and found.split, claims, paths[order], notes)
-    if classes is not None and not (found and found.labels.names):
-        as_classes = replace(reading, columns=replace(reading.columns, discrete=["class"]))
-        found = as_classes.settle(pd.DataFrame({"class": classes}))
-        notes.append("The subfolders' names are the factor 'class'.")
-    assert found is not None
+    is_split = any((parts != _NO_PART).any() for parts in claims.values())
+    found = _labels(listed, classes, reading, is_split)
+    split = _agreed(found.split, claims, paths[order], notes)
     used = {table.resolve() for table in (*listed.files, *partitions)}
     if unused := [t.relative_to(folder).as_posix() for t in tables if t.resolve() not in used]:
         notes.append(f"Not used: {listing(unused)}. --data.labels names a table to use.")
@@ -66,6 +58,22 @@ def read_folder(folder: Path, reading: Reading) -> CodesFile:
     labels = replace(found.labels, values=np.pad(found.labels.values, more, constant_values=np.nan))
     ids, said = tuple(paths[order]), (*listed.notes, *found.notes, *notes)
     return CodesFile(np.empty((len(ids), 0)), (), labels, ids=ids, notes=said, split=split)
+
+
+def _labels(listed: Listing, classes: Array | None, reading: Reading, is_split: bool) -> CodesFile:
+    """What the tables say, with the subfolders as the class if they give no factor."""
+    table, split = listed.table, None
+    if is_split:  # Folds only divide the training rows of such a split.
+        marks = [name for name, role in roles_of(table, reading.columns).items() if role == "split"]
+        table = table.drop(columns=[name for name in marks if "fold" in name.casefold()])
+    if listed.files or classes is None:
+        found = reading.settle(table)
+        if found.labels.names or classes is None:
+            return found
+        split = found.split
+    columns = replace(reading.columns, discrete=["class"])
+    found = settle(pd.DataFrame({"class": classes}), columns)
+    return replace(found, split=split, notes=("The subfolders give the class.", *found.notes))
 
 
 def _with_celeba(folder: Path, paths: Array, tables: list[Path]) -> tuple[Array, list[Path]]:
@@ -117,11 +125,11 @@ def _label_tables(folder: Path, finder: Finder, tables: list[Path], reading: Rea
 
 def _lists_pairs(file: Path, finder: Finder, reading: Reading) -> bool:
     """Whether a table is called a list of pairs, and unlike labels has no one column of images."""
-    if "pairs" not in file.stem.lower():
+    if "pairs" not in words(file.stem).split():
         return False
     table = read_table(file, reading.columns.encoding, is_data=lambda top: True)
-    worded = [column for _, column in table.items() if np.isnan(numbers(column)).mean() > 0.5]
-    return sum(finder.count(column) > 0 for column in worded) != 1
+    naming = [column for _, column in table.items() if finder.share(column) > 0.5]
+    return len([c for c in naming if np.isnan(numbers(c)).all()] or naming) != 1
 
 
 def _order(listed: Listing, finder: Finder) -> tuple[IntArray, list[str]]:

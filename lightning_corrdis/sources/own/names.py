@@ -60,10 +60,10 @@ class Finder:
         exact = [i for i in found if name in (p := self.paths[i], IMAGE_SUFFIX.sub("", p))]
         return exact or sorted(found)
 
-    def count(self, column: pd.Series) -> int:
-        """How many different images a column names."""
-        found = map(self.matches, texts(column.drop_duplicates()))
-        return len({images[0] for images in found if images})
+    def share(self, column: pd.Series) -> float:
+        """The different images that a sample of a column's cells name, for each cell."""
+        sample = texts(column.iloc[:: max(1, len(column) // 2000)])
+        return len({found[0] for found in map(self.matches, {*sample}) if found}) / len(sample)
 
     def rows(self, column: pd.Series) -> IntArray:
         """The image that each cell names, or -1 where there is none."""
@@ -85,15 +85,15 @@ class Finder:
         first = {name: "".join(texts(table[name].iloc[:1])) for name in table}
         worded = [name for name in table if not is_number(first[name])]
         files = [name for name in table if roles[name] == "file" and "://" not in first[name]]
-        counts = {name: self.count(table[name]) for name in (worded if files else table)}
-        naming = [name for name in counts if 2 * counts[name] > max(counts.values())]
+        shares = {name: self.share(table[name]) for name in (worded if files else table)}
         ranks = {
-            n: (n in files, n in worded, roles[n] != "index", roles[n] == "id") for n in naming
+            name: (name in worded, roles[name] != "index", roles[name] == "id", share)
+            for name, share in shares.items()
+            if 2 * share > max(shares.values())
         }
-        best = [name for name in naming if ranks[name] == max(ranks.values())]
-        if not best or best[0] in files:
-            return next(iter(best or files), None)
-        key, *rivals = (name for name in best if counts[name] == max(map(counts.__getitem__, best)))
+        if not ranks or ranks.keys() & files:
+            return next(iter([name for name in files if name in ranks] or files), None)
+        key, *rivals = (name for name in ranks if ranks[name] == max(ranks.values()))
         for rival in rivals:
             if (self.rows(table[rival]) != self.rows(table[key])).any():
                 problem = f"may name the images, and so may {key!r}: write names with their suffix"
@@ -145,9 +145,9 @@ def _join(
     best = None
     for places, near in _scopes(file, folder, finder):
         if (key := near.naming_column(table)) is not None:
-            count = near.count(table[key])
-            best = best if best and best[0] >= count else (count, key, places, near)
-            if count == len(table):
+            share = near.share(table[key])
+            best = best if best and best[0] >= share else (share, key, places, near)
+            if share == 1:
                 break
     if best is None:
         raise CorrdisError(

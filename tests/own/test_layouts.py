@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from lightning_corrdis.errors import CorrdisWarning
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 
 COUNT = 12
 Y, PLACE, SPLIT = np.arange(COUNT) % 2, np.arange(COUNT) // 2 % 2, np.repeat([0, 1, 2], [6, 2, 4])
@@ -104,13 +104,16 @@ def test_some_of_celeba(tmp_path, opened):
     celeba(tmp_path / "set")
     for name in NAMES[::3]:
         (tmp_path / "set/Img/img_align_celeba" / name).unlink()
-    with pytest.warns(CorrdisWarning, match="4 rows in all"):
+    with pytest.warns(CorrdisWarning, match="000001.png"):
         source = opened(tmp_path / "set", factors=["place"])
     assert_array_equal(source.factors(np.arange(8))[:, 0], PLACE[numbers(source)])
     assert_array_equal(source.split, SPLIT[numbers(source)])
 
 
-@pytest.mark.parametrize("pattern", ["{0}/{1}/{2}", "{1}/{0}/{2}", "data/{0}2017/{1}/images/{2}"])
+@pytest.mark.parametrize(
+    "pattern",
+    ["{0}/{1}/{2}", "{1}/{0}/{2}", "data/{0}2017/{1}/images/{2}", "seg_{0}/{1}/{2}", "{1}/{0}_{2}"],
+)
 def test_folders_give_the_class_and_the_part(tmp_path, opened, pattern):
     draw(tmp_path / "set", map(pattern.format, PARTS, np.array(["bus", "train"])[Y], NAMES))
     source = opened(tmp_path / "set")
@@ -120,13 +123,50 @@ def test_folders_give_the_class_and_the_part(tmp_path, opened, pattern):
     assert_array_equal(source.split, SPLIT[numbers(source)])
 
 
+@pytest.mark.parametrize("pattern", ["{}/{}", "{0}/photo of a {0} {1}"])
+def test_a_class_called_test_tube_is_no_split(tmp_path, opened, pattern):
+    draw(tmp_path / "set", map(pattern.format, ["cat", "test tube", "train"] * 4, NAMES))
+    source = opened(tmp_path / "set")
+    assert source.split is None
+    assert_array_equal(source.factors(np.arange(COUNT))[:, 0], numbers(source) % 3)
+
+
+def test_folders_that_may_be_classes_or_parts_need_a_flag(tmp_path, opened):
+    draw(tmp_path / "set", map("{}/{}".format, ["test_hard", "train"] * 6, NAMES))
+    with pytest.raises(CorrdisError, match=r"--data\.factors.*--data\.labels"):
+        opened(tmp_path / "set")
+    classes, parts = (
+        opened(tmp_path / "set", factors=["class"]),
+        opened(tmp_path / "set", labels="none"),
+    )
+    assert (classes.split, classes.space.sizes) == (None, (2,))
+    assert_array_equal(parts.split, 2 - 2 * Y[numbers(parts)])
+
+
+def test_folds_do_not_overrule_the_folders_but_a_declared_split_does(tmp_path, opened):
+    draw(tmp_path / "set", map("{}/{}".format, PARTS, NAMES))
+    TABLE.assign(fold=np.arange(COUNT) % 3).to_csv(tmp_path / "set/labels.csv")
+    assert_array_equal(opened(tmp_path / "set").split, SPLIT)
+    TABLE.assign(split=SPLIT[::-1]).to_csv(tmp_path / "set/labels.csv")
+    with pytest.warns(CorrdisWarning, match=NAMES[6]):
+        assert_array_equal(opened(tmp_path / "set").split, SPLIT[::-1])
+
+
+@pytest.mark.parametrize("name", ["repairs.csv", "shoe_pairs.csv", "readme_labels.csv"])
+def test_no_picture_or_table_vanishes_for_its_name(tmp_path, opened, name):
+    files = [f"{i}-sheet.png" for i in range(COUNT)]
+    draw(tmp_path / "set", files)
+    TABLE.assign(file_name=files).to_csv(tmp_path / "set" / name)
+    assert_array_equal(opened(tmp_path / "set").factors(np.arange(COUNT)), np.c_[Y, PLACE])
+
+
 def test_a_table_that_is_not_used_is_named(tmp_path, opened):
     celeba_as_csv(tmp_path / "set")
-    assert "Not used: 'list_bbox_celeba.csv'" in opened(tmp_path / "set").notes[-1]
+    assert "list_bbox_celeba.csv" in opened(tmp_path / "set").notes[-1]
     draw(tmp_path / "other", NAMES)
     (tmp_path / "other/notes").mkdir()
     TABLE.to_csv(tmp_path / "other/notes/mine.csv")
-    assert "Not used: 'notes/mine.csv'" in opened(tmp_path / "other").notes[-1]
+    assert "notes/mine.csv" in opened(tmp_path / "other").notes[-1]
 
 
 def test_masks_are_no_unlabelled_images(tmp_path, opened):

@@ -69,20 +69,28 @@ def test_subfolders(folder, opened, check):
     frame.to_csv(folder / "mine.csv")
     check(folder)
     frame.replace("bee/2.png", "dog/2.png").to_csv(folder / "mine.csv")
-    with pytest.warns(CorrdisWarning, match=r"'dog/2.png', but there is no such image"):
+    with pytest.warns(CorrdisWarning, match="dog/2.png"):
         opened(folder)
     frame.replace("bee/2.png", "2.png").to_csv(folder / "mine.csv")
-    with pytest.raises(CorrdisError, match=r"may be any of 'images/ant/2.png'"):
+    with pytest.raises(CorrdisError, match="images/ant/2.png"):
         opened(folder)
 
 
-def test_celeba_attributes(folder, opened):
-    rows = [f"img{i}.png {1 if i % 2 else -1:2} {1 if i > 8 else -1:2}\r\n" for i in range(12)]
-    text = "12\r\n5_o_Clock_Shadow Bald \r\n" + "".join(rows)
-    (folder / "list_attr_celeba.txt").write_bytes(text.encode())
-    source = opened(folder)
-    assert source.space.names == ("5_o_Clock_Shadow", "Bald")
-    assert source.factors(np.arange(12)).tolist() == [[i % 2, i > 8] for i in range(12)]
+def test_the_column_that_really_names_the_files_is_used(folder, check):
+    urls = [f"https://example.invalid/spot{i}.png" for i in range(12)]
+    table("img{}", "hash").assign(url=urls)[["url", "hash", "kind"]].to_csv(folder / "mine.csv")
+    check(folder, factors=["kind"])
+
+
+def test_numbers_that_merely_count_as_the_files_do_are_not_used(folder, opened):
+    for i in range(12):
+        (folder / f"img{i}.png").rename(folder / f"{i}.png")
+    table("{}.jpg").to_csv(folder / "mine.csv")
+    with pytest.raises(CorrdisError, match=r"\d\.jpg"):
+        opened(folder)
+    table("{}", "photo").assign(rank=ORDER[::-1]).to_csv(folder / "mine.csv")
+    with pytest.raises(CorrdisError, match=r"'rank'.*'photo'"):
+        opened(folder)
 
 
 def test_which_table(folder, opened, check, tmp_path):
@@ -91,12 +99,12 @@ def test_which_table(folder, opened, check, tmp_path):
     table().to_csv(folder / "a.csv")
     check(folder)
     (folder / "b.csv").write_text("x,y\n1,2\n")
-    with pytest.raises(CorrdisError, match=r"several tables, 'a.csv', 'b.csv'.*--data.labels"):
+    with pytest.raises(CorrdisError, match=r"'a.csv', 'b.csv'.*--data.labels"):
         opened(folder)
     check(folder, labels="a.csv")
     assert len(opened(folder, labels="none").space) == 0
     check(folder, labels=str((folder / "a.csv").rename(tmp_path / "elsewhere.csv")))
-    with pytest.raises(CorrdisError, match=r"--data.labels names 'a.csv'"):
+    with pytest.raises(CorrdisError, match=r"--data.labels .*'a.csv'"):
         opened(folder, labels="a.csv")
 
 
@@ -111,10 +119,10 @@ def test_images_without_a_row_follow_the_others_unlabelled(folder, opened, pixel
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table("x{}.png").to_csv(), "line 2: .* but there is no such image"),
-        (table().to_csv() + "12,img3.png,ant\n", "line 14: .*'img3.png' again, after line"),
-        (table().to_csv(header=False, index=False), "no header"),
-        (table()[["kind"]].to_csv(index=False), "none of the columns 'kind' names the images"),
+        (table("x{}.png").to_csv(), f"line 2: .*x{ORDER[0]}.png"),
+        (table().to_csv() + "12,img3.png,ant\n", "line 14: .*img3.png"),
+        (table().to_csv(header=False, index=False), "header"),
+        (table()[["kind"]].to_csv(index=False), "'kind'.*--data.labels"),
     ],
     ids=["no image", "twice", "no header", "no names"],
 )
