@@ -170,12 +170,14 @@ class _Opener:
     def _features(self, table: pd.DataFrame, name: str, beside: Path) -> Source:
         """A table's columns of numbers as vectors, and its other columns as their labels."""
         labels = self.reading.table(beside) if self.reading.has_table else None
-        vectors = tables.read_vectors(table, self.reading.columns, labels)
-        rest = table.drop(columns=list(vectors.code_names))
+        names = tables.feature_names(table, self.reading.columns, labels is not None)
+        remedy = "fill it in, delete the row, or name the column in --data.factors"
+        vectors = InMemory({"vectors": tables.finite(table[names], remedy)}, name)
+        rest = table.drop(columns=names)
         known = self.reading.settle(rest if labels is None else tables.join_labels(rest, labels))
-        known = replace(known, code_names=vectors.code_names, notes=vectors.notes)
-        stack = Stack(InMemory({"vectors": vectors.codes}, name), "vectors", self.cache)
-        return OwnSource(name, stack, known, self.size, self.cache)
+        note = f"The features are {listing(names, 4)}. To score one, name it in --data.factors."
+        known = replace(known, code_names=tuple(names), notes=(note, *known.notes))
+        return OwnSource(name, Stack(vectors, "vectors", self.cache), known, self.size, self.cache)
 
     def _digits(self, archive: InMemory) -> Source:
         """Digits keep their own size, and their split was obeyed in the first release too."""

@@ -117,7 +117,7 @@ def test_a_picture_that_dims_the_others_is_named(saved, opened, pictures):
     with pytest.warns(CorrdisWarning, match=r"7\.tif"):
         opened(saved(scans, ".tif"))
     with pytest.warns(CorrdisWarning, match="row 7"):
-        opened(scans / 4095).prepare()
+        opened(np.where(scans == 65535, 255, scans / 4095)).prepare()
 
 
 def test_the_cache_is_used_until_an_image_changes(folder, opened, pixels, pictures, monkeypatch):

@@ -69,10 +69,10 @@ def test_subfolders(folder, opened, check):
     frame.to_csv(folder / "mine.csv")
     check(folder)
     frame.replace("bee/2.png", "dog/2.png").to_csv(folder / "mine.csv")
-    with pytest.warns(CorrdisWarning, match="dog/2.png"):
+    with pytest.warns(CorrdisWarning, match=r"dog/2\.png"):
         opened(folder)
     frame.replace("bee/2.png", "2.png").to_csv(folder / "mine.csv")
-    with pytest.raises(CorrdisError, match="images/ant/2.png"):
+    with pytest.raises(CorrdisError, match=r"images/ant/2\.png"):
         opened(folder)
 
 
