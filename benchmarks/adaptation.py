@@ -15,11 +15,10 @@ import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.adaptation import CodeMap, fit_map, suggest_rows
-from lightning_corrdis.adaptation.fits import on_factors
-from lightning_corrdis.adaptation.kinds import Kind
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
+from lightning_corrdis.encoding.loop import encode_rows
 from lightning_corrdis.evaluation.core import Sample
+from lightning_corrdis.evaluation.plan import CodeBook
 from lightning_corrdis.io.tables import CodesFile, read_codes, write_codes
 
 PAIR, DRAWS, LABELS = (3, 5), 5, 100
@@ -53,7 +52,7 @@ def at_random(file: CodesFile, seed: int) -> IntArray:
 
 def suggested(file: CodesFile, seed: int, rounds: int) -> IntArray:
     """Each round sees the labels of the rounds before it, and no others."""
-    labels, rows = on_factors(file.labels, PAIR), np.empty(0, int)
+    labels, rows = file.labels.select(PAIR), np.empty(0, int)
     for _ in range(rounds):
         values = np.full_like(labels.values, np.nan)
         values[rows] = labels.values[rows]
@@ -62,7 +61,7 @@ def suggested(file: CodesFile, seed: int, rounds: int) -> IntArray:
     return rows
 
 
-METHODS: dict[str, tuple[Kind, Callable[[CodesFile, int], IntArray]]] = {
+METHODS: dict[str, tuple[str, Callable[[CodesFile, int], IntArray]]] = {
     "linear": ("linear", at_random),
     "gp": ("gp", at_random),
     "unmix": ("unmix", at_random),
@@ -91,7 +90,7 @@ def measure(
     (file, independent), (kind, choose) = files, METHODS[method]
     rows = choose(file, seed)
     rest = ~np.isin(np.arange(len(file.codes)), rows)
-    labels, unlabelled = on_factors(file.labels[rows], PAIR), file.codes[rest & (file.split == 0)]
+    labels, unlabelled = file.labels[rows].select(PAIR), file.codes[rest & (file.split == 0)]
     fitted = fit_map(file.codes[rows], labels, kind, seed=seed, unlabelled=unlabelled)
     adapted, truth = fitted(independent.codes), independent.labels.values[:, PAIR]
     errors = (adapted[:, [own[0] for own in fitted.written]] - truth) ** 2

@@ -17,7 +17,7 @@ import torch
 from pytorch_lightning import Trainer
 
 from lightning_corrdis.datamodules import CorrelatedDataModule
-from lightning_corrdis.evaluation.codebook import encode_rows
+from lightning_corrdis.encoding.loop import encode_rows
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.metrics import conditional_leak

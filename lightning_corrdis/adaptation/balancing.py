@@ -1,25 +1,23 @@
 """Two remedies for a probe that takes a shortcut. Both learn from rows balanced over the groups."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_corrdis.adaptation.kinds import CodeMap, Kind, target_columns
+from lightning_corrdis.adaptation.base import CodeMap, TrainingSet, spread, target_columns
+from lightning_corrdis.adaptation.regression import winners
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.factors.groups import Groups, places_in_groups
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.metrics.linear import quiet_fitting
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
-from lightning_corrdis.text.phrases import short, some
+from lightning_corrdis.text.phrases import short
 
 SUBSAMPLES, FOLDS, MOST_IN_A_FIT = 20, 5, 4_000
-PENALTIES = (
-    *((False, c) for c in (0.03, 0.003, 0.3, 3.0)),
-    *((True, c) for c in (1, 0.3, 0.1, 0.03)),
-)
+PENALTIES = [(False, c) for c in (0.03, 0.003, 0.3, 3.0)] + [(True, c) for c in (1, 0.3, 0.1, 0.03)]
 """Whether a penalty is L1, and scikit-learn's C. Of equals, the earlier is taken."""
 _MOST_CLASSES, _RANGES, _ROWS_PER_CLASS = 20, 4, 4
 
@@ -29,7 +27,7 @@ class Reweighter(CodeMap):
     """Deep feature reweighting (Kirichenko et al., 2023): a last layer fitted to balanced rows.
 
     It keeps the code, and adds the layer's scores: one for two classes or for a quantity, and
-    otherwise one for each class.
+    otherwise one for each class. Another recipe for a last layer overrides `fit` alone.
 
     Attributes:
         centre: Is taken from the codes.
@@ -39,31 +37,20 @@ class Reweighter(CodeMap):
         present: Those that the labelled rows had, by their place in `classes`.
     """
 
-    pair: tuple[str, ...]
-    code_names: tuple[str, ...]
     centre: FloatArray
     weights: FloatArray
     bias: FloatArray
     classes: tuple[str, ...]
     present: IntArray
-    kind: Kind = "reweight"
+    hint = "more labels in the rare groups, which --suggest looks for, or another encoder"
+    balanced = True
 
     @classmethod
-    def fit(
-        cls,
-        codes: FloatArray,
-        labels: Labels,
-        names: tuple[str, ...],
-        unlabelled: FloatArray,
-        seed: int,
-    ) -> "Reweighter":
+    def fit(cls, train: TrainingSet) -> Self:
         """Average logistic regressions over balanced subsamples, or weight ridge for a quantity."""
-        centre, scale = codes.mean(0), _spread(np.r_[codes, unlabelled])
-        inputs, values, groups = (
-            (codes - centre) / scale,
-            labels.values[:, 0],
-            _combinations(labels),
-        )
+        codes, labels = train.codes, train.labels
+        centre, scale = codes.mean(0), spread(np.r_[codes, train.unlabelled])
+        inputs, values, groups = (codes - centre) / scale, labels.values[:, 0], _groups(labels)
         if (classes := labels.classes[0]) is None:
             from sklearn.linear_model import RidgeCV
 
@@ -71,25 +58,26 @@ class Reweighter(CodeMap):
             layer, present = np.r_[ridge.coef_, ridge.intercept_][:, None], np.empty(0, int)
         else:
             present, truth = np.unique(values.astype(int), return_inverse=True)
-            rng = Stream.BALANCING.rng(seed)
-            for penalty in _ranked_penalties(inputs, truth, groups, seed):
+            rng, penalties = Stream.BALANCING.rng(train.seed), list(PENALTIES)
+            if (
+                np.bincount(groups).min() >= FOLDS
+            ):  # With fewer rows, the best is a matter of chance.
+                penalties.sort(key=lambda each: -_merit(inputs, truth, groups, each, train.seed))
+            for penalty in penalties:
                 layer = _averaged(inputs, truth, groups, penalty, SUBSAMPLES, rng)
                 if layer[:-1].any():  # On very few rows, an L1 penalty may leave no weight.
                     break
-        weights = layer[:-1] / scale[:, None]
-        return cls(labels.names, names, centre, weights, layer[-1], classes or (), present)
+        parts = centre, layer[:-1] / scale[:, None], layer[-1], classes or (), present
+        return cls(train.kind, labels.names, train.code_names, *parts)
 
     @property
     def written(self) -> tuple[tuple[int, ...], ...]:
         return tuple(range(len(self.code_names), len(self.code_names) + len(self.bias))), ()
 
     def describe(self) -> str:
-        first, *more = self.adapted_names[len(self.code_names) :]
-        target, texts = short(self.pair[0]), [short(self.classes[i]) for i in self.present]
-        if more:
-            return f"the new latents {first} to {more[-1]} score {target} ({some(texts, 6)})"
-        side = f" ({texts[1]} above 0, {texts[0]} below)" if texts else ""
-        return f"the new latent {first} predicts {target}{side}"
+        classes = tuple(self.classes[place] for place in self.present)
+        threshold = ", parted at 0" * (len(classes) == 2)
+        return self._clause(self.pair[0], self.written[0], classes) + threshold
 
     def scores(self, codes: ArrayLike) -> FloatArray:
         """The logits (rows, scores), or the predicted quantity (rows, 1)."""
@@ -98,7 +86,7 @@ class Reweighter(CodeMap):
     def predict(self, codes: ArrayLike) -> Array:
         """For each row, the place of its class in `classes`, or the quantity."""
         scores = self.scores(codes)
-        return self.present[_winners(scores)] if self.classes else scores[:, 0]
+        return self.present[winners(scores)] if self.classes else scores[:, 0]
 
     def _adapt(self, codes: FloatArray) -> FloatArray:
         return np.hstack([codes, (codes - self.centre) @ self.weights + self.bias])
@@ -116,23 +104,22 @@ class Eraser(CodeMap):
         effects: (directions, latents): what that factor does to the code.
     """
 
-    pair: tuple[str, ...]
-    code_names: tuple[str, ...]
     centre: FloatArray
     reading: FloatArray
     effects: FloatArray
-    kind: Kind = "erase"
+    hint = "--map reweight, which keeps the code and fits a last layer to balanced rows"
+    balanced = True
 
     @classmethod
-    def fit(cls, codes: FloatArray, labels: Labels, names: tuple[str, ...]) -> "Eraser":
+    def fit(cls, train: TrainingSet) -> Self:
         """Fit with each group weighing the same, or it would erase the first factor too."""
         from sklearn.covariance import oas
 
-        weights = _weights(_combinations(labels))
+        codes, labels, weights = train.codes, train.labels, _weights(_groups(train.labels))
         centre, root = weights @ codes, np.sqrt(weights)[:, None]
         # A wide code has too few rows for its covariance, so that is shrunk toward a sphere.
         wide = codes.shape[1] >= min(WIDE, len(codes) / 2)
-        scale = np.full(len(centre), codes.std(0).mean()) if len(centre) >= WIDE else _spread(codes)
+        scale = np.full(len(centre), codes.std(0).mean()) if len(centre) >= WIDE else spread(codes)
         rows = root * (codes - centre) / scale
         covariance = oas(rows, assume_centered=True)[0] * len(rows) if wide else rows.T @ rows
         # Where a group has no rows, weights cannot part the factors. Regression does the rest.
@@ -147,11 +134,8 @@ class Eraser(CodeMap):
         effects = effects[sizes > 1e-8 * sizes.max(initial=0)]
         reading = np.linalg.solve(covariance, effects.T)
         reading = reading @ np.linalg.inv(effects @ reading)
-        return cls(labels.names, names, centre, reading / scale[:, None], effects * scale)
-
-    @property
-    def written(self) -> tuple[tuple[int, ...], ...]:
-        return (), ()
+        parts = centre, reading / scale[:, None], effects * scale
+        return cls(train.kind, labels.names, train.code_names, *parts)
 
     def describe(self) -> str:
         count = len(self.effects)
@@ -193,36 +177,15 @@ def _clear(
     return contrasts @ sums[: np.count_nonzero(sizes > by_chance)].T
 
 
-def group_counts(labels: Labels) -> IntArray:
-    """The rows in each combination (groups of the first factor, groups of the second)."""
-    first, second = _sides(labels)
-    counts = np.zeros((first.max() + 1, second.max() + 1), int)
-    np.add.at(counts, (first, second), 1)
-    return counts
-
-
-def _sides(labels: Labels) -> list[IntArray]:
-    """Each factor's group in each row, numbered from 0 without a gap."""
-    both = [Groups.of(labels, f, _MOST_CLASSES, _RANGES)(labels.values[:, f]) for f in (0, 1)]
-    return [np.unique(groups, return_inverse=True)[1] for groups in both]
-
-
-def _combinations(labels: Labels) -> IntArray:
-    first, second = _sides(labels)
-    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+def _groups(labels: Labels) -> IntArray:
+    """Each row's combination of the two factors, numbered from 0 without a gap."""
+    sides = [Groups.of(labels, f, _MOST_CLASSES, _RANGES)(labels.values[:, f]) for f in (0, 1)]
+    return np.unique(sides[0] * (sides[1].max() + 1) + sides[1], return_inverse=True)[1]
 
 
 def _weights(groups: IntArray) -> FloatArray:
     counts = np.bincount(groups)
     return 1 / (counts[groups] * len(counts))
-
-
-def _spread(codes: FloatArray) -> FloatArray:
-    return np.where(np.ptp(codes, axis=0) > 0, codes.std(0), 1.0)
-
-
-def _winners(scores: FloatArray) -> IntArray:
-    return scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)
 
 
 def _places(groups: IntArray, rng: np.random.Generator) -> IntArray:
@@ -248,15 +211,6 @@ def _averaged(
     return np.mean([_logistic(inputs[rows], truth[rows], *penalty) for rows in chosen], axis=0)
 
 
-def _ranked_penalties(
-    inputs: FloatArray, truth: IntArray, groups: IntArray, seed: int
-) -> list[tuple[bool, float]]:
-    """The best first. A group with fewer rows than folds would make that a matter of chance."""
-    if np.bincount(groups).min() < FOLDS:
-        return list(PENALTIES)
-    return sorted(PENALTIES, key=lambda each: -_merit(inputs, truth, groups, each, seed))
-
-
 def _merit(
     inputs: FloatArray, truth: IntArray, groups: IntArray, penalty: tuple[bool, float], seed: int
 ) -> float:
@@ -269,7 +223,7 @@ def _merit(
         classes, own = np.unique(truth[seen], return_inverse=True)
         if len(classes) > 1:
             layer = _averaged(inputs[seen], own, groups[seen], penalty, repeats, rng)
-            right[~seen] = classes[_winners(inputs[~seen] @ layer[:-1] + layer[-1])] == truth[~seen]
+            right[~seen] = classes[winners(inputs[~seen] @ layer[:-1] + layer[-1])] == truth[~seen]
     accuracy = np.bincount(groups, right) / np.bincount(groups)
     return float(accuracy.min() + accuracy.mean())
 

@@ -1,7 +1,8 @@
 """Adapt an encoder of images, and load one that was adapted."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -9,18 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_corrdis.adaptation.drawing import draw_labelled, fit_on_source, labelled_training
-from lightning_corrdis.adaptation.evidence import most_correlated, require_two_factors
-from lightning_corrdis.adaptation.kinds import CodeMap, Kind, require_kind
-from lightning_corrdis.adaptation.map_files import load_map
-from lightning_corrdis.adaptation.result import Result, checked_budgets, require_seed
-from lightning_corrdis.evaluation.codebook import CodeBook, Represent, encode_rows
-from lightning_corrdis.evaluation.core import Evaluation
-from lightning_corrdis.evaluation.plan import Plan, describe
+from lightning_corrdis.adaptation.base import CodeMap
+from lightning_corrdis.adaptation.core import Result, adapt_pool
+from lightning_corrdis.adaptation.maps import load_map
+from lightning_corrdis.adaptation.pools import Pool
+from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
+from lightning_corrdis.encoding.loop import Represent, encode_rows
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.core import Evaluation, Sample
+from lightning_corrdis.evaluation.plan import CodeBook, Plan, describe
+from lightning_corrdis.factors.dependence import cells
 from lightning_corrdis.factors.joint import Pair
-from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.io.tables import CodesFile
-from lightning_corrdis.sources.population import Population
+from lightning_corrdis.models import Autoencoder
+from lightning_corrdis.sources.population import Population, UnavailableError
+from lightning_corrdis.streams import Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +47,8 @@ def load_encoder(
 
     With `trust`, whatever code the checkpoint names is imported, and not only yours.
     """
-    from lightning_corrdis.models import Autoencoder
-
-    fitted = load_map(saved_map)
     model = Autoencoder.load_from_checkpoint(checkpoint, trust=trust)
-    return AdaptedEncoder(model.represent, fitted)
+    return AdaptedEncoder(model.represent, load_map(saved_map))
 
 
 def adapt_encoder(
@@ -55,67 +56,70 @@ def adapt_encoder(
     population: Population,
     labels: int | Sequence[int],
     pair: Sequence[str] | None = None,
-    kind: Kind = "linear",
+    kind: str = "linear",
     *,
     plan: Plan | None = None,
     seed: int | None = None,
 ) -> Result:
-    """Fit a map for each budget of labels, and score it on the rows of `plan`.
+    """As `adapt`, for a function from images to codes, on the rows that `plan` scores.
 
-    Args:
-        represent: From images to codes.
-        population: The images, prepared, and their distribution.
-        labels: How many rows to label.
-        pair: The two factors; by default the population's first pair, or else the most
-            correlated on the labelled rows.
-        kind: The map.
-        plan: Sample sizes, trees, and the seed of the scored rows.
-        seed: Seeds the draw of labelled rows and the maps; by default the plan's.
+    The pair is by default the population's first, and the seed the plan's.
     """
     plan, source = plan or Plan(), population.source
-    seed = plan.seed if seed is None else seed
-    require_kind(kind)
-    require_seed(seed)
-    require_two_factors(source.space.names)
-    budgets, notes = checked_budgets(labels), []
-    pairs = population.joint.pairs if pair is None else (find_pair(pair, source.space.names),)
-
     codes = CodeBook(partial(encode_rows, represent, source), len(source))
-    before = plan.evaluate(codes, population)
-    if not pairs:
-        pool = labelled_training(population, list(range(len(source.space.names))))
-        rows = draw_labelled(pool, budgets[0], before, seed)
-        pairs = (most_correlated(source.labels(rows)),)
-        notes.append(f"No pair was named: this is the most correlated on {len(rows):,} rows.")
-    elif len(pairs) > 1:
-        notes.append(f"This is the first of {len(pairs)} correlated pairs. --pair names another.")
-    before = _with_pair(before, pairs[0])
-
-    # The largest first, so that a budget past the rows at hand is refused before any work.
-    fits = [fit_on_source(before, codes, population, kind, n, seed) for n in budgets[::-1]]
-    result = Result.scored(_scored_rows(before), fits[::-1], before, seed)
-    if before.pairs == population.joint.pairs:
+    scored, seed = plan.evaluate(codes, population), plan.seed if seed is None else seed
+    pool = SourcePool(kind, plan.trees, seed, scored, codes, population)
+    result = adapt_pool(pool, labels, pair or next(iter(population.joint.pair_names), None))
+    if result.before is scored:
         describe(result.record, population)
-    else:
-        result.record.protocol |= population.protocol | {"pair": list(result.pair)}
-    result.notes.extend(notes)
+    result.record.protocol |= population.protocol | {"pair": list(result.pair)}
     return result
 
 
-def _with_pair(evaluation: Evaluation, pair: Pair) -> Evaluation:
-    other = evaluation.independent
-    other = _with_pair(other, pair) if isinstance(other, Evaluation) else other
-    return replace(evaluation, pairs=(pair,), independent=other)
+@dataclass(eq=False)
+class SourcePool(Pool):
+    """A model's training rows, by their distribution; for `mlp`, as if it had no correlation."""
 
+    file: CodesFile = field(init=False)
+    scored: Evaluation
+    codes: Callable[[IntArray], FloatArray]
+    population: Population
 
-def _scored_rows(evaluation: Evaluation) -> CodesFile:
-    train, test = evaluation.train, evaluation.test
-    codes = np.concatenate([train.codes, test.codes])
-    assert train.rows is not None and test.rows is not None
-    return CodesFile(
-        codes,
-        tuple(f"z{latent}" for latent in range(codes.shape[1])),
-        replace(train.labels, values=np.concatenate([train.labels.values, test.labels.values])),
-        np.arange(len(codes)) >= len(train.codes),
-        tuple(map(str, np.concatenate([train.rows, test.rows]))),
-    )
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rows = self.scored.train.joined(self.scored.test)
+        names = tuple(f"z{latent}" for latent in range(rows.codes.shape[1]))
+        is_test = np.arange(len(rows.codes)) >= len(self.scored.train.codes)
+        ids = tuple(map(str, np.asarray(rows.rows)))
+        self.file = CodesFile(rows.codes, names, rows.labels, is_test, ids)
+
+    def draw(self, factors: list[int], count: int | None) -> tuple[Sample, FloatArray, str]:
+        population, train, origin = self.population, self.scored.train, "the training distribution"
+        pool = population.labelled_training(factors)
+        weights = np.ones(len(pool)) if pool.weights is None else pool.weights
+        with suppress(UnavailableError):
+            if self.kind == "mlp" and population.joint.tables and population.independent:
+                cell = cells(population.source.factors(pool.numbers)[:, population.joint.columns])
+                weights, origin = 1 / np.bincount(cell)[cell], "independent factors"
+
+        def among(part: str) -> BoolArray:
+            both = filter(None, (self.scored, self.scored.on_independent))
+            return np.isin(pool.numbers, np.concatenate([getattr(e, part).rows for e in both]))
+
+        free = (weights > 0) & ~among("test")
+        if count is None or count > free.sum():
+            raise CorrdisError(f"{free.sum():,} rows can teach: give --labels no more than that")
+        # Sorting exponential waiting times draws by weight, without replacement. Rows that scores
+        # are fitted on come last: under a user's split, there may be no others.
+        waits = Stream.LABELLED_ROWS.rng(self.seed).exponential(size=len(pool))
+        order = np.lexsort((np.log(waits[free]) - np.log(weights[free]), among("train")[free]))
+        rows = pool.numbers[free][order[:count]]
+        labelled = Sample(self.codes(rows), population.source.labels(rows).select(factors), rows)
+        return labelled, train.codes[~np.isin(np.asarray(train.rows), rows)], origin
+
+    def evaluation(self, taught: IntArray, pair: Pair) -> Evaluation:
+        scored, other = self.scored, self.scored.on_independent
+        if scored.pairs[:1] == (pair,):
+            return scored
+        independent = replace(other, pairs=(pair,)) if other else scored.independent
+        return replace(scored, pairs=(pair,), independent=independent)

@@ -1,128 +1,88 @@
 """The table of suggested rows, which the user fills in and hands back."""
 
-import csv
-import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lightning_corrdis.adaptation.suggestions import labels_so_far
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.atomic import atomic
-from lightning_corrdis.io.tables import CodesFile, as_text, roles
-from lightning_corrdis.io.tables.cells import TEXT, Column
-from lightning_corrdis.io.tables.columns import read_table
-from lightning_corrdis.io.tables.labelling import Labeller, natural_key
-from lightning_corrdis.io.tables.writing import label_cells
+from lightning_corrdis.io import tables
+from lightning_corrdis.io.tables import CodesFile, Declared
+
+_REMEDY = "give the codes that the table was made for"
 
 
 def write_suggestions(path: Path, file: CodesFile, rows: IntArray, pair: Sequence[str]) -> None:
     """Write each row's number and id, and a column for each factor with what is known of it."""
-    known = _cells(labels_so_far(file, pair))
-    header = ["row", *["id"] * (file.ids is not None), *pair]
-    try:
-        with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
-            writer = csv.writer(stream)
-            writer.writerow(map(as_text, header))
-            for row in rows.tolist():
-                labels = [known[n.casefold()][row] if n.casefold() in known else "" for n in pair]
-                ids = [] if file.ids is None else [file.ids[row]]
-                writer.writerow([row, *map(as_text, [*ids, *labels])])
-    except OSError as error:
-        raise CorrdisError(
-            f"cannot write {path} ({error.strerror or error}): choose another place"
-        ) from error
+    known = tables.label_table(labels_so_far(file, pair)[rows]).rename(columns=str.casefold)
+    ids = {} if file.ids is None else {"id": [file.ids[row] for row in rows]}
+    labels = {name: known.get(name.casefold(), "") for name in pair}
+    tables.write_table(path, pd.DataFrame({"row": rows, **ids, **labels}))
 
 
-class LabelTable:
-    """Labels for some rows of a codes file, which a column `row` or `id` names.
+def read_labelled(
+    path: Path, filled: Sequence[Path], **options: Any
+) -> tuple[CodesFile, IntArray, list[str]]:
+    """A codes file with some tables' labels over its own, and those tables' rows and factors.
 
-    Attributes:
-        factors: The columns that hold labels.
+    `options` are those of `read_codes`. They may name a factor that only the tables have.
     """
-
-    def __init__(self, path: str | Path) -> None:
-        columns = read_table(Path(path)).columns
-        self._numbers = next((c for c in columns if c.name.casefold() == "row"), None)
-        rest = [column for column in columns if column is not self._numbers]
-        self._ids = next((c for c in rest if c.name.casefold() == "id"), None)
-        self._ids = self._ids or next(filter(roles.holds_file_names, rest), None)
-        rest = [c for c in rest if c is not self._ids and not roles.is_index(c)]
-        self.factors = [column for column in rest if not column.missing.all()]
-        if self._numbers is None and self._ids is None:
-            raise CorrdisError(f"{path} has no column 'row' or 'id': keep those of --suggest")
-        if not self.factors:
-            raise CorrdisError(f"{path} holds no labels: fill in its empty columns, and save it")
-
-    def rows_in(self, file: CodesFile) -> IntArray:
-        """The file's row for each of the table's."""
-        numbers, ids, remedy = self._numbers, self._ids, "give the codes that it was made for"
-        if numbers is None:
-            assert ids is not None
-            places = {text: row for row, text in enumerate(file.ids or ())}
-            rows = np.array([places.get(text, -1) for text in ids.text()])
-            if (rows < 0).any():
-                raise ids.error(
-                    f"{ids.shown(at := int(rows.argmin()))}, no id of the codes: {remedy}", at
-                )
-            counts = Counter(file.ids)
-            for at, text in enumerate(ids.text()):
-                if counts[text] > 1:
-                    problem = f"{ids.shown(at)}, the id of {counts[text]:,} rows of the codes"
-                    raise ids.error(f"{problem}: add a column 'row' that counts them from 0", at)
-            return rows
-        if not (valid := np.isin(numbers.numbers, np.arange(len(file.codes)))).all():
-            problem = f"{numbers.shown(at := int(valid.argmin()))}, no row of the codes"
-            raise numbers.error(f"{problem}: {remedy}", at)
-        rows = numbers.numbers.astype(int)
-        if ids is not None and file.ids is not None:
-            # A spreadsheet drops the zeros that lead a number.
-            for at, (row, text) in enumerate(zip(rows, ids.text(), strict=True)):
-                if natural_key(text) != natural_key(file.ids[row].strip()):
-                    raise ids.error(f"{ids.shown(at)}, but row {row} has another id: {remedy}", at)
-        return rows
+    found = [tables.read_table(each, options.get("encoding")) for each in filled]
+    tabled = {name.casefold() for table in found for name in table}
+    kinds = {flag: options.get(flag, ()) for flag in ("continuous", "discrete")}
+    own = {flag: [n for n in names if n.casefold() not in tabled] for flag, names in kinds.items()}
+    file = tables.read_codes(path, partial=True, **options | own)
+    if not found:
+        return file, np.empty(0, int), []
+    merged, rows, given = tables.label_table(file.labels), [], set()
+    for table in found:
+        places, factors = _rows_and_factors(table, file)
+        rows.append(places)
+        for column in factors:
+            given.add(
+                name := next((n for n in merged if n.casefold() == column.casefold()), column)
+            )
+            cells = np.array(merged.get(name, [""] * len(file.codes)), object)
+            known = ~tables.is_missing(table[column])
+            cells[places[known]] = table[column].to_numpy()[known]
+            merged[name] = cells
+    for name, continuous in zip(file.labels.names, file.labels.continuous, strict=True):
+        if continuous or name not in given:
+            flag = "continuous" if continuous else "discrete"
+            kinds[flag] = [*kinds[flag], name]
+    read = tables.settle(merged, Declared(**kinds))
+    notes = (*(note for note in file.notes if not note.startswith("Factor ")), *read.notes)
+    factors = [name for name in read.labels.names if name in given]
+    return replace(file, labels=read.labels, notes=notes), np.concatenate(rows), factors
 
 
-def with_tables(
-    file: CodesFile,
-    tables: Sequence[LabelTable],
-    continuous: Sequence[str] = (),
-    discrete: Sequence[str] = (),
-) -> tuple[CodesFile, IntArray]:
-    """The file with the tables' labels in the place of its own, and the rows that they label."""
-    labels, cells, touched = file.labels, _cells(file.labels), {}
-    names, rows = {name.casefold(): name for name in labels.names}, []
-    for table in tables:
-        rows.append(own := table.rows_in(file))
-        for column in table.factors:
-            key = column.name.casefold()
-            names.setdefault(key, column.name)
-            touched[key], merged = column.file, cells.setdefault(key, [""] * len(labels))
-            for row, number, text, missing in zip(
-                own, column.numbers.tolist(), column.text(), column.missing, strict=True
-            ):
-                if not missing:
-                    merged[row] = text if math.isnan(number) else repr(number).removesuffix(".0")
-    quantities = [n for n, flag in zip(labels.names, labels.continuous, strict=True) if flag]
-    classes = [n for n in labels.names if n not in quantities and n.casefold() not in touched]
-    notes: list[str] = []
-    labeller = Labeller([*quantities, *continuous], [*classes, *discrete], notes=notes)
-    columns = [
-        Column(name, np.array(cells[key], TEXT), touched.get(key, "the codes"))
-        for key, name in names.items()
-    ]
-    merged_labels = labeller.read(columns, len(labels))
-    # What was said of the old labels is said anew.
-    kept = [
-        note for note in file.notes if not note.startswith("Factor ") and "no labels" not in note
-    ]
-    return replace(file, labels=merged_labels, notes=(*kept, *notes)), np.concatenate(rows)
-
-
-def _cells(labels: Labels) -> dict[str, list[str]]:
-    return {n.casefold(): own for n, own in zip(labels.names, label_cells(labels), strict=True)}
+def _rows_and_factors(table: pd.DataFrame, file: CodesFile) -> tuple[IntArray, list[str]]:
+    """The file's row for each of the table's, by a column `row` or by ids, and its factors."""
+    number = next((name for name in table if name.casefold() == "row"), None)
+    roles = {name: role for name, role in tables.roles_of(table).items() if name != number}
+    named = next((name for name in roles if roles[name] in ("id", "file")), None)
+    factors = [n for n in roles if roles[n] == "factor" and not tables.is_missing(table[n]).all()]
+    if not (number or named) or not factors:
+        raise CorrdisError(
+            f"{table.attrs['file']} needs a column 'row' or 'id', and labels beside it: "
+            "fill in the table that --suggest wrote"
+        )
+    if number is None:
+        places = pd.Series(range(len(file.ids or ())), file.ids or (), float)
+        rows = places[~places.index.duplicated(keep=False)].reindex(tables.texts(table[named]))
+    else:
+        rows = tables.numbers(table[number])
+    if not (valid := np.isin(rows, np.arange(len(file.codes)))).all():
+        problem = f"which names no single row of the codes: {_REMEDY}, with a column 'row'"
+        raise tables.column_error(table[number or named], problem, int(valid.argmin()))
+    rows = np.asarray(rows, int)
+    for at, text in enumerate(tables.texts(table[named]) if named and file.ids else ()):
+        # A spreadsheet drops the zeros that lead a number.
+        if tables.natural_key(text) != tables.natural_key(file.ids[rows[at]].strip()):
+            raise tables.column_error(table[named], f"not row {rows[at]}'s id: {_REMEDY}", at)
+    return rows, factors

@@ -1,108 +1,131 @@
-"""Which of a file's rows may teach a map, and in what order they are taken."""
+"""Which rows teach a map, and which others score it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lightning_corrdis.adaptation.kinds import BALANCING, FEWEST_LABELS, KINDS, MOST_LABELS, Kind
-from lightning_corrdis.arrays import BoolArray, IntArray
+from lightning_corrdis.adaptation.maps import FEWEST_LABELS, MOST_LABELS, map_class
+from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.audit import split_of
-from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION, rows_to_test
-from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
+from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.splits import PART_NAMES, PARTS, TRAINING, VALIDATION, rows_to_test
+from lightning_corrdis.io.tables import CodesFile, first_copies, split_of
 from lightning_corrdis.streams import Stream
+from lightning_corrdis.text.phrases import listing
+
+FEWEST_SCORED, FEWEST_PROBED = 100, 20
+"""The labelled rows, unseen by the map, that scores need; and that a balanced map's probe does."""
 
 
-@dataclass(frozen=True, eq=False)
-class LabelPool:
-    """The rows of a file that may teach: never those that its own split keeps for testing.
+@dataclass(eq=False)
+class Pool(ABC):
+    """Rows whose labels can be had, for one kind of map.
 
     Attributes:
-        file: Codes, and some labels.
-        kind: The map. `reweight` and `erase` take validation rows first, the others training rows.
-        seed: Shuffles the rows, whatever their labels are.
-        chosen: Rows that come before all others.
+        file: The codes to adapt.
+        kind: The map.
+        trees: What builds the trees.
+        seed: Seeds the draw of rows, whatever their labels are, and the maps.
+        notes: Gathers sentences on the choices made.
     """
 
     file: CodesFile
-    kind: Kind
+    kind: str
+    trees: Backend
     seed: int
+    notes: list[str] = field(default_factory=list, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise CorrdisError(f"the seed is {self.seed}: give a whole number from 0")
+
+    @abstractmethod
+    def draw(self, factors: list[int], count: int | None) -> tuple[Sample, FloatArray, str]:
+        """Rows with these labels alone, the codes of others like them, and their origin in words.
+
+        A larger count only adds rows.
+        """
+
+    @abstractmethod
+    def evaluation(self, taught: IntArray, pair: Pair) -> Evaluation | None:
+        """The rows to score, if there are enough. None of its test rows is among the `taught`."""
+
+
+@dataclass(eq=False)
+class FilePool(Pool):
+    """A file's own rows. Those that its split keeps for testing never teach.
+
+    The `chosen` rows teach first. Then come the validation rows for a balanced map, and the
+    training rows for any other. A split that we made ourselves only puts its test rows last.
+    """
+
     chosen: IntArray
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if ((self.chosen < 0) | (self.chosen >= (count := len(self.file.codes)))).any():
             raise CorrdisError(f"there are {count:,} rows: give row numbers from 0 to {count - 1}")
+        self.notes.extend(self.file.notes)
+        if self.file.is_test is not None and (tested := self.file.is_test[self.chosen].sum()):
+            self.notes.append(f"{tested:,} of your labelled rows are test rows, which never teach.")
+        self._split, self._balanced = split_of(self.file, self.seed), map_class(self.kind).balanced
 
-    @cached_property
-    def split(self) -> IntArray:
-        """Each row's part. A seeded one only puts its test rows last."""
-        return split_of(self.file, self.seed)
-
-    @property
-    def is_test(self) -> BoolArray:
-        """The rows that scores are tested on."""
-        return rows_to_test(self.split)
-
-    def labelled(self, factors: Sequence[int]) -> IntArray:
-        """The rows that have these labels, in the order in which they are taken."""
-        first = VALIDATION if self.kind in BALANCING else TRAINING
-        rank = np.where(self.is_test, 2, self.split != first)
+    def draw(self, factors: list[int], count: int | None) -> tuple[Sample, FloatArray, str]:
+        file, split, balanced = self.file, self._split, self._balanced
+        is_test, known = rows_to_test(split), file.labels.has(factors)
+        rank = np.where(is_test, 2, split != (VALIDATION if balanced else TRAINING))
         rank[self.chosen] = -1
         order = Stream.LABELLED_ROWS.rng(self.seed).permutation(len(rank))
         order = order[np.argsort(rank[order], kind="stable")]
-        return order[(self._known(factors) & self._allowed)[order]]
-
-    def default_budget(self, factors: Sequence[int]) -> int:
-        """How many of them are used where the user does not say."""
-        rows, complete = self.labelled(factors), self._known(factors).all()
-        chosen, validating = np.isin(rows, self.chosen), self.split[rows] == VALIDATION
-        if self.kind in BALANCING and validating.sum() >= FEWEST_LABELS:
-            rows = rows[chosen | validating]
-        elif len(rows) == self._allowed.sum() and chosen.any():
-            rows = rows[chosen]
-        elif complete and self.kind in KINDS:
-            raise CorrdisError("every row is labelled: say how many to use, as in --labels 100")
-        elif complete:
-            rows = rows[~self.is_test[rows]]
-        return min(len(rows), MOST_LABELS)
-
-    def require(self, pair: Sequence[int], budget: int) -> None:
-        """Refuse a budget that the labelled rows cannot fill."""
-        if (count := len(self.labelled(pair))) >= budget:
-            return
-        both = " and ".join(repr(self.file.labels.names[factor]) for factor in pair)
-        have = f"{count:,} rows have labels of both {both}"
-        if kept := int(self._known(pair).sum()) - count:
-            part = (
-                "test rows"
-                if TEST in self.split
-                else "validation rows, which stand in for test rows and"
+        allowed = ~is_test | (file.split is None)
+        rows = order[(known & allowed)[order]]
+        if len(rows) < (least := count or FEWEST_LABELS):
+            raise CorrdisError(
+                f"{least:,} labelled rows are needed, but outside any that are kept for testing, "
+                f"{len(rows):,} have {listing(file.labels.select(factors).names)}: label more, "
+                "name others with --pair, or lower --labels"
             )
-            have += f", beside {kept:,} {part}{', which' * (TEST in self.split)} never teach"
-        if count < FEWEST_LABELS:
-            remedy = f"label at least {FEWEST_LABELS}, and 100 if you can"
-            raise CorrdisError(f"{have}, too few to adapt on: {remedy}")
-        raise CorrdisError(f"{budget:,} labels were asked for, but only {have}: ask for fewer")
-
-    def peers(self, rows: IntArray) -> BoolArray:
-        """The other rows of the part that most of these come from."""
-        part = np.bincount(self.split[rows]).argmax() if self.file.split is not None else TRAINING
-        peers = self.split == part
+        if count is None and balanced and np.sum(split[rows] == VALIDATION) >= FEWEST_LABELS:
+            count = np.sum(rank[rows] <= 0)
+        elif count is None and known[allowed].all():  # A benchmark, on which labels are not scarce.
+            count = np.sum(rank[rows] < 0) or np.sum(~is_test[rows])
+        rows = rows[:count][:MOST_LABELS]
+        parts = np.full(len(rows), TRAINING) if file.split is None else split[rows]
+        peers = split == np.bincount(parts).argmax()
         peers[rows] = False
-        return peers
+        origin = f"the file's {' and '.join(PART_NAMES[part] for part in np.unique(parts))} rows"
+        labelled = Sample(file.codes[rows], file.labels[rows].select(factors), rows)
+        return labelled, file.codes[peers], "the file's own rows" if file.split is None else origin
 
-    def origin(self, rows: IntArray) -> str:
-        """Where some rows come from, in words."""
-        if self.file.split is None:
-            return "the file's own rows"
-        names = {TRAINING: "training", VALIDATION: "validation"}
-        return f"the file's {' and '.join(names[p] for p in np.unique(self.split[rows]))} rows"
-
-    @property
-    def _allowed(self) -> BoolArray:
-        return ~self.is_test | (self.file.split is None)
-
-    def _known(self, factors: Sequence[int]) -> BoolArray:
-        return self.file.labels.has(factors)
+    def evaluation(self, taught: IntArray, pair: Pair) -> Evaluation | None:
+        file, split, balanced = self.file, self._split, self._balanced
+        numbers, known = first_copies(file), np.isfinite(file.labels.values)
+        left = ~np.isin(numbers, numbers[taught]) & known.any(1)
+        if file.ids is not None:
+            # Rows of one id are one sample too, but each part of a file may count its ids anew.
+            ids = np.unique(file.ids, return_inverse=True)[1]
+            ids = ids if file.split is None else ids * len(PARTS) + split
+            left &= ~np.isin(ids, ids[taught])
+        train, test = left & (split == TRAINING), left & rows_to_test(split)
+        numbers[taught] = taught
+        rows = Sample(file.codes, file.labels, numbers)
+        fewest = FEWEST_PROBED if balanced else FEWEST_SCORED
+        scored = (known[train | test].sum(0) >= fewest) & (known[test].sum(0) >= FEWEST_LABELS)
+        own = taught[split[taught] == TRAINING] if balanced or train.sum() < fewest else taught[:0]
+        train[own] = True
+        scored &= rows.take(train | test).varies & (train.sum() >= FEWEST_LABELS)
+        if not scored.all():
+            self.notes.append(
+                f"Not scored: {listing(file.labels.select([*np.flatnonzero(~scored)]).names)}. That "
+                f"takes {fewest} labelled rows that the map did not see, with test rows among them."
+            )
+        if not (factors := np.flatnonzero(scored).tolist()):
+            return None
+        if len(own):
+            self.notes.append("The map's rows also train the probes and trees that score it.")
+        rows, labelled = replace(rows, labels=file.labels.select(factors)), known[:, factors].any(1)
+        pairs = ((factors.index(pair[0]), factors.index(pair[1])),) if scored[[*pair]].all() else ()
+        parts = rows.take(train & labelled), rows.take(test & labelled)
+        return Evaluation(*parts, pairs, self.trees, self.seed, limit_cost=True)

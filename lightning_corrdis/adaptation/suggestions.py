@@ -4,19 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lightning_corrdis.adaptation.features import MOST_UNLABELLED, Features
-from lightning_corrdis.adaptation.fits import on_factors
-from lightning_corrdis.adaptation.kinds import target_columns
-from lightning_corrdis.adaptation.predictors import Process, tuned_kernel
-from lightning_corrdis.adaptation.result import require_seed
-from lightning_corrdis.adaptation.unmixing import FIRMNESS
+from lightning_corrdis.adaptation.base import target_columns
+from lightning_corrdis.adaptation.regression import FIRMNESS, GaussianProcess, tuned_kernel
+from lightning_corrdis.adaptation.unmixing import MOST_UNLABELLED, Features
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.groups import Groups, places_in_groups
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.tables import CodesFile
-from lightning_corrdis.metrics.checks import MAX_CLASSES
-from lightning_corrdis.metrics.linear import standardized
+from lightning_corrdis.metrics.checks import MAX_CLASSES, standardized
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
 
@@ -46,9 +42,8 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
     """
     from sklearn.metrics.pairwise import rbf_kernel
 
-    require_seed(seed)
-    if not 1 <= count <= MOST_SUGGESTED:
-        raise CorrdisError(f"{count:,} rows were asked for: give 1 to {MOST_SUGGESTED:,} a round")
+    if seed < 0 or not 1 <= count <= MOST_SUGGESTED:
+        raise CorrdisError(f"give --suggest 1 to {MOST_SUGGESTED:,} rows, and a --seed from 0")
     rows = Stream.SUGGESTIONS.rng(seed).permutation(len(file.codes))
     rows = rows if file.is_test is None else rows[~file.is_test[rows]]
     labels = labels_so_far(file, pair)[rows]
@@ -57,13 +52,11 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
     order = np.argsort(~done, kind="stable")
     order = order[np.sort(np.unique(file.codes[rows[order]], axis=0, return_index=True)[1])]
     taught, free = order[done[order]][:_MOST_KNOWN], order[~done[order]]
-    if len(free) < count:
+    if len(free) < count or len(order) < 2:
         raise CorrdisError(
             f"{count:,} rows were asked for, but only {len(free):,} distinct ones lack a label "
             "and are no test rows: ask for fewer"
         )
-    if not np.ptp(file.codes[rows], axis=0).any():
-        raise CorrdisError("no latent varies over these rows: give codes that do")
     some = np.r_[taught, free[:_MOST_CONSIDERED]]
     if is_wide := file.codes.shape[1] >= WIDE:
         considered = rows[free[:_MOST_CONSIDERED]]
@@ -84,11 +77,9 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
 def labels_so_far(file: CodesFile, pair: Sequence[str]) -> Labels:
     """The pair's labels that may steer a choice. A file that lacks none is only a trial."""
     names = [name.casefold() for name in file.labels.names]
-    labels = on_factors(
-        file.labels, [names.index(n.casefold()) for n in pair if n.casefold() in names]
-    )
+    labels = file.labels.select([names.index(n.casefold()) for n in pair if n.casefold() in names])
     values = labels.values if file.is_test is None else labels.values[~file.is_test]
-    return on_factors(labels, []) if np.isfinite(values).sum() == 2 * len(values) else labels
+    return labels.select([]) if np.isfinite(values).sum() == 2 * len(values) else labels
 
 
 def _across_groups(codes: FloatArray, labels: Labels) -> IntArray:
@@ -137,7 +128,8 @@ def _completed(inputs: FloatArray, known: BoolArray, truth: FloatArray, seed: in
     values[known] = truth
     if not known.all():
         kernel = tuned_kernel(inputs[known], truth, seed, FIRMNESS)
-        values[~known] = Process.smoothed(inputs[known], truth, *kernel, seed)[0](inputs[~known])
+        process = GaussianProcess.smoothed(inputs[known], truth, *kernel, seed)[0]
+        values[~known] = process(inputs[~known])
     return values
 
 

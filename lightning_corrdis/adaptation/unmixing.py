@@ -1,22 +1,73 @@
 """Predict both factors, and take out of each prediction what it owes to the other factor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from lightning_corrdis.adaptation.features import FEWEST_UNLABELLED, MOST_UNLABELLED, Features
-from lightning_corrdis.adaptation.kinds import CodeMap, Kind, target_columns, targets
-from lightning_corrdis.adaptation.predictors import Process, tuned_kernel
+from lightning_corrdis.adaptation.base import CodeMap, TrainingSet, target_columns, targets
+from lightning_corrdis.adaptation.regression import FIRMNESS, GaussianProcess, tuned_kernel
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
-from lightning_corrdis.text.phrases import short, some
 
-FIRMNESS = 3.0
-"""How firmly the length scales are held together. A hundred labels cannot settle twenty."""
-_ROWS_PER_OUTPUT = 3
-_LEAST_SLOPE = 0.05
+MOST_UNLABELLED, FEWEST_UNLABELLED = 5_000, 500
+_COMPONENTS, _ROWS_PER_OUTPUT, _LEAST_SLOPE = 32, 3, 0.05
+_NOISY_ROWS, _NOISE, _POINTS, _RIDGE = 10_000, 0.5, 600, 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Call it on codes (rows, latents): the standardised latents, then their offsets.
+
+    A VAE often keeps a small factor in how far a code lies from the surface that the large factors
+    span, where a hundred labels cannot find it. A denoiser learns that surface from unlabelled
+    codes (Vincent, 2011), and a code's offset is the noise that the denoiser sees in it.
+
+    Attributes:
+        centre: Is taken from the codes.
+        projection: (latents, inputs): standardises each latent. Of a wide code it takes the
+            principal components.
+        denoiser: From the inputs to their offsets, of which there are none if the codes were few.
+    """
+
+    centre: FloatArray
+    projection: FloatArray
+    denoiser: GaussianProcess
+
+    @classmethod
+    def of(cls, codes: FloatArray, seed: int, denoise: bool = True) -> Self:
+        """Learn them from at most `MOST_UNLABELLED` of these rows."""
+        rng = Stream.SHUFFLE.rng(seed)
+        codes = codes[rng.permutation(len(codes))[:MOST_UNLABELLED]]
+        tame = codes.clip(*np.quantile(codes, [0.002, 0.998], axis=0, method="nearest"))
+        centre, projection = tame.mean(0), _projection(tame)
+        inputs = (tame - centre) @ projection
+        lengths = np.full(inputs.shape[1], np.sqrt(inputs.shape[1]))
+        if len(codes) < FEWEST_UNLABELLED or not denoise:
+            nothing = GaussianProcess(inputs[:1], lengths, np.empty((1, 0)), np.empty(0))
+            return cls(centre, projection, nothing)
+        noise = rng.normal(0, _NOISE, (_NOISY_ROWS, len(lengths)))
+        noisy = np.resize(inputs, noise.shape) + noise
+        denoiser = GaussianProcess.smoothed(noisy, noise, lengths, _RIDGE, seed, _POINTS)[0]
+        weights = denoiser.weights / denoiser(inputs).std(0)
+        return cls(centre, projection, replace(denoiser, weights=weights))
+
+    def __call__(self, codes: FloatArray) -> FloatArray:
+        inputs = (codes - self.centre) @ self.projection
+        return np.hstack([inputs, self.denoiser(inputs)])
+
+
+def _projection(codes: FloatArray) -> FloatArray:
+    varying = np.ptp(codes, axis=0) > 0
+    if varying.sum() < WIDE:
+        return np.eye(len(varying))[:, varying] / codes.std(0)[varying]
+    from sklearn.utils.extmath import randomized_svd
+
+    _, sizes, directions = randomized_svd(codes - codes.mean(0), _COMPONENTS, random_state=0)
+    kept = sizes > 1e-6 * sizes[0]
+    return directions[kept].T / sizes[kept] * np.sqrt(len(codes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,27 +81,21 @@ class Unmixer(CodeMap):
         second_classes: The same for the second factor.
     """
 
-    pair: tuple[str, ...]
-    code_names: tuple[str, ...]
     features: Features
-    process: Process
+    process: GaussianProcess
     first_classes: tuple[str, ...]
     second_classes: tuple[str, ...]
-    kind: Kind = "unmix"
+    hint = "more labels, or training with them (corrdis fit --init_from CKPT --data.labelled 100)"
 
     @classmethod
-    def fit(
-        cls,
-        codes: FloatArray,
-        labels: Labels,
-        names: tuple[str, ...],
-        unlabelled: FloatArray,
-        seed: int,
-    ) -> "Unmixer":
-        """Fit to labelled rows, helped by other rows of the data that they were chosen from."""
+    def fit(cls, train: TrainingSet) -> Self:
         # A row's copy would tell its label while it is left out.
-        distinct = np.sort(np.unique(np.c_[codes, labels.values], axis=0, return_index=True)[1])
-        codes, labels = codes[distinct], labels[distinct]
+        firsts = np.unique(np.c_[train.codes, train.labels.values], axis=0, return_index=True)[1]
+        codes, labels, seed = (
+            train.codes[np.sort(firsts)],
+            train.labels[np.sort(firsts)],
+            train.seed,
+        )
         first, second = (target_columns(labels, factor) for factor in (0, 1))
         truth = np.hstack([first, second])
         if len(truth) < (least := _ROWS_PER_OUTPUT * truth.shape[1]):
@@ -58,19 +103,19 @@ class Unmixer(CodeMap):
                 f"{len(truth):,} distinct labelled rows are too few to unmix {truth.shape[1]:,} "
                 f"classes and quantities: label {least:,} or more"
             )
-        unlabelled = unlabelled[Stream.SHUFFLE.rng(seed).permutation(len(unlabelled))]
-        unlabelled, helped = unlabelled[:MOST_UNLABELLED], len(unlabelled) >= FEWEST_UNLABELLED
-        features = Features.of(unlabelled if helped else np.r_[codes, unlabelled], seed, helped)
+        order = Stream.SHUFFLE.rng(seed).permutation(len(train.unlabelled))
+        others, helped = train.unlabelled[order[:MOST_UNLABELLED]], len(order) >= FEWEST_UNLABELLED
+        features = Features.of(others if helped else np.r_[codes, others], seed, helped)
         inputs, centre, scale = features(codes), truth.mean(0), truth.std(0)
         standard = (truth - centre) / scale
         lengths, noise = tuned_kernel(inputs, standard, seed, FIRMNESS)
-        process, left_out = Process.smoothed(inputs, standard, lengths, noise, seed)
-        predicted = process(features(unlabelled)) if helped else left_out
+        process, left_out = GaussianProcess.smoothed(inputs, standard, lengths, noise, seed)
+        predicted = process(features(others)) if helped else left_out
         matrix, bias = _unmixing(left_out, standard, predicted, first.shape[1])
         weights = process.weights @ matrix * scale
-        process = Process(process.points, lengths, weights, bias * scale + centre)
-        first_classes, second_classes = (targets(labels, factor)[1] for factor in (0, 1))
-        return cls(labels.names, names, features, process, first_classes, second_classes)
+        process = replace(process, weights=weights, bias=bias * scale + centre)
+        classes = (targets(labels, factor)[1] for factor in (0, 1))
+        return cls(train.kind, labels.names, train.code_names, features, process, *classes)
 
     @property
     def written(self) -> tuple[tuple[int, ...], ...]:
@@ -79,17 +124,8 @@ class Unmixer(CodeMap):
         return tuple(range(start, middle)), tuple(range(middle, start + len(self.process.bias)))
 
     def describe(self) -> str:
-        names, clauses = self.adapted_names, []
-        both = self.first_classes, self.second_classes
-        for factor, own, classes in zip(self.pair, self.written, both, strict=True):
-            texts, factor = list(map(short, classes)), short(factor)
-            if len(own) > 1:
-                span = f"{names[own[0]]} to {names[own[-1]]}"
-                clauses.append(f"the new latents {span} predict {factor} ({some(texts, 6)})")
-            else:
-                scale = f" (0 for {texts[0]}, 1 for {texts[1]})" if texts else ""
-                clauses.append(f"the new latent {names[own[0]]} predicts {factor}{scale}")
-        return ", and ".join(clauses)
+        both = zip(self.pair, self.written, (self.first_classes, self.second_classes), strict=True)
+        return " and ".join(self._clause(*each) for each in both)
 
     def _adapt(self, codes: FloatArray) -> FloatArray:
         return np.hstack([codes, self.process(self.features(codes))])

@@ -1,17 +1,16 @@
 """Score a trained model again after fast adaptation."""
 
 import itertools
-from typing import Any
+from typing import Any, Literal
 
-from lightning_corrdis.adaptation.drawing import fit_on_source
-from lightning_corrdis.adaptation.fits import Aftermath
-from lightning_corrdis.adaptation.kinds import Kind, require_budget, require_kind
+from lightning_corrdis.adaptation.core import adapt_pool
+from lightning_corrdis.adaptation.encoder import SourcePool
+from lightning_corrdis.adaptation.maps import MAPS, checked_budgets, map_class
 from lightning_corrdis.callbacks.evaluator import ScoreCallback
 from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.core import Evaluation
-from lightning_corrdis.evaluation.wording import holdings
-from lightning_corrdis.io.record import Record
+
+Kind = Literal[*MAPS]  # type: ignore[valid-type]
 
 
 class Adaptation(ScoreCallback):
@@ -20,52 +19,38 @@ class Adaptation(ScoreCallback):
     Args:
         labels: The budgets of labelled rows. Without any, nothing is done.
         maps: The maps to fit; by default linear. The first one's scores go under `adapted_100/`,
-            and each further one's under `adapted_100_gp/` and so on. Those on independent factors
-            follow, as in `adapted_100/independent/`.
+            and each further one's under `adapted_100_gp/` and so on.
     """
 
     def __init__(self, labels: list[int] | None = None, maps: list[Kind] | None = None) -> None:
         super().__init__()
-        self.labels = sorted(set(labels or ()))
-        self.maps: list[Kind] = list(dict.fromkeys(maps or ["linear"]))
-        for budget in self.labels:
-            require_budget(budget)
-        for kind in self.maps:
-            require_kind(kind)
+        self.labels = checked_budgets(labels) if labels else []
+        self.maps = [kind for kind in dict.fromkeys(maps or ["linear"]) if map_class(kind)]
 
     def score(self, scoring: Scoring) -> None:
         if not (self.labels and scoring.final):
             return
-        record, before, seed = scoring.record, scoring.evaluation, scoring.plan.seed
-        protocol: dict[str, Any] = {"maps": self.maps, "labels": self.labels, "seed": seed}
-        record.protocol["adaptation"] = protocol
-        if obstacle := _obstacle(before):
-            record.skip("adapted_*", obstacle)
+        record, scored, seed = scoring.record, scoring.evaluation, scoring.plan.seed
+        made: dict[str, Any] = {"maps": self.maps, "labels": self.labels, "seed": seed}
+        record.protocol["adaptation"] = made
+        if not scored.pairs:
+            record.skip("adapted_*", "no pair of factors is named")
             return
-        protocol["pair"] = pair = [before.names[factor] for factor in before.pairs[0]]
+        made["pair"] = pair = [scored.names[factor] for factor in scored.pairs[0]]
         stages = {}
         for budget, kind in itertools.product(self.labels, self.maps):
             name = f"adapted_{budget}" + ("" if kind == self.maps[0] else f"_{kind}")
+            pool = SourcePool(kind, scored.backend, seed, scored, scoring.codes, scoring.population)
             try:
-                fit = fit_on_source(before, scoring.codes, scoring.population, kind, budget, seed)
-                Aftermath(before, fit).add_to(record, name)
+                result = adapt_pool(pool, budget, pair)
             except CorrdisError as reason:
                 record.skip(f"{name}/*", str(reason))
             else:
+                record.include(result.largest.record, f"{name}/")
+                made[name] = result.record.protocol["adaptation"][result.largest.name]
                 stages[f"{kind}, {budget:,} labels"] = name
         if stages and scoring.draw:
             from lightning_corrdis.figures.before_after import change_figure
 
-            scores = before.disentanglement | before.findings("leak").scores | record.scores
-            scoring.figures["adaptation"] = change_figure(scores, before.names, pair, stages)
-
-
-def _obstacle(evaluation: Evaluation) -> str | None:
-    """Why these codes cannot be adapted, if they cannot."""
-    if not evaluation.pairs:
-        return "no pair of factors is named"
-    accuracies = Record()
-    evaluation.add_to(accuracies, "disentanglement")
-    held = holdings(evaluation, accuracies)
-    absent = [evaluation.names[f] for f in evaluation.pairs[0] if f in held and held[f].absent]
-    return f"the codes do not hold {' or '.join(absent)}" if absent else None
+            scores = result.record.scores | record.scores
+            scoring.figures["adaptation"] = change_figure(scores, scored.names, pair, stages)

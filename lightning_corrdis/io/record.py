@@ -16,6 +16,7 @@ from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, TooCostlyError
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.schema import Content, Verdict
+from lightning_corrdis.text import adaptation
 from lightning_corrdis.text.summary import summary
 
 FORMAT = 1
@@ -80,7 +81,8 @@ class Record:
 
     def text(self, verbose: bool = False) -> str:
         """The summary; if `verbose`, with every score, and the reason for each absent one."""
-        return summary(self.content(), verbose)
+        write = adaptation.summary if self.protocol.get("command") == "adapt" else summary
+        return write(self.content(), verbose)
 
     def verdict(self, first: str, second: str) -> Verdict | None:
         """The verdict on two factors, in either order, if they were judged."""

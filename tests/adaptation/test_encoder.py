@@ -1,199 +1,94 @@
 """Adapting an encoder: from Python, as a callback, and from a checkpoint."""
 
-from functools import partial
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from lightning_corrdis.adaptation import summary
-from lightning_corrdis.adaptation.drawing import draw_labelled, label_pool
+from lightning_corrdis.adaptation import adapt
 from lightning_corrdis.adaptation.encoder import AdaptedEncoder, adapt_encoder, load_encoder
-from lightning_corrdis.callbacks.adapting import Adaptation
-from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.commands import main
-from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.codebook import CodeBook, encode_rows
 from lightning_corrdis.evaluation.plan import Plan
 from lightning_corrdis.factors.joint import Joint
-from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
-from lightning_corrdis.io.record import read_scores
+from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.tables import read_codes
-from lightning_corrdis.metrics import fairness
-from lightning_corrdis.sources import GridSource, Source, open_source
-from lightning_corrdis.sources.population import Population, Rows
+from lightning_corrdis.sources import GridSource
+from lightning_corrdis.sources.population import Population
+from lightning_corrdis.training.runs import load_run
+
+pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
 
 PAIR = ("size", "angle")
-PLAN = Plan(train_rows=200, test_rows=100)
-
-
-class Pixels(Source):
-    """3,000 images that show size and angle in one channel each, beside a little noise."""
-
-    name, space, shape = "pixels", FactorSpace(PAIR, (3, 3)), (3, 1, 1)
-
-    def __init__(self):
-        rng = np.random.default_rng(1)
-        self.values = rng.integers(3, size=(3_000, 2))
-        self.pixels = np.c_[self.values, np.zeros(3_000)] + rng.normal(0, 0.03, (3_000, 3))
-
-    def __len__(self):
-        return len(self.values)
-
-    def prepare(self):
-        pass
-
-    def to(self, device):
-        pass
-
-    def images(self, rows):
-        return torch.tensor(self.pixels[rows], dtype=torch.float32)[..., None, None]
-
-    def factors(self, rows):
-        return self.values[rows]
-
-    def labels(self, rows):
-        return Labels.on_grid(self.space, self.factors(rows))
 
 
 class Grid(GridSource):
-    name, space, shape = "grid", FactorSpace((*PAIR, "rest"), (3, 3, 1_000)), (3, 1, 1)
-    prepare = to = images = None
+    """Images of one pixel, whose channels are the factors."""
+
+    name, space, shape = "grid", FactorSpace((*PAIR, "a", "b", "c"), (3, 3, 6, 6, 6)), (5, 1, 1)
+    prepare = to = None
+
+    def images(self, rows):
+        return torch.tensor(self.factors(rows), dtype=torch.float32)[..., None, None]
 
 
 def turn(images):
-    size, angle, noise = images.flatten(1).T
-    return torch.stack([noise, size + angle, size - angle], dim=1)
+    size, angle, *_ = images.flatten(1).T
+    return torch.stack([size + angle, size - angle], dim=1)
 
 
-def population(source=None, pair=PAIR):
-    source = source or Pixels()
-    return Population(source, Joint.named(source.space, pair, 0.5))
-
-
-def scoring(represent=turn, pair=PAIR, **settings):
-    data = SimpleNamespace(population=population(pair=pair))
-    codes = CodeBook(partial(encode_rows, represent, data.population.source), 3_000)
-    return Scoring(None, data, codes, PLAN, **{"draw": False} | settings)
-
-
-@pytest.fixture(scope="module")
-def result():
-    with pytest.warns(match="noisy and biased"):
-        return adapt_encoder(turn, population(), 60, plan=PLAN)
-
-
-def test_an_encoder_is_disentangled_on_both_distributions(result):
-    scores = result.record.scores
-    for where in "", "independent/":
-        assert scores[f"{where}entanglement/pair"] > 0.4
-        assert scores[f"adapted_60/{where}entanglement/pair"] < 0.01
-    assert scores["adapted_60/unfairness/pair"] < 0.01
-    assert "accuracy on independent factors" in summary(result)
-
-    source, fitted = Pixels(), result.largest.map
-    adapted = AdaptedEncoder(turn, fitted)(source.images(np.arange(50)).requires_grad_())
-    assert adapted.dtype == torch.float32
-    np.testing.assert_allclose(adapted[:, fitted.latents], source.values[:50], atol=0.15)
-
-
-def test_the_labelled_images_are_distinct_and_never_held_out_ones(result):
-    rows = result.largest.labelled.rows
-    assert len(set(rows)) == 60
-    assert np.isin(rows, population().training.numbers).all()
-    assert not {*map(str, rows)} & {*result.file.ids}
-
-
-def test_on_a_grid_labels_follow_the_maps_distribution_and_avoid_the_scored_rows():
-    people = population(Grid())
-    before = PLAN.evaluate(lambda rows: np.zeros((len(rows), 2)), people)
-    scored = [part.rows for e in (before, before.independent) for part in (e.train, e.test)]
-    # A Gaussian of width 0.5 on three values: weights 1, e^-0.5 and e^-2 by distance.
-    on_diagonal = {"linear": 3 / (3 + 4 * np.exp(-0.5) + 2 * np.exp(-2)), "mlp": 1 / 3}
-    for kind, expected in on_diagonal.items():
-        pool, drawn_from = label_pool(people, kind)
-        rows = draw_labelled(pool, 900, before, seed=0)
-        size, angle, _ = people.source.factors(rows).T
-        assert np.mean(size == angle) == pytest.approx(expected, abs=0.05)
-        assert ("independent" in drawn_from) == (kind == "mlp")
-        assert not np.isin(rows, np.concatenate(scored)).any()
-        assert draw_labelled(pool, 50, before, seed=0).tolist() == rows[:50].tolist()
-
-
-def test_where_the_scores_are_fitted_on_every_training_row_those_teach_too(result):
-    before = result.before
-    pool = Rows(np.r_[before.train.distinct.rows, before.test.distinct.rows])
-    rows = draw_labelled(pool, 30, before, seed=0)
-    assert np.isin(rows, before.train.rows).all() and not np.isin(rows, before.test.rows).any()
-
-
-def test_the_callback_scores_each_map_as_the_call_does(result):
-    state = scoring(draw=True)
-    Adaptation([60, 2_500], ["linear", "mlp"]).score(state)
-    scores, protocol = state.record.scores, state.record.protocol
-    assert {key.split("/")[0] for key in scores} == {"adapted_60", "adapted_60_mlp"}
-    first = {key: value for key, value in scores.items() if key.startswith("adapted_60/")}
-    assert first.items() <= result.record.scores.items()
-    assert scores["adapted_60_mlp/entanglement/pair"] < 0.01
-    assert "adapted_60/unfairness/pair" in scores
-    assert scores["adapted_60/independent/leak/pair"] < 0.05
-    assert protocol["adaptation"]["maps"] == ["linear", "mlp"]
-    assert protocol["adaptation"]["adapted_60_mlp"]["labels_from"] == "independent factors"
-    assert "2,500 labels were asked for, but only" in protocol["skipped"]["adapted_2500/*"]
-    assert list(state.figures) == ["adaptation"]
-
-
-def test_the_callback_unmixes_and_scores_independent_factors():
-    state = scoring()
-    Adaptation([60], ["unmix"]).score(state)
-    scores, made = state.record.scores, state.record.protocol["adaptation"]["adapted_60"]
-    assert made["latents"] == [3, 4] and made["verdicts"][0]["verdict"] == "separate"
-    assert scores["adapted_60/independent/leak/pair"] < 0.1
-    assert scores["adapted_60/independent/accuracy/angle"] == 1
-
-
-def test_the_callback_waits_for_labels_and_for_the_end():
-    for callback, state in (Adaptation(), scoring()), (Adaptation([60]), scoring(final=False)):
-        callback.score(state)
-        assert state.record.scores == state.record.protocol == {}
-    with pytest.raises(CorrdisError, match="too few"):
-        Adaptation([2])
-
-
+# A Gaussian of width 0.5 on three values has weights 1, e^-0.5 and e^-2 by distance.
 @pytest.mark.parametrize(
-    ("settings", "reason"),
-    [
-        ({"pair": None}, "no pair of factors is named"),
-        ({"represent": lambda images: images[:, [0, 2], 0, 0]}, "the codes do not hold angle"),
-    ],
+    ("kind", "agreeing"), [("linear", 3 / (3 + 4 * np.exp(-0.5) + 2 * np.exp(-2))), ("mlp", 1 / 3)]
 )
-def test_the_callback_notes_why_it_cannot_adapt(settings, reason):
-    state = scoring(**settings)
-    Adaptation([60]).score(state)
-    assert state.record.scores == {}
-    assert state.record.protocol["skipped"] == {"adapted_*": reason}
+def test_labels_follow_the_maps_distribution_and_avoid_the_scored_rows(kind, agreeing):
+    grid = Grid()
+    population = Population(grid, Joint.named(grid.space, PAIR, 0.5))
+    result = adapt_encoder(turn, population, 300, kind=kind, plan=Plan(100, 50))
+    rows, before, scores = result.largest.labelled.rows, result.before, result.record.scores
+    size, angle, *_ = grid.factors(rows).T
+    assert len(set(rows)) == 300 and np.mean(size == angle) == pytest.approx(agreeing, abs=0.05)
+    for scored in before, before.independent:
+        assert not np.isin(rows, scored.train.joined(scored.test).rows).any()
+    for where in "", "independent/":
+        assert scores[f"adapted_300/{where}leak/pair"] < 0.01 < 0.9 < scores[f"{where}leak/pair"]
+    adapted = AdaptedEncoder(turn, result.largest.map)(grid.images(rows).requires_grad_())
+    np.testing.assert_allclose(adapted, np.c_[size, angle], atol=0.01)
 
 
-def test_a_checkpoint_is_adapted_and_loads_as_an_encoder(tmp_path, monkeypatch):
+def test_a_callback_a_checkpoint_and_a_file_give_one_answer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(fairness, "DRAWS", 1)
+    rng = np.random.default_rng(0)
+    factors = rng.integers(2, size=(600, 2))
+    images = (factors @ rng.random((2, 64)) + rng.random((600, 64)) / 9).reshape(-1, 8, 8) / 3
+    split = np.repeat([0, 2], [400, 200])
+    np.savez("mine.npz", images=images, factors=factors, factor_names=PAIR, split=split)
     fit = (
-        "fit --config quickstart --trainer.max_steps 2 --trainer.default_root_dir run "
-        "--evaluation.at_end false --evaluation.train_rows 100 --evaluation.test_rows 50 "
-        "--data.resolution 8 --trainer.logger false"
+        "fit --config quickstart --data.source mine.npz --data.pair [size,angle] --data.sigma null "
+        "--data.resolution 8 --trainer.max_steps 2 --trainer.default_root_dir run "
+        "--trainer.logger false --evaluation.train_rows 150 --evaluation.test_rows 100 "
+        "--evaluation.figures false --adaptation.labels [40,5000] --adaptation.maps [unmix,linear]"
     )
     main(fit.split())
     checkpoint = "run/checkpoints/last.ckpt"
-    main(["adapt", checkpoint, "--labels", "30", "--out", "out"])
-    content = read_scores("out/scores.json")
-    assert content["protocol"]["pair"] == ["object_size", "azimuth"]
-    assert content["protocol"]["sigma"] == 0.2
-    assert "adapted_30/independent/accuracy/azimuth" in content["scores"]
+    main(["adapt", checkpoint, "--labels", "40", "--map", "unmix", "--out", "out"])
+    callback, command = Record.read("run/scores.json"), Record.read("out/scores.json")
+    after = {key: value for key, value in command.scores.items() if key.startswith("adapted_40/")}
+    assert {key: callback.scores[key] for key in after} == pytest.approx(after, abs=1e-4)
+    assert "adapted_40_linear/mig" in callback.scores and "adapted_5000/*" in callback.skipped
 
-    adapted = read_codes("out/adapted_30.npz")
-    source = open_source("shapes3d_rendered", 8)
-    source.prepare()
-    codes = load_encoder(checkpoint, "out/map_30.npz")(source.images(np.array(adapted.ids, int)))
-    np.testing.assert_allclose(codes, adapted.codes, atol=1e-2)
+    # The same rows as a file: those that taught, and then those that were scored.
+    run, adapted = load_run(checkpoint), read_codes("out/adapted_40.npz")
+    rows = np.r_[command.matrices["adapted_40/labelled_rows"], np.array(adapted.ids, int)]
+    source, split = run.population.source, np.r_[[0] * 40, adapted.split]
+    encoded = load_encoder(checkpoint, "out/map_40.npz")(source.images(rows)).double().numpy()
+    np.testing.assert_allclose(encoded[40:], adapted.codes, atol=1e-3)
+    file = replace(adapted, codes=encoded[:, :-2], code_names=adapted.code_names[:-2], ids=None)
+    file = replace(file, labels=source.labels(rows), split=split)
+    names = [f"adapted_40/{key}" for key in ("map_leak/pair", "accuracy/size", "angle/pair")]
+    result = adapt(file, PAIR, kind="unmix", labels=40, rows=range(40))
+    np.testing.assert_allclose(result.adapted(40).codes, encoded, atol=1e-3)
+    assert [result.record.scores[key] for key in names] == pytest.approx(
+        [after[key] for key in names], abs=1e-2
+    )

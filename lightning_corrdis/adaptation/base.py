@@ -1,32 +1,41 @@
-"""The kinds of map, and what they all share."""
+"""What every map learns from, and what every map can do."""
 
 import itertools
 import os
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from typing import Literal, get_args
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.core import Backend
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.tables import CodesFile
-from lightning_corrdis.io.tables.cells import is_number
+from lightning_corrdis.io.archives import Npz
+from lightning_corrdis.io.tables import CodesFile, is_number
 from lightning_corrdis.metrics.checks import as_floats
+from lightning_corrdis.text.phrases import short, some
 
-Kind = Literal["linear", "mlp", "gp", "unmix", "reweight", "erase"]
-ALL_KINDS: tuple[Kind, ...] = get_args(Kind)
-KINDS: tuple[Kind, ...] = ("linear", "mlp", "gp")
-"""The maps that overwrite two latents, as in the paper."""
-BALANCING: tuple[Kind, ...] = ("reweight", "erase")
-"""The maps that serve a probe for the pair's first factor, and learn from balanced rows."""
-
-FEWEST_LABELS, MOST_LABELS = 10, 50_000
 _BLOCK = 2_048
 
 
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """All that reaches a map: the arguments of `fit_map`, checked."""
+
+    codes: FloatArray
+    labels: Labels
+    unlabelled: FloatArray
+    kind: str
+    code_names: tuple[str, ...]
+    backend: Backend
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
 class CodeMap(ABC):
     """Call it on codes (rows, latents) to get the adapted codes. `fit_map` makes it.
 
@@ -34,16 +43,22 @@ class CodeMap(ABC):
         kind: Which map it is.
         pair: The two factors.
         code_names: The name of every latent that it takes.
+        hint: What to try where a map of this class is not enough.
+        balanced: Whether it serves a classifier for the first factor, by balancing the groups.
+        file_format: The version of the file in which it is saved.
     """
 
-    kind: Kind
+    kind: str
     pair: tuple[str, ...]
     code_names: tuple[str, ...]
+    hint: ClassVar[str]
+    balanced: ClassVar[bool] = False
+    file_format: ClassVar[int] = 2
 
-    @property
+    @classmethod
     @abstractmethod
-    def written(self) -> tuple[tuple[int, ...], ...]:
-        """For each factor of the pair, the columns of the adapted codes that now predict it."""
+    def fit(cls, train: TrainingSet) -> Self:
+        """Learn the map."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -65,6 +80,11 @@ class CodeMap(ABC):
         return adapted
 
     @property
+    def written(self) -> tuple[tuple[int, ...], ...]:
+        """For each factor of the pair, the columns of the adapted codes that now predict it."""
+        return (), ()
+
+    @property
     def adapted_names(self) -> tuple[str, ...]:
         """The adapted latents' names. New ones go on as the others, so a pattern finds them."""
         names = self.code_names
@@ -82,6 +102,44 @@ class CodeMap(ABC):
         adapted[:, order] = adapted[:, : len(order)].copy()
         names = (*file.code_names, *self.adapted_names[len(order) :])
         return replace(file, codes=adapted, code_names=names)
+
+    def _clause(self, factor: str, columns: tuple[int, ...], classes: tuple[str, ...]) -> str:
+        """In words, that some columns predict a factor, with the classes in their order."""
+        first, *more = (self.adapted_names[column] for column in columns)
+        subject = f"{first} to {more[-1]} predict" if more else f"{first} predicts"
+        order = some([short(name) for name in classes], 6, ", " if more else " < ")
+        return f"{subject} {short(factor)}" + (f" ({order})" if classes else "")
+
+    def _arrays(self) -> dict[str, Any]:
+        return dict(flattened(self))
+
+    @classmethod
+    def _read(cls, npz: Npz) -> Self:
+        return rebuilt(cls, npz)
+
+
+def flattened(part: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A dataclass as named arrays: one for each field, and `inner.field` for those of a part."""
+    for name, value in vars(part).items():
+        if is_dataclass(value):
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, np.array(value, str) if isinstance(value, tuple) else value
+
+
+def rebuilt(cls: Any, npz: Npz, prefix: str = "", **known: Any) -> Any:
+    """The dataclass that was `flattened`, with some fields `known` from elsewhere."""
+
+    def read(name: str, kind: Any) -> Any:
+        if is_dataclass(kind):
+            return rebuilt(kind, npz, f"{name}.")
+        array = npz.read(name)
+        if array.dtype.kind in "fiu":
+            return array
+        return tuple(array.tolist()) if array.ndim else array.item()
+
+    stored = [field for field in fields(cls) if field.name not in known]
+    return cls(**known, **{field.name: read(prefix + field.name, field.type) for field in stored})
 
 
 def targets(labels: Labels, factor: int) -> tuple[FloatArray, tuple[str, ...]]:
@@ -105,20 +163,6 @@ def target_columns(labels: Labels, factor: int) -> FloatArray:
     return np.eye(len(classes))[numbers.astype(int)] if len(classes) > 2 else numbers[:, None]
 
 
-def require_kind(kind: str) -> None:
-    """Refuse a map that does not exist."""
-    if kind not in ALL_KINDS:
-        raise CorrdisError(f"unknown map {kind!r}: choose from {', '.join(ALL_KINDS)}")
-
-
-def require_budget(count: int) -> None:
-    """Refuse a number of labels that no map can be fitted on."""
-    if count < FEWEST_LABELS:
-        raise CorrdisError(
-            f"{count} labelled rows are too few to adapt on: "
-            f"use at least {FEWEST_LABELS}, and 100 if you can"
-        )
-    if count > MOST_LABELS:
-        raise CorrdisError(
-            f"{count:,} labelled rows are past the limit of {MOST_LABELS:,}: ask for fewer labels"
-        )
+def spread(codes: FloatArray) -> FloatArray:
+    """Each latent's standard deviation, or 1 where it is constant."""
+    return np.where(np.ptp(codes, axis=0) > 0, codes.std(0), 1.0)

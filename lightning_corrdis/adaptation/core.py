@@ -1,0 +1,240 @@
+"""Draw labels, fit a map, and score the same rows before and after."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from lightning_corrdis import metrics
+from lightning_corrdis.adaptation.balancing import Reweighter
+from lightning_corrdis.adaptation.base import CodeMap, targets
+from lightning_corrdis.adaptation.maps import checked_budgets, fit_map, map_class
+from lightning_corrdis.adaptation.pools import FilePool, Pool
+from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
+from lightning_corrdis.evaluation.pairs import entry
+from lightning_corrdis.evaluation.probes import ProbeReport, probed_rows
+from lightning_corrdis.factors.dependence import cramers_v, pearson_matrix
+from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.space import find_pair
+from lightning_corrdis.io.record import Record
+from lightning_corrdis.io.tables import CodesFile, given_codes
+from lightning_corrdis.metrics.leak import PairLeak, score_leak
+from lightning_corrdis.metrics.readout import effect_angles
+
+GROUPS = ("leak", "shortcuts", "disentanglement", "entanglement", "fairness", "unsupervised")
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What one number of labels bought.
+
+    Attributes:
+        map: From codes to adapted codes.
+        labelled: The rows that the map saw, with their labels of the pair.
+        drawn_from: Where those rows came from, in words.
+        record: The scores after the map. After a last layer, `details` is its `ProbeReport`.
+    """
+
+    map: CodeMap
+    labelled: Sample
+    drawn_from: str
+    record: Record = field(default_factory=Record)
+
+    @property
+    def name(self) -> str:
+        """What its keys and files start with."""
+        return f"adapted_{len(self.labelled.codes)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The maps, and the scores of the same rows before and after each. It prints as a summary.
+
+    Attributes:
+        file: The codes before adaptation: a file's own rows, or an encoder's scored ones.
+        fits: By number of labels.
+        before: The scored rows; `None` if too few are left. No map saw any of its test rows.
+        after: The same rows by number of labels, where the map changes the code.
+        record: Plain keys are the scores before, and `adapted_100/` + a key those after.
+    """
+
+    file: CodesFile
+    fits: dict[int, Fit]
+    before: Evaluation | None
+    after: dict[int, Evaluation]
+    record: Record
+
+    def __repr__(self) -> str:
+        return self.record.summary
+
+    @property
+    def largest(self) -> Fit:
+        """The fit with the most labels."""
+        return self.fits[max(self.fits)]
+
+    @property
+    def pair(self) -> tuple[str, ...]:
+        """The two factors."""
+        return self.largest.map.pair
+
+    def adapted(self, budget: int) -> CodesFile:
+        """Every row of `file`, adapted with that many labels."""
+        return self.fits[budget].map.apply(self.file)
+
+
+def adapt(
+    data: Any,
+    pair: Sequence[str] | None = None,
+    *,
+    kind: str = "linear",
+    labels: int | Sequence[int] | None = None,
+    trees: Backend = "xgboost",
+    seed: int = 0,
+    rows: Sequence[int] | IntArray = (),
+    **reading: Any,
+) -> Result:
+    """What `corrdis adapt` finds, for codes in memory or in a file. This call writes nothing.
+
+    Args:
+        data: As for `audit`: a path, a DataFrame, or an array or tensor (rows, latents).
+        pair: The two factors; by default the most correlated on the labelled rows. `reweight`
+            and `erase` protect the first from the second.
+        kind: The map.
+        labels: How many labelled rows to use, for one map each. `None` takes all but the test
+            rows, and `reweight` and `erase` then keep to the validation rows, if those have labels.
+        trees: What builds the trees.
+        seed: Seeds the draw of labelled rows, the maps, and any split.
+        rows: The numbers of rows to learn from before any others, such as suggested ones.
+        reading: `factors`, `factor_names`, `split`, `codes` and so on, as for `audit`.
+    """
+    file = given_codes(data, **reading)
+    result = adapt_pool(FilePool(file, kind, trees, seed, np.asarray(rows, int)), labels, pair)
+    result.record.protocol |= {
+        "source": os.fspath(data) if isinstance(data, str | os.PathLike) else "the data in memory",
+        "split": "a seeded shuffle" if file.split is None else "the file's own",
+        "latents": list(file.code_names),
+    }
+    return result
+
+
+def adapt_pool(
+    pool: Pool, labels: int | Sequence[int] | None, pair: Sequence[str] | None
+) -> Result:
+    """Adapt the codes of a file, a checkpoint or a run: all three come through here."""
+    budgets: list[Any] = [None] if labels is None else checked_budgets(labels)
+    file = pool.file
+    factors = (
+        _default_pair(pool, budgets[0]) if pair is None else find_pair(pair, file.labels.names)
+    )
+
+    def fit(labelled: Sample, others: Any, origin: str) -> Fit:
+        options: dict[str, Any] = {"backend": pool.trees, "seed": pool.seed, "unlabelled": others}
+        given = labelled.codes, labelled.labels, pool.kind
+        return Fit(fit_map(*given, code_names=file.code_names, **options), labelled, origin)
+
+    # The largest first, so that a budget past the rows at hand is refused before any work.
+    fits = [fit(*pool.draw([*factors], budget)) for budget in budgets[::-1]]
+    before = pool.evaluation(np.asarray(fits[0].labelled.rows), factors)
+    record = before.record(GROUPS) if before else Record()
+    result = Result(file, {len(fit.labelled.codes): fit for fit in fits[::-1]}, before, {}, record)
+    made: dict[str, Any] = {
+        "maps": [pool.kind],
+        "labels": [*result.fits],
+        "pair": [*result.pair],
+        "seed": pool.seed,
+    }
+    record.protocol |= {"command": "adapt", "pair": [*result.pair], "adaptation": made}
+    if not (before and before.pairs):
+        record.skip("*/pair", "too few other rows have the pair's labels")
+        made["held"] = _held(fits[0].labelled)
+    for each in result.fits.values():
+        _add_fit(result, each)
+    record.notes.extend(pool.notes)
+    return result
+
+
+def _default_pair(pool: Pool, budget: int | None) -> Pair:
+    """The only pair, or the one with the largest Cramér's V or |r| on the rows to label."""
+    if (count := len(names := pool.file.labels.names)) < 2:
+        have = f"only {names[0]!r} has labels" if names else "these data have no labels"
+        raise CorrdisError(f"{have}: adaptation needs labels of two factors, on about 100 rows")
+    if count == 2:
+        return 0, 1
+    if map_class(pool.kind).balanced:
+        raise CorrdisError(f"--map {pool.kind} protects one factor: give --pair TARGET OTHER")
+    labels = pool.draw([*range(count)], budget)[0].labels
+    values = np.stack([targets(labels, factor)[0] for factor in range(count)], axis=1)
+    classes = np.where(labels.continuous, metrics.discretize(values), labels.values)
+    r = np.abs(pearson_matrix(values)) * np.outer(labels.ordered, labels.ordered)
+    pool.notes.insert(
+        0, f"No --pair was named: this is the most correlated on {len(labels):,} rows."
+    )
+    pairs = itertools.combinations(range(count), 2)
+    return max(pairs, key=lambda pair: max(r[pair], cramers_v(*classes[:, pair].T)))
+
+
+def _held(labelled: Sample) -> list[bool | None]:
+    """Where no verdict can be had, the labelled rows may still show that a factor is missing."""
+    labels = labelled.labels
+    kinds = {"continuous": labels.continuous, "ordered": labels.ordered}
+    return [*effect_angles(labelled.codes, labels.values, pairs=[(0, 1)], **kinds)[0].held]
+
+
+def _add_fit(result: Result, fit: Fit) -> None:
+    """Put the scores after one map under its name, and its verdicts in the protocol."""
+    before, record, own, fitted = result.before, result.record, fit.record, fit.map
+    record.protocol["adaptation"][fit.name] = made = {
+        "map": fitted.kind,
+        "latents": [column for columns in fitted.written for column in columns],
+        "labels_from": fit.drawn_from,
+        "effect": fitted.describe(),
+        "hint": fitted.hint,
+        "balanced": fitted.balanced,
+    }
+    own.matrices["labelled_rows"] = taught = np.asarray(fit.labelled.rows)
+    if before and isinstance(fitted, Reweighter):
+        # The code is as it was, and the map takes the probe's place.
+        own.verdicts, tested = record.verdicts, probed_rows(before)
+        if before.pairs and tested.labelled(before.pairs[0]).varies[0]:
+            own.details = probe = ProbeReport.of(
+                fitted, before.train.labels, tested, before.pairs[0]
+            )
+            own.include(probe.findings, "")
+            record.protocol.setdefault("groups", probe.findings.protocol["groups"])
+    elif before:
+        result.after[len(taught)] = after = before.mapped(fitted)
+        own.protocol["latents"] = fitted.adapted_names
+        # The map's own rows may train a probe, but they would flatter a verdict.
+        unseen = _without(after, taught)
+        for group in GROUPS:
+            (unseen if group == "leak" else after).add_to(own, group)
+        if before.pairs and (leak := _own_leak(fitted, unseen.judgement.rows, before.pairs[0])):
+            own.add({"pair": leak.leak, "pair_low": leak.low, "pair_high": leak.high}, "map_leak/")
+            made["map_verdict"] = entry(leak, before.train.labels)
+    made["verdicts"] = own.verdicts
+    record.include(own, f"{fit.name}/")
+
+
+def _own_leak(fitted: CodeMap, rows: Sample, pair: Pair) -> PairLeak | None:
+    """The leak of the very latents that a map wrote, whichever others hold the pair."""
+    labels, directions = rows.labels, []
+    kinds: dict[str, Any] = {"continuous": labels.continuous, "ordered": labels.ordered}
+    for columns, own in zip(fitted.written, (pair, pair[::-1]), strict=True):
+        if not (
+            found := columns and score_leak(rows.codes[:, columns], labels.values, *own, **kinds)
+        ):
+            return None
+        directions.append(replace(found, latent=columns[found.latent]))
+    return PairLeak(pair, tuple(directions), fitted.written, (True, True), rows=len(labels))
+
+
+def _without(evaluation: Evaluation, rows: IntArray) -> Evaluation:
+    if (other := evaluation.on_independent) and (fewer := _without(other, rows)) is not other:
+        evaluation = replace(evaluation, independent=fewer)
+    seen = np.isin(np.asarray(evaluation.train.rows), rows)
+    return replace(evaluation, train=evaluation.train.take(~seen)) if seen.any() else evaluation
