@@ -26,7 +26,7 @@ from lightning_corrdis.factors.splits import describe_split
 from lightning_corrdis.io.archives import MAX_ARRAY_BYTES
 from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.io.record import plain
-from lightning_corrdis.io.resize import Framing
+from lightning_corrdis.io.resize import Framing, sides
 from lightning_corrdis.io.tables import MAX_COLUMNS, CodesFile, write_codes
 from lightning_corrdis.sources.base import GridSource
 from lightning_corrdis.sources.opening import checked_size, open_source
@@ -104,7 +104,8 @@ def encode(
     if framing not in (None, "stretch", "crop"):
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
     require_replaceable(out := Path(out).expanduser(), source, reading.get("labels"))
-    loaded = load_encoder(encoder, checked_size(resolution), framing, trust)
+    size = checked_size(resolution)
+    loaded = load_encoder(encoder, sides(size) if size else None, framing, trust)
     place = _device(device, movable=loaded.module is not None)
     opened = (loaded.open_as_trained or open_source)(source, **reading)
 

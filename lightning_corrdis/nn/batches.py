@@ -57,11 +57,3 @@ class Latents:
     kl: Tensor
     step: Tensor
     labels: Tensor | None = None
-
-
-AnyBatch = GuidedBatch = Batch
-
-
-class LabelledBatch(Batch):
-    def __new__(cls, images, context, *rest):
-        return Batch(images, context, rest[-1])
