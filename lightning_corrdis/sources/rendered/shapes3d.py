@@ -81,8 +81,8 @@ class RenderedShapes3D(RenderedSource):
 @cache
 def _shading_maps() -> Array:
     """How brightly each surface shows, as uint8 (scene, row, column, surface)."""
-    solids: tuple[_Cube | _Cylinder | _Capsule, ...]
-    solids = _Cube(0.707), _Cylinder(0.369, 0.765), _Capsule(0.420, 0.840), _Capsule(0.317, 1.308)
+    solids: list[_Cube | _Cylinder | _Capsule]
+    solids = [_Cube(0.707), _Cylinder(0.369, 0.765), _Capsule(0.420, 0.840), _Capsule(0.317, 1.308)]
     maps = np.empty((len(SIZES), len(solids), len(AZIMUTHS), SIDE, SIDE, len(SURFACES)), np.uint8)
     for azimuth, angle in enumerate(AZIMUTHS):
         view = _View(angle)
