@@ -1,20 +1,11 @@
 """Compare the runs under a folder, or show one run, audit or adaptation, on one HTML page."""
 
-import itertools
-import textwrap
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-
-if TYPE_CHECKING:
-    from lightning_corrdis.study.report.chapters import Chapter
-
-_MOST_FINDINGS = 8
-"""Of one claim. Past so many, the terminal gets their tally and the page the rest."""
+from lightning_corrdis.text.phrases import wrapped
 
 
 def _parser() -> CommandParser:
@@ -40,60 +31,37 @@ def main(argv: list[str]) -> None:
     """Run `corrdis report`."""
     args = _parser().parse_args(argv)
     if args.pick_seeds is not None and not args.pick:
-        raise CorrdisError(
-            "--pick-seeds says which seeds pick a setting: add --pick, as in --pick udr"
+        raise CorrdisError("--pick-seeds says which seeds pick a setting: add --pick udr, say")
+
+    from lightning_corrdis.study.report.page import compare, write_report
+    from lightning_corrdis.study.report.runs import read_runs
+
+    root, runs = args.folder, read_runs(args.folder)
+    if (record := runs.record.get(".")) and not (args.baseline or args.scores or args.pick):
+        written = write_report(runs, root, None)
+        remarks = filter(None, [runs.missing["."], runs.remarks["."]])
+        print(record.summary, *map(wrapped, remarks), "", *written, sep="\n")
+        return
+
+    seeds = 2 if args.pick_seeds is None else args.pick_seeds
+    sections = compare(runs, root, args.baseline, args.scores, args.pick, seeds)
+    written = write_report(runs, root, sections, args.plots)
+    for section in sections:
+        print(wrapped(f"{section.title} (n = {len(section.runs)})"), end="\n\n")
+        for table in section.tables:
+            print(f"{wrapped(table.title)}\n{table.as_text()}\n{wrapped(table.caption)}".strip(), "\n")
+        print(wrapped(section.notes), end="\n\n")
+        if section.findings and not args.baseline:
+            print("The paper's findings", *(wrapped(t.title) for t in section.findings), "", sep="\n")
+    print(*written, sep="\n")
+    if missing := runs.missing.count():
+        _warn(f"runs with no final scores are left out of the figures: the page lists {missing}")
+    if stale := (runs.stale.astype(bool) & ~runs.replaced.astype(bool)).sum():
+        _warn(
+            f"the code or the data of {stale} runs have changed since they were trained, and "
+            "the page marks them as stale: corrdis study --redo-stale trains them again"
         )
 
-    from lightning_corrdis.study.report import one_run
-    from lightning_corrdis.study.report.chapters import Question
-    from lightning_corrdis.study.report.page import save_plots, write_report
 
-    seeds = Question.pick_seeds if args.pick_seeds is None else args.pick_seeds
-    report = write_report(
-        args.folder, Question(args.baseline, tuple(args.scores), args.pick, seeds)
-    )
-    if args.plots:
-        save_plots(report, args.plots)
-    if run := report.run:
-        texts = [one_run.title(run), *(text for _, text in one_run.headlines(run)), *run.remarks]
-        print(*map(_wrapped, texts), sep="\n", end="\n\n")
-    for chapter in report.chapters:
-        print(f"{chapter.cohort.label} (n = {len(chapter.cohort.runs)})\n")
-        for table in chapter.tables:
-            print(f"{table.as_text()}\n{_wrapped(table.caption)}\n")
-        if not args.baseline and (lines := list(_findings(chapter))):
-            print("The paper's findings", *lines, sep="\n", end="\n\n")
-    if (missing := report.collection.missing) and not report.run:
-        warnings.warn(
-            f"runs with no final scores are left out of the figures: the page lists {len(missing)}",
-            CorrdisWarning,
-            stacklevel=1,
-        )
-    stale = [run for run in report.collection.results if run.stale and not run.replaced]
-    if stale and not report.run:
-        warnings.warn(
-            f"the code or the data of {len(stale)} runs have changed since they were trained, and "
-            "the page marks them as stale: corrdis study --redo-stale trains them again",
-            CorrdisWarning,
-            stacklevel=1,
-        )
-    print(*filter(None, [report.page, report.table, report.export]), sep="\n")
-
-
-def _findings(chapter: "Chapter") -> Iterator[str]:
-    from lightning_corrdis.study.report.claims import tally
-
-    judged = [finding for finding in chapter.findings if finding.judged]
-    for number, group in itertools.groupby(judged, lambda finding: finding.number):
-        own = list(group)
-        yield _wrapped(f"{number}. {own[0].claim}: {tally(own)}")
-        for finding in own if len(own) <= _MOST_FINDINGS else ():
-            yield f"   {finding.subject}" + " (the two disagree)" * (len(finding.judged) > 1)
-            for measure, ruling in finding.rulings.items():
-                yield _wrapped(f"{ruling.verdict}, by {measure}: {ruling.evidence}", " " * 6)
-
-
-def _wrapped(text: str, indent: str = "") -> str:
-    return textwrap.fill(
-        text, 100, initial_indent=indent, subsequent_indent=indent and f"{indent}  "
-    )
+def _warn(message: str) -> None:
+    warnings.warn(message, CorrdisWarning, stacklevel=1)

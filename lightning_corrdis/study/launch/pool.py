@@ -1,31 +1,43 @@
-"""Train a study's runs on this machine, each in a process of its own."""
+"""Train a study's tasks on this machine, each in a process of its own."""
 
 import os
 import signal
+import sys
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from joblib import cpu_count
+from tqdm import tqdm
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.launch.attempts import Attempt, Slot, start
-from lightning_corrdis.study.launch.countdown import Countdown
-from lightning_corrdis.study.launch.tasks import Task
-from lightning_corrdis.study.launch.tether import SAVE_SECONDS
+from lightning_corrdis.study.launch.tasks import SAVE_SECONDS, Attempt, Slot, Task, start
 
-POLL_SECONDS = 0.2
-APPLE_GPU = "mps"
+_POLL_SECONDS = 0.1
+_APPLE_GPU = "mps"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
-    """The runs that failed, and the signal that stopped the study, if one did."""
+    """The tasks that failed, and the signal that stopped the study, if one did."""
 
     failed: list[Task] = field(default_factory=list)
     signal: int | None = None
+
+    def add(self, task: Task, succeeded: bool, bar: tqdm) -> None:
+        """Count a task that has ended, and name it above the bar."""
+        ending = "diverged" if task.divergence() else "finished" if succeeded else "FAILED"
+        bar.write(f"{ending} {task.folder.name}", sys.stderr)
+        bar.update()
+        if not succeeded:
+            self.failed.append(task)
+
+
+def progress_bar(total: int, left: int) -> tqdm:
+    """A bar on standard error. Runs end in bursts, so its time left is from the mean pace."""
+    return tqdm(total=total, initial=total - left, unit="run", smoothing=0, mininterval=0)
 
 
 def slots(jobs: int | None, threads: int, gpus: Sequence[str]) -> list[Slot]:
@@ -37,8 +49,8 @@ def slots(jobs: int | None, threads: int, gpus: Sequence[str]) -> list[Slot]:
     ['0', '1', '0', '1']
     """
     jobs = jobs or len(gpus) or max(1, cpu_count(only_physical_cores=True) // threads)
-    if not gpus or APPLE_GPU in gpus:
-        return [Slot(threads, "", APPLE_GPU if gpus else "cpu")] * jobs
+    if not gpus or _APPLE_GPU in gpus:
+        return [Slot(threads, "", _APPLE_GPU if gpus else "cpu")] * jobs
     return [Slot(threads, gpus[index % len(gpus)], "cuda") for index in range(jobs)]
 
 
@@ -51,10 +63,10 @@ def choose_gpus(choice: str) -> list[str]:
         return []
     import torch
 
-    if choice.lower() == APPLE_GPU:
+    if choice.lower() == _APPLE_GPU:
         if not torch.backends.mps.is_available():
             raise CorrdisError(f"--gpus {choice} needs Apple's GPU, and none is here: leave it out")
-        return [APPLE_GPU]
+        return [_APPLE_GPU]
     visible = [str(index) for index in range(torch.cuda.device_count())]
     if named := os.environ.get("CUDA_VISIBLE_DEVICES"):
         visible = [name.strip() for name in named.split(",")][: len(visible)]
@@ -70,45 +82,38 @@ def choose_gpus(choice: str) -> list[str]:
 
 
 def run_locally(tasks: Sequence[Task], places: Sequence[Slot]) -> Outcome:
-    """Train what is unfinished, in order; a run that another launcher holds is waited for."""
-    progress = Countdown(tasks)
-    waiting = deque(task for task in tasks if task in progress.pending)
-    elsewhere: deque[Task] = deque()
+    """Train what is unfinished, in order. A task that another process holds goes to the back."""
+    waiting = deque(task for task in tasks if not task.is_over())
     active: dict[int, Attempt] = {}
-    progress.say(f"{len(waiting)} to train, {len(places)} at a time")
-
-    def fill(index: int, queue: deque[Task]) -> None:
-        for _ in range(len(queue)):
-            if index in active or caught:
-                return
-            task = queue.popleft()
-            if attempt := start(task, places[index]):
-                active[index] = attempt
-                progress.started(task)
-            elif task.is_over():
-                progress.ended(task, succeeded=True)
-            else:
-                elsewhere.append(task)
-                if queue is waiting:
-                    progress.say(f"another process is training {task.folder.name}")
-
-    with catching_stops() as caught:
+    outcome, elsewhere = Outcome(), set()
+    with _catching_stops() as caught, progress_bar(len(tasks), len(waiting)) as bar:
         try:
-            while progress.pending and not caught:
-                for index in range(len(places)):
+            while (waiting or active) and not caught:
+                for index, slot in enumerate(places):
                     if index in active and active[index].process.poll() is not None:
-                        attempt = active.pop(index)
-                        progress.ended(attempt.task, attempt.succeeded())
-                    fill(index, waiting)
-                    fill(index, elsewhere)
-                time.sleep(POLL_SECONDS)
+                        ended = active.pop(index)
+                        outcome.add(ended.task, ended.close(), bar)
+                    if index in active or caught or not waiting:
+                        continue
+                    task = waiting.popleft()
+                    if attempt := start(task, slot):
+                        active[index] = attempt
+                    elif task.is_over():
+                        outcome.add(task, True, bar)
+                    else:
+                        waiting.append(task)
+                        if task not in elsewhere:
+                            bar.write(f"another process is training {task.folder}", sys.stderr)
+                        elsewhere.add(task)
+                time.sleep(_POLL_SECONDS)
         finally:
-            _stop(list(active.values()), caught, progress)
-    return Outcome(progress.failed, caught[0] if caught else None)
+            _stop(active.values(), caught)
+    outcome.signal = caught[0] if caught else None
+    return outcome
 
 
 @contextmanager
-def catching_stops() -> Iterator[list[int]]:
+def _catching_stops() -> Iterator[list[int]]:
     """Collect the signals that ask to stop, so that none lands between a start and its record."""
     caught: list[int] = []
     stops = [signal.SIGINT, signal.SIGTERM]
@@ -125,18 +130,17 @@ def catching_stops() -> Iterator[list[int]]:
             signal.signal(stop, handler)
 
 
-def _stop(attempts: list[Attempt], caught: list[int], progress: Countdown) -> None:
+def _stop(attempts: Collection[Attempt], caught: list[int]) -> None:
     """Let each run save, then end whatever is left of it."""
-    processes = [attempt.process for attempt in attempts]
-    for process in processes:
-        process.terminate()
-    if processes:
-        with suppress(OSError):  # the terminal may be gone
-            progress.say("stopping: the runs are saving; Ctrl-C again ends them at once")
+    for attempt in attempts:
+        attempt.process.terminate()
+    if attempts:
+        with suppress(OSError):  # The terminal may be gone.
+            print("\nThe runs are saving. Ctrl-C again ends them at once.", file=sys.stderr)
     deadline = time.monotonic() + SAVE_SECONDS
-    while any(process.poll() is None for process in processes):
+    while any(attempt.process.poll() is None for attempt in attempts):
         if signal.SIGINT in caught[1:] or time.monotonic() > deadline:
             break
-        time.sleep(POLL_SECONDS)
+        time.sleep(_POLL_SECONDS)
     for attempt in attempts:
         attempt.close()

@@ -1,10 +1,10 @@
-"""Train a study's runs as Slurm job arrays, through submitit."""
+"""Train a study's tasks as Slurm job arrays, through submitit."""
 
 import os
 import signal
 import subprocess
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,20 @@ from filelock import FileLock
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.study.launch.attempts import Slot, start
-from lightning_corrdis.study.launch.countdown import Countdown
-from lightning_corrdis.study.launch.pool import POLL_SECONDS, Outcome, catching_stops
-from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study.launch.pool import Outcome, progress_bar
+from lightning_corrdis.study.launch.tasks import SAVE_SECONDS, Slot, Task, start
 
-MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001.
-MAX_TIMEOUTS = 100
-WARNING_SECONDS = 120
-SAVE_SECONDS = 90
-_QUEUED = {"PENDING", "RUNNING", "REQUEUED", "SUSPENDED", "CONFIGURING", "COMPLETING", "UNKNOWN"}
-_SQUEUE = ("squeue", "--noheader", "--all", "--array", "--format=%i %T", "--user")
+try:
+    import submitit
+except ImportError:
+    raise CorrdisError('Slurm needs submitit: run `pip install ".[slurm]"` in the clone') from None
+
+_MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001.
+_MAX_TIMEOUTS = 100
+_REQUEUE_SECONDS = 30
+_SQUEUE = ("squeue", "--noheader", "--all", "--array", "--format=%i", "--user")
+
+Jobs = dict[Task, submitit.Job]
 
 
 class Job:
@@ -44,41 +47,36 @@ class Job:
         # Popen.wait would hold a lock that the signal handlers need.
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         self._process = None
-        if attempt.succeeded():
+        if attempt.close():
             return
         if process.returncode in (128 + signal.SIGTERM, -signal.SIGTERM):
             # Preemption sends SIGTERM first. To fail now would end the job before it is requeued.
-            time.sleep(WARNING_SECONDS)
+            time.sleep(SAVE_SECONDS)
         raise RuntimeError(f"The run exited with {process.returncode}; see {self.task.log}")
 
-    def checkpoint(self) -> Any:
+    def checkpoint(self) -> submitit.helpers.DelayedSubmission:
         """Let the run save, and give submitit the job to requeue."""
         if self._process is not None:
             self._process.send_signal(signal.SIGUSR2)
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(SAVE_SECONDS)
+                self._process.wait(SAVE_SECONDS - _REQUEUE_SECONDS)
             self._process.kill()
-        return _submitit().helpers.DelayedSubmission(Job(self.task, self.threads))
+        return submitit.helpers.DelayedSubmission(Job(self.task, self.threads))
 
 
 def executor(
-    out: Path,
-    name: str,
-    threads: int,
-    jobs: int,
-    options: Mapping[str, str],
-    cluster: str = "slurm",
-) -> Any:
-    """A submitit executor; `options` are sbatch's own, and `time` is in minutes."""
-    options = {key.replace("_", "-"): value for key, value in options.items()}
+    out: Path, name: str, threads: int, jobs: int, given: Mapping[str, str], cluster: str = "slurm"
+) -> submitit.AutoExecutor:
+    """A submitit executor. The options that are `given` are sbatch's, with `time` in minutes."""
+    options = {key.replace("-", "_"): value for key, value in given.items()}
     minutes = options.pop("time", "240")
     if not minutes.isdecimal() or int(minutes) < 10:
         raise CorrdisError(f"time={minutes} is not usable: give whole minutes, 10 or more")
-    if ours := options.keys() & {"array", "signal", "ntasks", "ntasks-per-node", "nodes"}:
+    if ours := options.keys() & {"array", "signal", "ntasks", "ntasks_per_node", "nodes"}:
         raise CorrdisError(f"the study sets sbatch's {min(ours)} itself: leave that option out")
     try:
-        chosen = _submitit().AutoExecutor(
-            out.resolve() / "slurm", cluster=cluster, slurm_max_num_timeout=MAX_TIMEOUTS
+        chosen = submitit.AutoExecutor(
+            out.resolve() / "slurm", cluster=cluster, slurm_max_num_timeout=_MAX_TIMEOUTS
         )
     except RuntimeError:
         raise CorrdisError(
@@ -87,98 +85,73 @@ def executor(
     chosen.update_parameters(
         name="corrdis-" + "".join(c if c.isalnum() else "-" for c in name),
         timeout_min=int(minutes),
-        cpus_per_task=int(threads),
+        cpus_per_task=threads,
         stderr_to_stdout=True,
         slurm_array_parallelism=jobs,
-        slurm_signal_delay_s=WARNING_SECONDS,
-        slurm_additional_parameters={"requeue": True}
-        | {key.replace("-", "_"): value or True for key, value in options.items()},
+        slurm_signal_delay_s=SAVE_SECONDS,
+        slurm_additional_parameters={"requeue": True} | {k: v or True for k, v in options.items()},
     )
     return chosen
 
 
-def submit(tasks: Sequence[Task], cluster: Any, threads: int) -> dict[Task, Any]:
+def submit(tasks: Sequence[Task], cluster: submitit.AutoExecutor, threads: int) -> Jobs:
     """Give each unfinished task a job: the one that it still has in the queue, or a new one."""
-    submitit = _submitit()
     cluster.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(cluster.folder / ".lock"):
-        unfinished = [task for task in tasks if not task.is_over()]
-        known = {
-            task: submitit.SlurmJob(cluster.folder, (task.folder / "job.txt").read_text().strip())
-            for task in unfinished
-            if cluster.cluster == "slurm" and (task.folder / "job.txt").exists()
-        }
-        queued = _queued(known.values())
-        if unknown := list(queued.values()).count("UNKNOWN"):
+        ids = {task: task.folder / "job.txt" for task in tasks if not task.is_over()}
+        known = {task: path.read_text().strip() for task, path in ids.items() if path.exists()}
+        queue = _queue() if known else set()
+        if queue is None:
             raise CorrdisError(
-                f"neither squeue nor sacct says whether {unknown} runs are still in the queue, "
+                f"squeue does not say whether {len(known)} runs are still in the queue, "
                 "so nothing was submitted: try again when Slurm answers"
             )
-        jobs = {task: job for task, job in known.items() if job.job_id in queued}
-        new = [task for task in unfinished if task not in jobs]
-        for first in range(0, len(new), MAX_ARRAY):
-            array = new[first : first + MAX_ARRAY]
+        jobs: Jobs = {t: submitit.SlurmJob(cluster.folder, n) for t, n in known.items() if n in queue}
+        new = [task for task in ids if task not in jobs]
+        for first in range(0, len(new), _MAX_ARRAY):
+            array = new[first : first + _MAX_ARRAY]
             try:
                 submitted = cluster.submit_array([Job(task, threads) for task in array])
             except submitit.core.utils.FailedJobError as error:
-                reason = " ".join(str(error).split())
                 raise CorrdisError(
-                    f"sbatch refused the runs after {len(jobs)} were queued ({reason}): "
+                    f"sbatch refused the runs after {len(jobs)} were queued ({error}): "
                     "mend the --slurm options, or submit fewer with --only"
                 ) from None
             for task, job in zip(array, submitted, strict=True):
-                write_text(task.folder / "job.txt", job.job_id)
+                write_text(ids[task], job.job_id)
                 jobs[task] = job
     return jobs
 
 
-def watch(tasks: Sequence[Task], jobs: dict[Task, Any], seconds: float = 30) -> Outcome:
+def watch(tasks: Sequence[Task], jobs: Jobs, seconds: float = 30) -> Outcome:
     """Follow the jobs to their end. Ctrl-C cancels them; any other signal leaves them queued."""
-    progress = Countdown(tasks)
-    progress.say(f"{len(jobs)} in the queue")
-    running, gone = dict(jobs), set()
-    with catching_stops() as caught:
-        while running and not caught:
-            queued = _queued(running.values())
-            for task, job in list(running.items()):
-                state = queued.get(job.job_id)
-                if state is None or job.paths.result_pickle.exists():
-                    # A shared file system may show the scores late, so a failure is asked twice.
-                    if task.is_over() or task in gone:
-                        progress.ended(task, task.is_over())
-                        del running[task]
-                    gone.add(task)
-                elif state == "RUNNING" and not progress.is_running(task):
-                    progress.started(task)
-            pause = time.monotonic() + seconds
-            while running and not caught and time.monotonic() < pause:
-                time.sleep(POLL_SECONDS)
-        if signal.SIGINT in caught:
-            progress.say(f"cancelling {len(running)} jobs; those that are training save first")
+    outcome, running, ended = Outcome(), dict(jobs), set()
+    with progress_bar(len(tasks), len(jobs)) as bar:
+        try:
+            while running:
+                time.sleep(seconds)
+                queue = _queue()
+                for task, job in list(running.items()):
+                    if job.done() if queue is None else job.job_id not in queue:
+                        # A shared file system may show the scores late, so we ask twice.
+                        if task.is_over() or task in ended:
+                            outcome.add(task, task.is_over(), bar)
+                            del running[task]
+                        ended.add(task)
+        except KeyboardInterrupt:
             for job in running.values():
                 job.cancel(check=False)
-    return Outcome(progress.failed, caught[0] if caught else None)
+            outcome.signal = signal.SIGINT
+    return outcome
 
 
-def _queued(jobs: Collection[Any]) -> dict[str, str]:
-    """The states of the jobs that have not ended, by id. Not to know is the state UNKNOWN.
+def _queue() -> set[str] | None:
+    """The ids of the user's jobs that have not ended, or None if squeue does not answer.
 
-    submitit asks sacct, which lags behind the queue and which some clusters do not serve.
+    submitit asks sacct, which some clusters lack. There it would wait for a cancelled job for ever.
     """
-    if any(isinstance(job, _submitit().SlurmJob) for job in jobs):
-        with suppress(OSError, subprocess.SubprocessError):
-            listed = subprocess.check_output(
-                [*_SQUEUE, str(os.getuid())], stderr=subprocess.DEVNULL, text=True, timeout=60
-            )
-            return dict(line.partition(" ")[::2] for line in listed.splitlines())
-    return {job.job_id: job.state for job in jobs if job.state in _QUEUED or not job.done()}
-
-
-def _submitit() -> Any:
-    try:
-        import submitit
-    except ImportError:
-        raise CorrdisError(
-            'Slurm needs submitit: run `pip install ".[slurm]"` in the clone'
-        ) from None
-    return submitit
+    with suppress(OSError, subprocess.SubprocessError):
+        command = [*_SQUEUE, str(os.getuid())]
+        listed = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=60)
+        return set(listed.split())
+    return None

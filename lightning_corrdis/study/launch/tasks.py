@@ -1,24 +1,25 @@
-"""A study's folder: what is planned, what is finished, and who trains what.
+"""A task is one process of `corrdis fit`: its folder, its lock, and its tie to the launcher."""
 
-study.json          the name, and every planned run with its flags
-runs/NAME/          a run's own folder, with its log.txt
-"""
-
-import json
+import os
+import shlex
+import signal
+import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.io.run_folders import LAST, holds_finished_run, require_free, scored_protocol
-from lightning_corrdis.study.grid import as_arguments
-from lightning_corrdis.study.planning import PlannedRun
+from lightning_corrdis.io.run_folders import LAST, holds_finished_run, occupy, scored_protocol
 
-FORMAT = 1
-FIT = (sys.executable, "-m", "lightning_corrdis", "fit")
+SAVE_SECONDS = 120
+"""How long a run that is told to stop may take to save."""
+_LAUNCHER = "CORRDIS_LAUNCHER"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,8 @@ class Task:
 
     folder: Path
     arguments: tuple[str, ...]
-    steps: int
-    command: tuple[str, ...] = FIT
     accelerator: str = "auto"
+    command: tuple[str, ...] = (sys.executable, "-m", "lightning_corrdis", "fit")
 
     @property
     def log(self) -> Path:
@@ -61,54 +61,102 @@ class Task:
             flags = ("--ckpt_path", str(self.checkpoint))
         return (*flags, "--trainer.accelerator", device)
 
-    def last_words(self) -> str:
-        """The last line of the log, which names the cause of a failure."""
+    def last_log_line(self) -> str:
+        """The line that names the cause of a failure."""
         if not self.log.exists():
             return "it never started"
-        with self.log.open("rb") as log:
-            log.seek(max(0, self.log.stat().st_size - 2000))
-            lines = log.read().decode(errors="replace").strip().splitlines()
-        return lines[-1].strip() if lines else "its log is empty"
+        return self.log.read_text("utf-8", "replace").strip().rpartition("\n")[2].strip()
 
-
-def tasks(out: Path, runs: Sequence[PlannedRun]) -> list[Task]:
-    """Give each run its folder under `out`."""
-    root = out.resolve() / "runs"
-    return [
-        Task(
-            root / run.name,
-            run.arguments,
-            max(run.steps, 0),  # A run that only time limits is no part of the time left.
-            accelerator=str(run.settings["trainer.accelerator"]),
-        )
-        for run in runs
-    ]
-
-
-def write_manifest(out: Path, name: str, runs: Sequence[PlannedRun]) -> None:
-    """Record the whole plan, so that a report can say how much of it is done."""
-    require_free(out, "study")
-    read_manifest(out)
-    planned = {run.name: {"parts": run.parts, "flags": as_arguments(run.flags)} for run in runs}
-    try:
-        write_text(
-            out / "study.json", json.dumps({"format": FORMAT, "name": name, "runs": planned})
-        )
-    except OSError as error:
-        raise CorrdisError(f"cannot write in {out} ({error.strerror}): change --out") from None
-
-
-def read_manifest(out: Path) -> dict[str, Any] | None:
-    """The plan that `out` holds, or None where it is no study's folder."""
-    path = out / "study.json"
-    if not path.is_file():
+    def lock(self) -> BaseFileLock | None:
+        """Lock the folder, unless another launcher has it or a process still trains there."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            return None
+        except (OSError, NotImplementedError) as error:
+            raise CorrdisError(
+                f"files in {self.folder} cannot be locked ({error}): "
+                "put --out on a file system that supports locks"
+            ) from None
+        with suppress(CorrdisError), occupy(self.folder):
+            return lock
+        lock.release()
         return None
-    try:
-        manifest = json.loads(path.read_bytes())
-        if manifest["format"] == FORMAT and isinstance(manifest["runs"], dict):
-            return manifest
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    raise CorrdisError(
-        f"{path} is no study record of format {FORMAT}: move it away, or upgrade the package"
-    )
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A place for one task at a time.
+
+    Attributes:
+        gpu: The CUDA device that it alone may see; none if empty, and any if None.
+        accelerator: For a run whose config leaves the choice open.
+    """
+
+    threads: int
+    gpu: str | None = ""
+    accelerator: str = "auto"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A task's running process, and the lock that keeps other launchers from its folder."""
+
+    task: Task
+    process: subprocess.Popen
+    lock: BaseFileLock
+
+    def close(self) -> bool:
+        """End whatever is left of the process and its children. Say whether the task is done."""
+        if hasattr(os, "killpg"):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+        code = self.process.wait()
+        self.lock.release()
+        return (code == 0 and self.task.finished()) or bool(self.task.divergence())
+
+
+def start(task: Task, slot: Slot) -> Attempt | None:
+    """Start or resume a task, unless it is over or another process trains it.
+
+    The process leads a group of its own, so that a terminal's Ctrl-C reaches it once, through
+    the launcher.
+    """
+    if (lock := task.lock()) is None:
+        return None
+    if task.is_over():
+        lock.release()
+        return None
+    arguments = task.next_arguments(slot.accelerator)
+    environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(slot.threads))
+    environment |= {"PYTHONUNBUFFERED": "1", _LAUNCHER: str(os.getpid())}
+    if slot.gpu is not None:
+        environment["CUDA_VISIBLE_DEVICES"] = slot.gpu
+    with task.log.open("a", encoding="utf-8") as log:
+        print(f"$ corrdis fit {shlex.join(arguments)}", file=log, flush=True)
+        process = subprocess.Popen(
+            [*task.command, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=environment,
+            process_group=0,
+        )
+    return Attempt(task, process, lock)
+
+
+def stop_with_launcher() -> None:
+    """In a task's process: save and stop if the launcher dies, even of SIGKILL. Not on Windows."""
+
+    def watch(launcher: int) -> None:
+        while os.getppid() == launcher:
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(SAVE_SECONDS)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    if (launcher := os.environ.pop(_LAUNCHER, None)) and os.name == "posix":
+        threading.Thread(target=watch, args=[int(launcher)], daemon=True).start()

@@ -1,28 +1,35 @@
-"""Draw a chart at the width of a paper's column.
+"""The report's charts, at the width of a paper's column.
 
 Lines differ in marker and dashes as well as in colour, so that they read in grey.
 """
 
 import io
+import re
 import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
+import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from lightning_corrdis.study.report.cohorts import order
-from lightning_corrdis.study.report.spread import Spread
-from lightning_corrdis.study.report.views import Chart, Line
+from lightning_corrdis.study.report import paper
+from lightning_corrdis.study.report.grouping import by_remedy, order, seeds_of
+from lightning_corrdis.study.report.scores import LEAK, PAPER, RECONSTRUCTION, Score
+from lightning_corrdis.study.report.statistics import capped, margin
 
-WIDTH = 3.25
-MOST_DOTS = 12
+_MOST_LINES, _MOST_DOTS = 7, 12
+_MOST_CHARTS = 12
+"""Of one kind. The tables hold every number."""
+_WIDTH, _HEIGHT, _LEGEND_LINE = 3.25, 2.1, 0.135
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS = "os^DvPX*<>h"
 _DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
-_HEIGHT, _LEGEND_LINE = 2.1, 0.135
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names are users' text.
     "font.size": 8,
@@ -34,62 +41,139 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def render(chart: Chart, *formats: str) -> dict[str, bytes]:
-    """A chart's file in each of svg, pdf and png."""
-    files = {}
-    with rc_context(_STYLE):
-        figure = _figure(chart)
-        for suffix in formats:
-            undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(suffix)
-            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=300, metadata=undated)
-            figure.set_layout_engine("none")
-            files[suffix] = buffer.getvalue()
-    return files
+@dataclass(frozen=True)
+class Chart:
+    """Curves through means over seeds. `name` names its files.
+
+    Attributes:
+        points: A row for each seed, with its `line`, its `step` along the line, and `y`. The steps
+            are the ticks, unless `x` is given: then they are written beside the means. `style`
+            numbers a line's look, which it keeps in every chart, and a `published` line is dotted.
+    """
+
+    name: str
+    title: str
+    xlabel: str
+    ylabel: str
+    points: pd.DataFrame
+
+    def files(self, *formats: str) -> dict[str, bytes]:
+        """Its file in each of svg, pdf and png."""
+        files = {}
+        with rc_context(_STYLE):
+            figure = _figure(self)
+            for suffix in formats:
+                undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(suffix)
+                figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=300, metadata=undated)
+                figure.set_layout_engine("none")
+                files[suffix] = buffer.getvalue()
+        return files
+
+
+def charts(runs: pd.DataFrame, shown: Sequence[Score]) -> list[Chart]:
+    """The first score by σ, the methods across their settings, the other scores, the remedies."""
+    main = LEAK if capped(runs, LEAK.key).count() else PAPER
+    sweeps = {"": runs}
+    if runs.label.nunique() > _MOST_LINES:
+        groups = enumerate(runs.groupby("recipe", sort=False), 1)
+        sweeps = {f"-{index}": own for index, (_, own) in groups}
+        shown = [score for score in shown if score in (LEAK, PAPER)]
+    kinds = [_by_sigma(sweeps, score) for score in shown]
+    kinds.insert(1, _trade_offs(runs, main))
+    kinds.append(_remedies(runs, main))
+    return [c for kind in kinds for c in islice(kind, _MOST_CHARTS) if not c.points.empty]
+
+
+def _by_sigma(sweeps: dict[str, pd.DataFrame], score: Score) -> Iterator[Chart]:
+    name = _file_name(score.key.removesuffix("/pair").removeprefix("validation/"))
+    for suffix, runs in sweeps.items():
+        points = _points(runs.label, runs.sigma, capped(runs, score.key))
+        if score == PAPER:
+            firsts = runs.loc[points.index].drop_duplicates(["method", "sigma"])
+            y = [paper.published(run).get(PAPER.key) for _, run in firsts.iterrows()]
+            line = firsts.method.map("{}, published".format)
+            theirs = _points(line, firsts.sigma, pd.Series(y, firsts.index, dtype=float))
+            style = points["style"].groupby(runs.method).transform("first")
+            points = pd.concat([points, theirs.assign(style=style[theirs.index], published=True)])
+        title = f"{score.title} by σ" + (f": {runs.recipe.iloc[0]}" if suffix else "")
+        yield Chart(name + suffix, title, "σ (smaller is more correlated)", score.axis, points)
+
+
+def _trade_offs(runs: pd.DataFrame, score: Score) -> Iterator[Chart]:
+    """A stronger regularizer can lower the leak by learning less, which this shows."""
+    points = _points(runs.recipe, runs.setting, capped(runs, score.key))
+    points = points.assign(x=capped(runs, RECONSTRUCTION.key)[points.index]).dropna()
+    for sigma, own in runs.groupby("sigma", observed=True):
+        if own.label.nunique() > 1:
+            yield Chart(
+                _file_name(f"strength-sigma{sigma}"),
+                f"{score.title} against reconstruction at σ = {sigma}, with each setting",
+                "Reconstruction error in nats (lower is better)",
+                score.axis,
+                points[points.index.isin(own.index)],
+            )
+
+
+def _remedies(runs: pd.DataFrame, score: Score) -> Iterator[Chart]:
+    for index, ((sigma, label), rows) in enumerate(seeds_of(by_remedy(runs)), 1):
+        before, curves = rows[rows.budget == 0], []
+        for kind, after in rows[capped(rows, score.key).notna()].groupby("map", sort=False):
+            curves += [before[before.seed.isin(after.seed)].assign(map=kind), after]
+        own = pd.concat(curves or [before[:0]], ignore_index=True)
+        points = _points(own["map"].map("{} map".format), own.budget, capped(own, score.key))
+        title = f"Adaptation of {label} at σ = {sigma}"
+        yield Chart(f"adaptation-{index}", title, "Labels", score.axis, points)
+
+
+def _points(line: pd.Series, step: pd.Series, y: pd.Series) -> pd.DataFrame:
+    points = pd.DataFrame({"line": line.astype(str), "step": step.astype(str), "y": y})
+    return points.assign(style=line.factorize()[0], published=False).dropna()
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.]+", "-", text)
 
 
 def _figure(chart: Chart) -> Figure:
-    lines = [line for line in chart.lines if line.marks]
-    names = [textwrap.fill(line.label, 50, max_lines=3) for line in lines]
+    lines = dict(iter(chart.points.groupby("line", sort=False)))
+    names = [textwrap.fill(name, 50, max_lines=3) for name in lines]
     height = _HEIGHT + _LEGEND_LINE * sum(name.count("\n") + 1 for name in names)
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
-    axes = figure.add_subplot(xlabel=chart.x, ylabel=chart.y.replace(" (", "\n("))
-    marks = [mark for line in lines for mark in line.marks]
-    ticks = sorted({mark.x for mark in marks if isinstance(mark.x, str)}, key=order)
-    for index, line in enumerate(lines):
-        shift = (index - (len(lines) - 1) / 2) * min(0.09, 0.5 / len(lines))
-        _draw(axes, line, {tick: place + shift for place, tick in enumerate(ticks)})
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    axes = figure.add_subplot(xlabel=chart.xlabel, ylabel=chart.ylabel)
+    ticks = [] if "x" in chart.points else sorted(set(chart.points.step), key=order)
+    handles = []
+    for index, points in enumerate(lines.values()):
+        if ticks:
+            shift = (index - (len(lines) - 1) / 2) * min(0.09, 0.5 / len(lines))
+            points = points.assign(x=points.step.map(ticks.index) + shift).sort_values("x")
+        handles.append(_draw(axes, points, tagged=not ticks))
     if ticks:
         axes.set_xticks(range(len(ticks)), ["∞" if tick == "inf" else tick for tick in ticks])
         axes.set_xlim(-0.5, len(ticks) - 0.5)
-    if axes.get_ylim()[0] < 0 <= min(min(mark.y.values) for mark in marks):
+    if axes.get_ylim()[0] < 0 <= chart.points.y.min():
         axes.set_ylim(bottom=0)
-    handles = [Line2D([], [], **_look(line)) for line in lines]
     place: Any = "outside lower left"
     figure.legend(handles, names, loc=place, frameon=False, handlelength=3, labelspacing=0.25)
     return figure
 
 
-def _draw(axes: Axes, line: Line, places: dict[str, float]) -> None:
-    look = _look(line)
-    across = [Spread((places[m.x],)) if isinstance(m.x, str) else m.x for m in line.marks]
-    x, y = [spread.mean for spread in across], [mark.y.mean for mark in line.marks]
-    margins = [mark.y.margin for mark in line.marks], [spread.margin for spread in across]
-    axes.errorbar(x, y, *margins, fmt="none", ecolor=look["color"], elinewidth=0.7, alpha=0.7)
-    axes.plot(x, y, **look)
-    for left, mark in zip(x, line.marks, strict=True):
-        if places and 1 < len(mark.y) <= MOST_DOTS:
-            axes.plot([left] * len(mark.y), mark.y.values, ".", c=look["color"], alpha=0.35, ms=3)
-        if mark.tag:
-            point = left, mark.y.mean
-            axes.annotate(mark.tag[:24], point, (3, 3), textcoords="offset points", fontsize=6)
-
-
-def _look(line: Line) -> dict[str, Any]:
-    return {
-        "color": _COLOURS[line.style % len(_COLOURS)],
-        "marker": _MARKERS[line.style % len(_MARKERS)],
-        "linestyle": ":" if line.published else _DASHES[line.style % len(_DASHES)],
-        "markerfacecolor": "white" if line.published else None,
-        "markersize": 4,
-        "linewidth": 1,
-    }
+def _draw(axes: Axes, points: pd.DataFrame, tagged: bool) -> Line2D:
+    style, published = points[["style", "published"]].iloc[0]
+    colour = _COLOURS[style % len(_COLOURS)]
+    steps = points.groupby("step", sort=False)[["x", "y"]]
+    means, margins = steps.mean(), steps.agg(margin)
+    axes.errorbar(means.x, means.y, margins.y, margins.x, "none", colour, 0.7, alpha=0.7)
+    dots = points[steps.transform("count").y.between(2, _MOST_DOTS)]
+    axes.plot(dots.x, dots.y, ".", color=colour, alpha=0.35, markersize=3)
+    for tag, x, y in means.itertuples() if tagged else ():
+        axes.annotate(tag[:24], (x, y), (3, 3), textcoords="offset points", fontsize=6)
+    return axes.plot(
+        means.x,
+        means.y,
+        color=colour,
+        marker=_MARKERS[style % len(_MARKERS)],
+        linestyle=":" if published else _DASHES[style % len(_DASHES)],
+        markerfacecolor="white" if published else None,
+        markersize=4,
+        linewidth=1,
+    )[0]

@@ -1,0 +1,177 @@
+"""The runs under a folder, as one DataFrame with a row for each.
+
+Its index is a run's folder, from the report's. Its columns of floats are the scores, and a plain
+key is always from before any remedy. The other columns are the protocol by its dotted keys, the
+settings that decide a result under `config.`, and these:
+
+    record     the run's `Record`, if it has one
+    missing    why it has no final scores, if it has none
+    verdict    the leak's verdict on its pair
+    stale      whether its code or its data have changed since it was trained
+    replaced   whether its study has set it aside, to train it again
+    remarks    what a reader should know of it
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.origins import CODE, changes
+from lightning_corrdis.io.record import Record
+from lightning_corrdis.io.run_folders import OTHER_SCORES, REPLACED, SCORES, is_finished
+from lightning_corrdis.io.tables import write_table
+from lightning_corrdis.study.planning import read_manifest
+from lightning_corrdis.study.settings import canonical, flatten, scientific
+from lightning_corrdis.study.staleness import marked_changes
+
+VERDICTS = ("entangled", "undecided", "not_held", "separate")
+"""Where several pairs are correlated, a run takes the first of these that any pair has."""
+FIRST_COLUMNS = ["finished", "method", "strength", "sigma", "seed", "verdict", "stale", "remarks"]
+ADAPTED = re.compile(r"adapted_(?P<budget>\d+)(?:_(?P<map>[a-z_]+))?/(?P<key>.+)")
+
+_CSV_FORMAT = 1
+_MAX_RUNS = 100_000
+_INTERNAL = ["record", "missing", "replaced"]
+_RUN_SUBFOLDERS = {"checkpoints", "figures", OTHER_SCORES.name, REPLACED.name}
+_UNTABULATED = re.compile(r"^(skipped|warnings|supervised)\.|\.verdicts$")
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def read_runs(root: Path) -> pd.DataFrame:
+    """Every run under `root`, and those that its study plans. An unreadable one stops nothing."""
+    if not root.is_dir():
+        raise CorrdisError(f"{root} is no folder: give a study's --out, or a folder of runs")
+    rows: dict[str, dict[str, Any]] = {}
+    scores = {}
+    for folder in _run_folders(root):
+        name = folder.relative_to(root).as_posix()
+        try:
+            rows[name], scores[name] = _read(folder, name)
+        except CorrdisError as error:
+            rows[name] = {"missing": str(error)}
+    for name in read_manifest(root).get("runs", ()):
+        rows.setdefault(f"runs/{name}", {"missing": "not started"})
+    if not rows:
+        raise CorrdisError(f"{root} holds no runs: give a study's --out, or a folder of runs")
+    blank = dict.fromkeys([*FIRST_COLUMNS, *_INTERNAL])
+    runs = pd.DataFrame([blank | row for row in rows.values()], list(rows), dtype=object)
+    numbers = pd.DataFrame(list(scores.values()), list(scores), dtype=float).sort_index(axis=1)
+    numbers = numbers.where(np.isfinite(numbers))
+    return runs.join(numbers.rename(columns=lambda key: f"scores.{key}" if key in runs else key))
+
+
+def write_csv(path: Path, runs: pd.DataFrame) -> None:
+    """Write the runs that have a record, with lists as JSON."""
+    table = runs[runs.record.notna()].drop(columns=_INTERNAL).rename_axis("run")
+    for key in table.select_dtypes(object):
+        cells = [json.dumps(v, ensure_ascii=False) if isinstance(v, list) else v for v in table[key]]
+        table[key] = np.array(cells, dtype=object)
+    write_table(path, table.copy().reset_index())
+
+
+def pairs_of(protocol: Mapping[str, Any] | pd.Series) -> list[list[str]]:
+    """The pairs of factors that were correlated, or named."""
+    if not (isinstance(pair := protocol.get("pair"), list) and pair):
+        return []
+    return pair if isinstance(pair[0], list) else [pair]
+
+
+def _run_folders(root: Path) -> Iterator[Path]:
+    seen, count = set(), 0
+    for folder, subfolders, files in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        is_run = bool({SCORES.name, "config.yaml", "log.txt"} & {*files})
+        is_run &= "study.json" not in files
+        skipped = {"wandb", *(_RUN_SUBFOLDERS if is_run else ())}
+        subfolders[:] = sorted(s for s in subfolders if s not in skipped and s[0] != ".")
+        if (count := count + is_run) > _MAX_RUNS:
+            raise CorrdisError(f"{root} holds over {_MAX_RUNS:,} runs: report on a subfolder")
+        if is_run:
+            yield Path(folder)
+
+
+def _read(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A run's row, and its scores."""
+    changed = marked_changes(folder)
+    if not (folder / SCORES).exists():
+        return {"missing": f"stale: {' and '.join(changed)}" if changed else "no scores yet"}, {}
+    record = Record.read(folder / SCORES)
+    protocol = record.protocol
+    changed = changed or changes({CODE: protocol.get(CODE)})
+    replaced = bool(changed) and REPLACED.name in name.split("/")
+    missing = _why_unfinished(protocol)
+    row = {k: v for k, v in canonical(flatten(protocol)).items() if not _UNTABULATED.search(k)}
+    row |= {f"config.{key}": value for key, value in _settings(folder / "config.yaml").items()}
+    row |= {
+        "record": record,
+        "missing": missing,
+        "finished": not missing,
+        "format": _CSV_FORMAT,
+        "verdict": _verdict(record.verdicts, pairs_of(protocol)),
+        "stale": bool(changed),
+        "replaced": replaced,
+        "remarks": " ".join(_remarks(record, changed, replaced)),
+    }
+    adaptation = protocol.get("adaptation") or {}
+    first_map = (adaptation.get("maps") or ["linear"])[0]
+    for stage, own in adaptation.items():
+        if isinstance(own, dict) and own.get("verdicts"):
+            verdict = _verdict(own["verdicts"], pairs_of(protocol))
+            row[_with_map(f"{stage}/verdict", first_map)] = verdict
+    scores = {k: v for k, v in record.scores.items() if isinstance(v, int | float)}
+    return row, {_with_map(key, first_map): value for key, value in scores.items()}
+
+
+def _with_map(key: str, first_map: str) -> str:
+    """A run leaves its first map unnamed, and runs may differ in which that is."""
+    if match := ADAPTED.fullmatch(key):
+        return f"adapted_{match['budget']}_{match['map'] or first_map}/{match['key']}"
+    return key
+
+
+def _why_unfinished(protocol: Mapping[str, Any]) -> str | None:
+    if cause := protocol.get("diverged"):
+        return f"diverged: {cause}"
+    if not all(isinstance(protocol.get(key), int | None) for key in ("steps", "max_steps")):
+        raise CorrdisError("its scores.json has no whole number of steps: score the run again")
+    if not is_finished(protocol):
+        return f"at step {protocol['steps']} of {protocol['max_steps']}".removesuffix(" of -1")
+    return None
+
+
+def _verdict(verdicts: Sequence[Mapping[str, Any]], pairs: list[list[str]]) -> str | None:
+    if pairs or len(verdicts) > 1:
+        verdicts = [v for v in verdicts if {*v["factors"]} in map(set, pairs)]
+    return next((word for word in VERDICTS if any(v["verdict"] == word for v in verdicts)), None)
+
+
+def _remarks(record: Record, changed: list[str], replaced: bool) -> Iterator[str]:
+    if changed:
+        fate = "Replaced, and in no table or plot" if replaced else "Stale"
+        yield f"{fate}: {' and '.join(changed)} since it was trained."
+    if cause := record.protocol.get("diverged"):
+        yield f"Diverged: {cause}"
+    for change in record.protocol.get("changes") or ():
+        yield f"Changed on resuming: {change}"
+    for cause, keys in record.protocol.get("warnings", {}).items():
+        yield f"Take care with {', '.join(keys)}: {cause.rstrip('.')}."
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        return scientific(flatten(yaml.load(path.read_bytes(), _LOADER)))
+    except (yaml.YAMLError, OSError):
+        raise CorrdisError("its config.yaml cannot be read: restore the file") from None
