@@ -10,8 +10,13 @@ import argparse
 
 import numpy as np
 
-from lightning_corrdis.study.report.baseline import ALPHA, FEWEST_SEEDS, holm, p_value
-from lightning_corrdis.study.report.spread import LARGEST_LEAK
+from lightning_corrdis.study.report.statistics import (
+    ALPHA,
+    FEWEST_SEEDS,
+    LARGEST_LEAK,
+    holm,
+    p_value,
+)
 
 SCORES = 10
 

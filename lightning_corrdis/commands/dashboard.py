@@ -15,12 +15,11 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--entity", help="the user or team (default: the key's own)")
     args = parser.parse_args(argv)
 
-    from lightning_corrdis.study.workspace import build_workspace, specification
+    from lightning_corrdis.study.workspace import build_workspace
     from lightning_corrdis.training.tracking import Tracking, has_key
 
     tracking = Tracking(args.project, args.entity)
     workspace = build_workspace(args.entity or "", tracking.project, args.study)
-    specification(workspace)
     if tracking.mode == "online":
         print(_publish(workspace))
         return

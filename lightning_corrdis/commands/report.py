@@ -49,10 +49,14 @@ def main(argv: list[str]) -> None:
     for section in sections:
         print(wrapped(f"{section.title} (n = {len(section.runs)})"), end="\n\n")
         for table in section.tables:
-            print(f"{wrapped(table.title)}\n{table.as_text()}\n{wrapped(table.caption)}".strip(), "\n")
+            print(
+                f"{wrapped(table.title)}\n{table.as_text()}\n{wrapped(table.caption)}".strip(), "\n"
+            )
         print(wrapped(section.notes), end="\n\n")
         if section.findings and not args.baseline:
-            print("The paper's findings", *(wrapped(t.title) for t in section.findings), "", sep="\n")
+            print(
+                "The paper's findings", *(wrapped(t.title) for t in section.findings), "", sep="\n"
+            )
     print(*written, sep="\n")
     if missing := runs.missing.count():
         _warn(f"runs with no final scores are left out of the figures: the page lists {missing}")

@@ -6,59 +6,58 @@ import shlex
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.run_folders import REPLACED, scored_protocol
-from lightning_corrdis.study import grid, staleness
-from lightning_corrdis.study import planning as plan
-from lightning_corrdis.study.launch import pool, slurm
-from lightning_corrdis.study.launch import tasks as folder
+from lightning_corrdis.study import grid, planning, staleness
+from lightning_corrdis.study.launch import pool
+from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.text.phrases import aligned, some
 
-_MOST_LISTED = 20
+Runs = Mapping[Task, planning.PlannedRun]
 
 
 def main(argv: list[str]) -> None:
     """Run `corrdis study`."""
-    parser = _parser()
-    args = parser.parse_args(argv)
+    args = _parser().parse_args(argv)
     if args.detach and args.slurm is None:
         raise CorrdisError("--detach leaves jobs in Slurm's queue: add --slurm, or leave it out")
     study = grid.read_study(args.study)
     out = args.out or Path("runs") / re.sub(r"[^\w-]+", "_", study.name)
-    planned = plan.plan(study)
-    runs = plan.select(planned, args.only)
-    tasks = folder.tasks(out, runs)
-    stale = staleness.find_stale(runs, tasks)
-    redone = stale if args.redo_stale else {}
-    due = [r for r, task in zip(runs, tasks, strict=True) if task in redone or not task.is_over()]
-    plan.check(runs if args.dry_run else due)
+    planned = planning.plan(study)
+    runs = {run.task(out): run for run in planning.select(planned, args.only)}
+    stale = staleness.find_stale(runs)
     _name_stale(stale)
     if args.dry_run:
-        finished = sum(task.finished() and task not in stale for task in tasks)
-        print(_summary(runs, finished, len(stale), out))
+        planning.check(list(runs.values()))
+        print(_summary(runs, stale, out))
         return
 
+    redone = stale if args.redo_stale else {}
+    planning.check([run for task, run in runs.items() if task in redone or not task.is_over()])
     if args.slurm is None:
         places = pool.slots(args.jobs, args.threads, pool.choose_gpus(args.gpus))
     else:
+        from lightning_corrdis.study.launch import slurm
+
         options = dict(option.partition("=")[::2] for option in args.slurm)
         cluster = slurm.executor(out, study.name, args.threads, args.jobs or 256, options)
-    folder.write_manifest(out, study.name, planned)
-    staleness.mark(tasks, stale)
+    planning.write_manifest(out, study.name, planned)
+    staleness.mark(runs, stale)
     if redone:
         place = staleness.set_aside(redone, out)
         print(f"The stale runs are kept in {place}, and start again.", file=sys.stderr)
         stale = {}
     elif stale and not args.keep_stale:
         raise CorrdisError(
-            f"{len(stale)} of {len(tasks)} runs are stale, so nothing was trained: add "
+            f"{len(stale)} of {len(runs)} runs are stale, so nothing was trained: add "
             f"--redo-stale to train them again and keep their old results in "
             f"{out / REPLACED}, or --keep-stale to leave them and go on with the rest"
         )
-    current = [task for task in tasks if task not in stale]
+    current = [task for task in runs if task not in stale]
     if args.slurm is None:
         outcome = pool.run_locally(current, places)
     else:
@@ -67,60 +66,57 @@ def main(argv: list[str]) -> None:
             print(f"{len(jobs)} runs are in the queue. Run this again to follow or retry them.")
             return
         outcome = slurm.watch(current, jobs)
-    _warn_of_mixed_precision(runs, tasks)
-    _conclude(tasks, len(stale), outcome, out)
+    _conclude(runs, len(stale), outcome, out)
 
 
-def _name_stale(stale: Mapping[folder.Task, list[str]]) -> None:
+def _name_stale(stale: Mapping[Task, list[str]]) -> None:
     alike: dict[str, list[str]] = {}
     for task, reasons in stale.items():
         name = task.folder.name + ("" if task.is_over() else " (unfinished)")
         alike.setdefault(" and ".join(reasons), []).append(name)
     for reason, names in alike.items():
-        more = [f"and {len(names) - _MOST_LISTED} more"] if len(names) > _MOST_LISTED else []
-        print(f"Stale, since {reason}:", *names[:_MOST_LISTED], *more, sep="\n  ", file=sys.stderr)
+        print(f"Stale, since {reason}:", some(names, 20, "\n  "), sep="\n  ", file=sys.stderr)
 
 
-def _summary(runs: Sequence[plan.PlannedRun], finished: int, stale: int, out: Path) -> str:
-    counts = Counter(part for run in runs for part in run.parts)
-    width = max(map(len, counts))
-    lines = [f"{part:<{width}}  {count:>6}" for part, count in counts.items() if len(counts) > 1]
-    if finished:
-        lines.append(f"{finished} finished in {out}")
-    if stale:
-        lines.append(f"{stale} stale in {out}")
-    steps = f"{sum(max(run.steps, 0) for run in runs):,} steps in all"
-    if timed := sum(run.steps < 0 for run in runs):
+def _summary(runs: Runs, stale: Collection[Task], out: Path) -> str:
+    parts = Counter(part for run in runs.values() for part in run.parts)
+    lines = aligned([[part, str(count)] for part, count in parts.items()]) if len(parts) > 1 else []
+    finished = sum(task.finished() and task not in stale for task in runs)
+    states = {"finished": finished, "stale": len(stale)}
+    lines += [f"{count} {state} in {out}" for state, count in states.items() if count]
+    steps = f"{sum(max(run.steps, 0) for run in runs.values()):,} steps in all"
+    if timed := sum(run.steps < 0 for run in runs.values()):
         steps += f", besides {timed} runs that end by the clock"
     return "\n".join([*lines, steps, f"{len(runs)} runs"])
 
 
-def _conclude(tasks: Sequence[folder.Task], stale: int, outcome: pool.Outcome, out: Path) -> None:
+def _conclude(runs: Runs, stale: int, outcome: pool.Outcome, out: Path) -> None:
     for task in outcome.failed:
-        print(f"failed: {task.log}\n        {task.last_words()}", file=sys.stderr)
-    diverged = [task for task in tasks if task.divergence()]
-    for task in diverged:
-        print(f"diverged: {task.folder}\n          {task.divergence()}", file=sys.stderr)
-    finished = sum(task.finished() and not task.divergence() for task in tasks)
-    counts = {"diverged": len(diverged), "stale": stale}
-    besides = "".join(f" {kind.capitalize()}: {count}." for kind, count in counts.items() if count)
+        print(f"failed: {task.log}\n        {task.last_log_line()}", file=sys.stderr)
+    diverged = {task: cause for task in runs if (cause := task.divergence())}
+    for task, cause in diverged.items():
+        print(f"diverged: {task.folder}\n          {cause}", file=sys.stderr)
+    finished = {task: run for task, run in runs.items() if task.finished() and task not in diverged}
+    _warn_of_mixed_precision(finished)
+    counts = {"Diverged": len(diverged), "Stale": stale}
+    besides = "".join(f" {kind}: {count}." for kind, count in counts.items() if count)
     compare = f" Compare them with: corrdis report {shlex.quote(str(out))}" if finished else ""
-    print(f"{finished} of {len(tasks)} runs are finished.{besides}{compare}")
+    print(f"{len(finished)} of {len(runs)} runs are finished.{besides}{compare}")
     if outcome.signal is not None:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         raise SystemExit(128 + outcome.signal)
     if outcome.failed:
         raise CorrdisError(
-            f"{len(outcome.failed)} of {len(tasks)} runs failed: "
+            f"{len(outcome.failed)} of {len(runs)} runs failed: "
             "see the logs above, then run the same command to retry them"
         )
 
 
-def _warn_of_mixed_precision(runs: Sequence[plan.PlannedRun], tasks: Sequence[folder.Task]) -> None:
+def _warn_of_mixed_precision(finished: Runs) -> None:
     counts = Counter(
         scored_protocol(task.folder).get("precision")
-        for run, task in zip(runs, tasks, strict=True)
-        if run.settings["trainer.precision"] is None and task.finished() and not task.divergence()
+        for task, run in finished.items()
+        if run.settings["trainer.precision"] is None
     )
     if len(counts) > 1:
         mix = ", ".join(f"{count} in {precision}" for precision, count in counts.items())
@@ -144,12 +140,11 @@ def _parser() -> argparse.ArgumentParser:
         f"{__doc__} Run again, it skips finished runs, resumes stopped ones and "
         "retries failed ones.",
     )
-    parser.add_argument("study", help=f"a YAML file, or one of {', '.join(grid.bundled_studies())}")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="its folder (default: runs/NAME)")
-    parser.add_argument(
-        "--dry-run", action="store_true", help="check the configs and count runs and steps"
-    )
-    parser.add_argument(
+    add = parser.add_argument
+    add("study", help=f"a YAML file, or one of {', '.join(grid.bundled_studies())}")
+    add("--out", type=Path, metavar="DIR", help="its folder (default: runs/NAME)")
+    add("--dry-run", action="store_true", help="check the configs and count runs and steps")
+    add(
         "--only",
         action="extend",
         nargs="+",
@@ -157,16 +152,14 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=VALUES",
         help="keep the runs that match all of these, such as part=causal sigma=0.2,inf seed=0",
     )
-    parser.add_argument(
+    add(
         "--jobs",
         type=_count,
         metavar="N",
         help="runs at a time (default: one for each GPU, or else core; 256 an array on Slurm)",
     )
-    parser.add_argument(
-        "--threads", type=_count, default=1, metavar="N", help="threads a run (default: 1)"
-    )
-    parser.add_argument(
+    add("--threads", type=_count, default=1, metavar="N", help="threads a run (default: 1)")
+    add(
         "--gpus",
         default="all",
         help="this machine's CUDA devices to use: all (default), none, or 0,1; or mps, for a Mac's",
@@ -180,14 +173,12 @@ def _parser() -> argparse.ArgumentParser:
     stale.add_argument(
         "--keep-stale", action="store_true", help="leave those runs as they are, and train the rest"
     )
-    parser.add_argument(
+    add(
         "--slurm",
         action="extend",
         nargs="*",
         metavar="OPTION=VALUE",
         help="submit job arrays, with sbatch options such as partition=gpu gres=gpu:1 time=240",
     )
-    parser.add_argument(
-        "--detach", action="store_true", help="with --slurm: return once the jobs are queued"
-    )
+    add("--detach", action="store_true", help="with --slurm: return once the jobs are queued")
     return parser

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.settings import Settings, flatten
+from lightning_corrdis.training.config_diff import Settings, flatten
 
 FORMAT = 1
 MAX_RUNS = 100_000

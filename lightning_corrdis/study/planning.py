@@ -1,6 +1,8 @@
-"""Turn a grid into named runs, pick among them, and check their configs before any training."""
+"""Turn a grid into named runs, pick among them, check their configs, and record the plan.
 
-import dataclasses
+A study's folder holds `study.json`, with every planned run's flags, and a `runs/NAME` for each.
+"""
+
 import functools
 import hashlib
 import inspect
@@ -10,14 +12,18 @@ import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.atomic import write_text
+from lightning_corrdis.io.run_folders import require_free
 from lightning_corrdis.study.grid import Study, as_arguments
-from lightning_corrdis.study.settings import (
+from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.training.config_diff import (
     Settings,
     canonical,
     deciding,
@@ -26,6 +32,7 @@ from lightning_corrdis.study.settings import (
     shortening,
 )
 
+_MANIFEST_FORMAT = 1
 _ALWAYS_NAMED = ("model", "data", "seed_everything", "trainer.max_steps")
 _UNORDERED = ("evaluation.extra", "adaptation.labels")
 
@@ -40,19 +47,16 @@ class PlannedRun:
     settings: Settings
 
     @property
-    def arguments(self) -> tuple[str, ...]:
-        """Its flags. It is scored even if its parent, whose settings it takes, was not."""
-        scored = {"evaluation.at_end": True} if self.settings.get("init_from") else {}
-        return tuple(as_arguments(self.flags | scored))
-
-    @property
     def steps(self) -> int:
         """The number of training steps, or -1 where time or a callback ends the run."""
         return int(self.settings["trainer.max_steps"])
 
-
-Run = PlannedRun
-"""Its name in earlier releases."""
+    def task(self, out: Path) -> Task:
+        """The run in its folder. It is scored even if its parent, in `init_from`, was not."""
+        scored = {"evaluation.at_end": True} if self.settings.get("init_from") else {}
+        arguments = tuple(as_arguments(self.flags | scored))
+        accelerator = str(self.settings["trainer.accelerator"])
+        return Task(out.resolve() / "runs" / self.name, arguments, accelerator)
 
 
 def plan(study: Study) -> list[PlannedRun]:
@@ -81,7 +85,7 @@ def plan(study: Study) -> list[PlannedRun]:
                 "folder: vary trainer.max_steps instead, or run a study for each value"
             )
         if point.part not in run.parts:
-            runs[name] = dataclasses.replace(run, parts=(*run.parts, point.part))
+            runs[name] = replace(run, parts=(*run.parts, point.part))
     seeds = list(dict.fromkeys(run.settings["seed_everything"] for run in runs.values()))
     rank = {seed: index for index, seed in enumerate(seeds)}
     return sorted(runs.values(), key=lambda run: rank[run.settings["seed_everything"]])
@@ -152,17 +156,24 @@ def check(runs: Sequence[PlannedRun]) -> None:
             seen |= pieces
 
 
-def describe_data(run: PlannedRun) -> dict[str, Any]:
-    """The protocol that a run's data have today, with their `table`. Empty if they are gone."""
-    from lightning_corrdis.training import config
-    from lightning_corrdis.training.origin import Origin
+def write_manifest(out: Path, name: str, runs: Sequence[PlannedRun]) -> None:
+    """Record the whole plan, so that a report can say how much of it is done."""
+    require_free(out, "study")
+    read_manifest(out)
+    planned = {run.name: {"parts": run.parts, "flags": as_arguments(run.flags)} for run in runs}
+    manifest = {"format": _MANIFEST_FORMAT, "name": name, "runs": planned}
+    write_text(out / "study.json", json.dumps(manifest))
 
-    with suppress(CorrdisError):
-        # As `fit` reads the flags, since a run takes the settings that they leave from its parent.
-        resolved = Origin.parse("fit", as_arguments(run.flags), config.parser()).config
-        table = resolved["data"].get("init_args", {}).get("table")
-        return config.instantiate(resolved).data.protocol | {"table": table}
-    return {}
+
+def read_manifest(out: Path) -> dict[str, Any]:
+    """The plan that `out` holds; empty where it is no study's folder."""
+    if not (path := out / "study.json").is_file():
+        return {}
+    with suppress(ValueError, KeyError, TypeError):
+        manifest = json.loads(path.read_bytes())
+        if manifest["format"] == _MANIFEST_FORMAT and isinstance(manifest["runs"], dict):
+            return manifest
+    raise CorrdisError(f"{path} is no plan that this release reads: move it away, or upgrade")
 
 
 def _values(run: PlannedRun, key: str) -> set[str]:

@@ -7,7 +7,7 @@ replaced/N/NAME/        a stale run that the Nth redoing moved out of the way
 import functools
 import itertools
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,30 +18,30 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io import origins
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.run_folders import REPLACED, scored_protocol
-from lightning_corrdis.study.launch.attempts import claim
+from lightning_corrdis.study.grid import as_arguments
 from lightning_corrdis.study.launch.tasks import Task
-from lightning_corrdis.study.planning import PlannedRun, describe_data
-from lightning_corrdis.study.settings import flatten
+from lightning_corrdis.study.planning import PlannedRun
+from lightning_corrdis.training.config_diff import differences
 
 FORMAT = 1
 _MARK = "stale.json"
 
 
-def find_stale(runs: Sequence[PlannedRun], tasks: Sequence[Task]) -> dict[Task, list[str]]:
+def find_stale(tasks: Mapping[Task, PlannedRun]) -> dict[Task, list[str]]:
     """The finished and unfinished runs that today's code or data would not give, with reasons."""
-    stale, today = {}, dict[str, dict[str, Any]]()
+    stale, today = {}, {}
     weights_in = functools.cache(_weights_in)
-    for run, task in zip(runs, tasks, strict=True):
+    for task, run in tasks.items():
         if not (recorded := _recorded(task)):
             continue
         # Reading the data can be slow, and neither σ nor the seed changes them.
         own = {k: v for k, v in run.settings.items() if k.startswith(("data", "init_from"))}
         own.pop("data.sigma", None)
         if repr(own) not in today:
-            today[repr(own)] = describe_data(run)
-        data = today[repr(own)]
+            today[repr(own)] = _today(run)
+        config, data = today[repr(own)]
         reasons = origins.changes(recorded, data)
-        if data.get("table") and _stored_table(task) not in (None, data["table"]):
+        if config and run.settings.get("data.table") and _table_differs(task, config):
             reasons.append(f"the table in {run.settings['data.table']} has changed")
         parent = recorded.get("parent")
         if parent and weights_in(parent["path"]) not in (None, parent["weights"]):
@@ -70,7 +70,7 @@ def marked_changes(folder: Path) -> list[str]:
 def set_aside(tasks: Collection[Task], out: Path) -> Path:
     """Move runs, whole, into a new folder under `replaced`, so that they start from nothing."""
     for task in tasks:
-        if (lock := claim(task)) is None:
+        if (lock := task.lock()) is None:
             raise CorrdisError(f"a process is still training {task.folder}: stop it first")
         lock.release()
     places = (out / REPLACED / str(number) for number in itertools.count(1))
@@ -91,6 +91,17 @@ def _recorded(task: Task) -> dict[str, Any]:
     return {}
 
 
+def _today(run: PlannedRun) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The config that `fit` would give a run now, and its data's protocol, unless they are gone."""
+    from lightning_corrdis.training import config
+    from lightning_corrdis.training.origin import Origin
+
+    with suppress(CorrdisError):
+        resolved = Origin.parse("fit", as_arguments(run.flags), config.parser()).config
+        return resolved, config.instantiate(resolved).data.protocol
+    return {}, {}
+
+
 def _weights_in(checkpoint: str) -> str | None:
     from lightning_corrdis.io.checkpoint_files import read_checkpoint
     from lightning_corrdis.training.parent import hash_weights
@@ -100,7 +111,9 @@ def _weights_in(checkpoint: str) -> str | None:
     return None
 
 
-def _stored_table(task: Task) -> Any:
+def _table_differs(task: Task, config: dict[str, Any]) -> bool:
+    """A run's name has the path of `data.table`, and its config what the file held."""
     with suppress(OSError, yaml.YAMLError):
-        return flatten(yaml.safe_load((task.folder / "config.yaml").read_bytes())).get("data.table")
-    return None
+        stored = yaml.safe_load((task.folder / "config.yaml").read_bytes())
+        return "data.table" in differences(stored, config)
+    return False

@@ -3,15 +3,8 @@
 from typing import Any
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.report import score_columns as columns
-from lightning_corrdis.study.report.score_columns import (
-    LEAK,
-    MEAN_IMAGE,
-    PAPER,
-    SEEN,
-    UNSEEN,
-    ScoreColumn,
-)
+from lightning_corrdis.study.report import scores
+from lightning_corrdis.study.report.scores import LEAK, PAPER, Score
 
 FIGURES = ["figures/leak", "figures/importance", "figures/pair_latents", "figures/traversals"]
 
@@ -26,11 +19,11 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
             'the dashboard needs wandb-workspaces: run `pip install ".[dashboard]"` in the clone'
         ) from None
 
-    def by_sigma(column: ScoreColumn) -> Any:
+    def by_sigma(score: Score) -> Any:
         return wr.LinePlot(
-            title=f"{column.title} by σ",
+            title=f"{score.title} by σ",
             x="data/pearson_r",  # A line's x must be logged, and σ is only in the config.
-            y=[column.key],
+            y=[score.key],
             title_x="The pair's Pearson r, which rises as σ falls",
             groupby=wr.Config("label"),
             groupby_aggfunc="mean",
@@ -57,26 +50,24 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
     sections = {
         "Leak": [
             by_sigma(LEAK),
-            bars("The pair's leak against the other pairs'", LEAK.key, columns.LEAK_OTHERS.key),
-            scatter(
-                "The leak against reconstruction", wr.SummaryMetric(columns.RECONSTRUCTION.key)
-            ),
+            bars("The pair's leak against the other pairs'", LEAK.key, scores.LEAK_OTHERS.key),
+            scatter("The leak against reconstruction", wr.SummaryMetric(scores.RECONSTRUCTION.key)),
             scatter("The leak by strength", wr.Config("strength")),
             scatter("The leak by the pair's Pearson r", wr.Config("r")),
         ],
         "The correlated pair": [
-            by_sigma(column) for column in (PAPER, columns.PAPER_OTHERS, columns.UNFAIRNESS)
+            by_sigma(score) for score in (PAPER, scores.PAPER_OTHERS, scores.UNFAIRNESS)
         ],
-        "The whole model": [by_sigma(column) for column in columns.OF_THE_MODEL],
+        "The whole model": [by_sigma(score) for score in scores.OF_THE_MODEL],
         "Adaptation": [
             bars(
-                f"{column.title} before, and after 100 labels by each map",
-                column.key,
-                *(f"{stage}/{column.key}" for stage in adapted),
+                f"{score.title} before, and after 100 labels by each map",
+                score.key,
+                *(f"{stage}/{score.key}" for stage in adapted),
             )
-            for column in (LEAK, PAPER)
+            for score in (LEAK, PAPER)
         ],
-        "Unseen combinations": [bars("Reconstruction error", UNSEEN.key, SEEN.key, MEAN_IMAGE.key)],
+        "Unseen combinations": [bars("Reconstruction error", *(s.key for s in scores.ERRORS))],
         "Figures": [wr.MediaBrowser(title=key, media_keys=[key]) for key in FIGURES],
         "Training": [
             wr.LinePlot(title=key, x="trainer/global_step", y=[key])
@@ -98,8 +89,3 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
         )
     except ValueError as error:
         raise CorrdisError(f"W&B refuses these names ({error}): choose plainer ones") from None
-
-
-def specification(workspace: Any) -> str:
-    """The JSON that saving would send; making it validates every panel."""
-    return workspace._to_model().spec.model_dump_json(by_alias=True, exclude_none=True)

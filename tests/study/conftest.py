@@ -12,16 +12,20 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lightning_corrdis.study.launch import tether
 from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study.report.page import compare
+from lightning_corrdis.study.report.runs import read_runs
 
 RECORDS = Path(__file__).parent / "records"
 
 # It keeps fit's contract: a checkpoint on a signal, exit 128 + the signal, scores at the end.
 STAND_IN = """
-import json, os, runpy, signal, subprocess, sys, time
-runpy.run_path(TETHER)["stop_with_launcher"]()
+import json, os, signal, subprocess, sys, time
 flags = dict(zip(sys.argv[1::2], sys.argv[2::2]))
+if "--tied" in flags:
+    sys.path += flags["--tied"].split(os.pathsep)
+    from lightning_corrdis.study.launch.tasks import stop_with_launcher
+    stop_with_launcher()
 checkpoint = flags.get("--ckpt_path")
 os.chdir(os.path.dirname(checkpoint) + "/.." if checkpoint else flags["--trainer.default_root_dir"])
 
@@ -63,7 +67,7 @@ if not os.path.exists("forget"):
 @pytest.fixture
 def stand_in(tmp_path):
     script = tmp_path / "stand_in.py"
-    script.write_text(STAND_IN.replace("TETHER", repr(tether.__file__)))
+    script.write_text(STAND_IN)
     return (sys.executable, "-S", str(script))
 
 
@@ -76,7 +80,7 @@ def make_task(tmp_path, stand_in):
         folder.mkdir(parents=True)
         for marker in markers:
             (folder / marker).touch()
-        return Task(folder, tuple(flags), 10, stand_in)
+        return Task(folder, tuple(flags), command=stand_in)
 
     return make
 
@@ -112,6 +116,17 @@ def recorded(tmp_path):
     return unpack
 
 
+@pytest.fixture
+def report():
+    """The one section of a folder's report, which draws nothing, and its tables' cells by name."""
+
+    def section(folder, **question):
+        (found,) = compare(read_runs(folder), folder, **question)
+        return found, {table.name: table.cells for table in found.tables + found.further}
+
+    return section
+
+
 @pytest.fixture(scope="session")
 def real_run():
     """The record and the config of a β-TCVAE from the laptop study."""
@@ -128,9 +143,9 @@ def add_run(tmp_path, real_run):
     numbers = itertools.count()
 
     def add(scores, *, name=None, model=(), data=(), class_path=None, verdict=None, **changes):
-        record, config = copy.deepcopy(real_run)
+        record, config = real_run[0], copy.deepcopy(real_run[1])
         protocol = record["protocol"] | {"sigma": 0.2, "skipped": {}} | changes
-        record |= {"protocol": protocol, "scores": scores, "verdicts": [], "matrices": {}}
+        record = record | {"protocol": protocol, "scores": scores, "verdicts": [], "matrices": {}}
         if verdict:
             record["verdicts"] = [{"factors": protocol["pair"], "verdict": verdict}]
         paired = {"mode": protocol["pairing"], "changed": 1} if protocol["pairing"] else {}

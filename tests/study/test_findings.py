@@ -1,10 +1,10 @@
 """Each rule on scores that plainly meet it, and on scores that plainly miss it."""
 
+import pandas as pd
 import pytest
 
-from lightning_corrdis.study.report.claims import judge, tally
-from lightning_corrdis.study.report.cohorts import cohorts
-from lightning_corrdis.study.report.results import RunRecord
+from lightning_corrdis.study.report.paper import judge
+from lightning_corrdis.study.report.tables import findings_tables
 
 PAIR, OTHERS, UNFAIR = "leak/pair", "leak/median_other", "unfairness/pair"
 DCI, ADAPTED = "dci/disentanglement", "adapted_100_linear/leak/pair"
@@ -29,46 +29,42 @@ def findings(changes=None, noise=0.01, seeds=3, leak=True, **about):
     """
     runs = []
     for cell, means in [*PLAIN.items(), ("paired", PAIRED)]:
-        protocol = {"method": "BetaVAE", "sigma": cell}
-        if cell == "paired":
-            protocol = {"method": "AdaGVAE", "sigma": 0.2, "pairing": "observational"}
+        method, sigma = ("AdaGVAE", "0.2") if cell == "paired" else ("BetaVAE", str(cell))
+        names = {"method": method, "label": method, "sigma": sigma, "paired": cell == "paired"}
+        papers = {key.replace("leak/", "entanglement/"): mean for key, mean in means.items()}
         for seed in range(seeds):
-            papers = {key.replace("leak/", "entanglement/"): mean for key, mean in means.items()}
             scores = {
                 key: mean + (seed - 1) * noise * (-1 if key.startswith("adapted") else 1)
                 for key, mean in (papers | means | (changes or {}).get(cell, {})).items()
                 if leak or "leak/" not in key
             }
-            whole = DATA | protocol | {"seed": seed} | about
-            runs.append(RunRecord(f"{cell}-{seed}", whole, {}, scores))
-    (cohort,) = cohorts(runs)
-    return {finding.number: finding for finding in judge(cohort)}
+            runs.append(DATA | names | about | scores)
+    return judge(pd.DataFrame(runs)).sort_values("claim", kind="stable")
+
+
+def by_claim(found, column="verdict"):
+    """The first measure is the leak, where there are two."""
+    return found.groupby("claim")[column].first()
 
 
 def test_all_hold_on_the_papers_figures_and_give_them():
     found = findings()
-    assert [finding.verdict for finding in found.values()] == ["held"] * 6
-    assert all(finding.judged == {"held"} for finding in found.values())
-    rises, beats, removed = (found[number].rulings["the leak"].evidence for number in (1, 2, 4))
-    assert rises.startswith("pair 0.38 (sd 0.01), 0.26 (sd 0.01), 0.08 (sd 0.01); others")
-    assert rises.endswith("at σ = 0.2, 0.4, inf with 3 seeds each")
-    assert "d = 30.0; DCI 0.50 (sd 0.01), 0.55 (sd 0.01), d = 5.0" in beats
-    assert "72% of the excess removed" in removed  # 0.21 of 0.29
+    assert list(found.claim.unique()) == [1, 2, 3, 4, 5, 6] and set(found.verdict) == {"held"}
+    evidence = by_claim(found, "evidence")
+    assert "0.38 (sd 0.01), 0.26 (sd 0.01), 0.08 (sd 0.01)" in evidence[1]
+    assert "d = 30.0" in evidence[2] and "d = 5.0" in evidence[2]
+    assert "72%" in evidence[4]  # 0.21 of 0.29
 
 
-def test_the_leak_gives_the_verdict_and_a_disagreement_is_said():
-    found = findings({0.2: {ADAPTED: 0.37}})[4]
-    assert [ruling.verdict for ruling in found.rulings.values()] == ["did not hold", "held"]
-    assert (
-        tally([found])
-        == "by the leak, did not hold; by the paper's score, held; they disagree on 1 of 1"
-    )
+def test_both_measures_stand_side_by_side():
+    table = list(findings_tables(findings({0.2: {ADAPTED: 0.37}})))[3]
+    assert [cell.split(":")[0] for cell in table.cells.iloc[0, 1:]] == ["did not hold", "held"]
+    assert "disagree" in table.title
 
 
 def test_runs_without_a_leak_are_counted_and_judged_by_the_papers_score_alone():
-    found = findings(leak=False)[1]
-    assert (found.verdict, found.judged) == ("too few runs", {"held"})
-    assert "missing in 9 of 9 runs" in found.rulings["the leak"].evidence
+    found = findings(leak=False).query("claim == 1")
+    assert list(found.verdict) == ["too few runs", "held"] and "9 of 9" in found.evidence.iloc[0]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +77,7 @@ def test_runs_without_a_leak_are_counted_and_judged_by_the_papers_score_alone():
     ],
 )
 def test_other_methods_and_data_get_none_of_the_papers_findings(about):
-    assert findings(**about) == {}
+    assert findings(**about).empty
 
 
 @pytest.mark.parametrize(
@@ -101,15 +97,14 @@ def test_other_methods_and_data_get_none_of_the_papers_findings(about):
     ],
 )
 def test_a_finding_can_fail(number, changes):
-    assert findings(changes)[number].verdict == "did not hold"
+    assert by_claim(findings(changes))[number] == "did not hold"
 
 
 def test_a_difference_within_the_seeds_spread_is_unclear():
     # The pair's rise of 0.30 is two standard errors at a deviation of 0.184.
-    assert findings(noise=0.18)[1].verdict == "held"
-    found = findings(noise=0.19)
-    assert [found[number].verdict for number in (1, 2, 3, 4, 5)] == ["unclear"] * 5
+    assert by_claim(findings(noise=0.18))[1] == "held"
+    assert list(by_claim(findings(noise=0.19)))[:5] == ["unclear"] * 5
 
 
 def test_two_seeds_are_too_few():
-    assert [finding.verdict for finding in findings(seeds=2).values()] == ["too few runs"] * 6
+    assert set(findings(seeds=2).verdict) == {"too few runs"}

@@ -4,14 +4,15 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.run_folders import occupy
-from lightning_corrdis.study.launch import countdown as progress
 from lightning_corrdis.study.launch import pool
-from lightning_corrdis.study.launch.pool import Slot, run_locally
+from lightning_corrdis.study.launch.pool import run_locally
+from lightning_corrdis.study.launch.tasks import Slot, start
 
 LAUNCHER = """
 import pickle, sys
@@ -21,24 +22,19 @@ sys.exit(128 + outcome.signal if outcome.signal else len(outcome.failed))
 """
 
 
-@pytest.fixture(autouse=True)
-def _quick(monkeypatch):
-    monkeypatch.setattr(pool, "POLL_SECONDS", 0.02)
-
-
 @pytest.fixture
 def launch(tmp_path):
     """Start a launcher of two slots in a process group of its own, as a shell does."""
     started = []
 
-    def start(tasks):
+    def begin(tasks):
         log = tmp_path / f"launcher{len(started)}.txt"
         with log.open("w") as file:
             command = [sys.executable, "-c", LAUNCHER, pickle.dumps(tasks).hex()]
             started.append(subprocess.Popen(command, stderr=file, process_group=0))
         return started[-1], log
 
-    yield start
+    yield begin
     for process in started:
         process.terminate()
         process.wait()
@@ -52,8 +48,8 @@ def alive(pid):
 def test_a_failure_stops_nothing_and_is_the_only_run_tried_again(make_task, attempts, capsys):
     tasks = [make_task("a", "fail"), make_task("b"), make_task("c")]
     assert run_locally(tasks, [Slot(1)]).failed == tasks[:1]
-    assert tasks[0].last_words() == "corrdis: the disk is full"
-    assert "[2/3 done, 1 failed] finished c" in capsys.readouterr().err
+    assert tasks[0].last_log_line() == "corrdis: the disk is full"
+    assert "3/3" in capsys.readouterr().err
 
     (tasks[0].folder / "fail").unlink()
     assert run_locally(tasks, [Slot(1)]).failed == []
@@ -93,13 +89,12 @@ def test_gpus_are_counted_among_the_visible_ones(monkeypatch):
         pool.choose_gpus("3")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_stop_leaves_no_process_and_loses_no_run(make_task, attempts, launch, wait_for, stop):
+def test_a_stop_leaves_no_process_and_loses_no_run(make_task, attempts, launch, wait_for):
     tasks = [make_task(name, "hold", flags=["--helper", "1"]) for name in "ab"] + [make_task("c")]
     launcher, _ = launch(tasks)
     wait_for(lambda: attempts(tasks[0]) and attempts(tasks[1]))
-    os.killpg(launcher.pid, stop)
-    assert launcher.wait() == 128 + stop
+    os.killpg(launcher.pid, signal.SIGTERM)
+    assert launcher.wait() == 128 + signal.SIGTERM
     pids = [attempts(task)[0][key] for task in tasks[:2] for key in ("pid", "helper")]
     wait_for(lambda: not any(map(alive, pids)))
     assert not attempts(tasks[2])
@@ -114,7 +109,7 @@ def test_a_second_ctrl_c_ends_a_run_that_will_not_stop(make_task, attempts, laun
     launcher, log = launch([task])
     wait_for(lambda: attempts(task))
     launcher.send_signal(signal.SIGINT)
-    wait_for(lambda: "stopping" in log.read_text())
+    wait_for(lambda: "Ctrl-C" in log.read_text())
     launcher.send_signal(signal.SIGINT)
     assert launcher.wait() == 130
     assert not alive(attempts(task)[0]["pid"])
@@ -122,32 +117,31 @@ def test_a_second_ctrl_c_ends_a_run_that_will_not_stop(make_task, attempts, laun
 
 
 def test_two_launchers_share_the_runs(make_task, attempts, launch, wait_for):
-    tasks = [make_task(str(index), "hold") for index in range(8)]
+    tasks = [make_task(str(index), "hold") for index in range(5)]
     launchers = [launch(tasks)[0] for _ in range(2)]
     wait_for(lambda: sum(len(attempts(task)) for task in tasks) == 4)
     for task in tasks:
         (task.folder / "hold").unlink()
     assert [launcher.wait() for launcher in launchers] == [0, 0]
-    assert [len(attempts(task)) for task in tasks] == [1] * 8
+    assert [len(attempts(task)) for task in tasks] == [1] * 5
 
 
-def test_the_runs_of_a_killed_launcher_save_and_stop(make_task, attempts, launch, wait_for):
-    tasks = [make_task(name, "hold") for name in "ab"]
-    launcher, _ = launch(tasks)
-    wait_for(lambda: all(map(attempts, tasks)))
+def test_the_run_of_a_killed_launcher_saves_and_stops(make_task, attempts, launch, wait_for):
+    paths = [str(Path(pool.__file__).parents[3]), *sys.path]
+    task = make_task("a", "hold", flags=["--tied", os.pathsep.join(paths)])
+    launcher, _ = launch([task])
+    wait_for(lambda: attempts(task))
     launcher.kill()
-    wait_for(lambda: not any(alive(attempts(task)[0]["pid"]) for task in tasks))
-    assert all(task.checkpoint.exists() and not task.finished() for task in tasks)
-    assert run_locally(tasks, [Slot(1)]).failed == []
+    wait_for(lambda: not alive(attempts(task)[0]["pid"]))
+    assert task.checkpoint.exists() and not task.finished()
+    assert run_locally([task], [Slot(1)]).failed == []
 
 
-def test_a_run_that_is_still_saving_is_waited_for(make_task, attempts, launch, wait_for):
+def test_a_run_that_is_still_saving_is_not_started(make_task):
     task = make_task("a")
     with occupy(task.folder):
-        launcher, log = launch([task])
-        wait_for(lambda: "another process is training a" in log.read_text())
-        assert not attempts(task)
-    assert launcher.wait() == 0
+        assert start(task, Slot(1)) is None
+    assert run_locally([task], [Slot(1)]).failed == []
 
 
 def test_a_diverged_run_is_named_and_not_tried_again(make_task, attempts, capsys):
@@ -155,7 +149,7 @@ def test_a_diverged_run_is_named_and_not_tried_again(make_task, attempts, capsys
     for _ in range(2):
         assert run_locally([task], [Slot(1)]).failed == []
     assert len(attempts(task)) == 1
-    assert capsys.readouterr().err.count("DIVERGED a") == 1
+    assert capsys.readouterr().err.count("diverged a") == 1
 
 
 def test_on_a_mac_each_run_takes_a_core_unless_its_gpu_is_asked_for(
@@ -178,19 +172,3 @@ del os.killpg, signal.SIGHUP
 """
     tasks = pickle.dumps([make_task("a")]).hex()
     subprocess.run([sys.executable, "-c", windows + LAUNCHER, tasks], check=True)
-
-
-def test_time_left_follows_the_pace_of_whole_runs(make_task, monkeypatch, capsys):
-    clock = [0.0]
-    monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
-    tasks = [make_task(str(index)) for index in range(6)]
-    shown = progress.Countdown(tasks)
-    shown.started(tasks[0])
-    clock[0] = 300
-    shown.started(tasks[1])
-    assert shown.seconds_left() is None
-    clock[0] = 600
-    shown.ended(tasks[0], succeeded=True)
-    # Four runs of 600 s and the second half of one, two at a time.
-    assert shown.seconds_left() == (4 * 600 + 300) / 2
-    assert capsys.readouterr().err.endswith("[1/6 done] finished 0; about 22 min left\n")

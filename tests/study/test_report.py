@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+from importlib import resources
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,7 @@ from scipy import stats
 
 from lightning_corrdis.commands.report import main
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.study.report import page as report
-from lightning_corrdis.study.report import published
-from lightning_corrdis.study.report.chapters import Question, chapters
-from lightning_corrdis.study.report.results import collect
-
-pytestmark = pytest.mark.draws
+from lightning_corrdis.study.report.runs import read_runs
 
 PAIR = "entanglement/pair"
 TABLE_4 = {
@@ -48,29 +44,9 @@ MEASURE = """<script>onload = () => {
 }</script>"""
 
 
-@pytest.fixture
-def undrawn(monkeypatch):
-    monkeypatch.setattr(report, "MAX_PLOTTED_COHORTS", 0)
-
-
 def rows(folder):
     with (folder / "results.csv").open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
-
-
-def table(folder, name):
-    page = (folder / "report.html").read_text(encoding="utf-8")
-    body = re.search(rf'<table class="{name}">(.*?)</table>', page, re.S)[1]
-    lines = [re.findall(r"<t[dh][^>]*>(.*?)</t[dh]>", row, re.S) for row in body.split("<tr")[1:]]
-    return [
-        [html.unescape(re.sub("<[^>]+>", "", cell)).replace("\xa0", " ") for cell in line]
-        for line in lines
-    ]
-
-
-def interval(values, digits=2):
-    margin = stats.ttest_1samp(values, 0).confidence_interval().high - np.mean(values)
-    return f"{np.mean(values):.{digits}f} ± {margin:.{digits}f}"
 
 
 def add_figure(folder, name="importance.png"):
@@ -79,61 +55,56 @@ def add_figure(folder, name="importance.png"):
     return folder / "figures" / name
 
 
-def test_a_study_of_the_first_release_is_reported_without_the_leak(recorded, capsys, undrawn):
+def test_a_study_of_the_first_release_is_reported_without_the_leak(recorded, report):
     study = recorded("laptop-0.1.0")
-    main([str(study)])
-    results = pd.read_csv(study / "results.csv")
-    own = results[(results.method == "BetaTCVAE") & (results.sigma == 0.2)]
-    header, first, *_ = table(study, "pair")
-    assert header == ["σ", "Method", "Seeds", "Paper's score ↓", "Unfairness ↓"]
-    assert first[:4] == ["0.2", "BetaTCVAE (8)", str(len(own)), interval(own[PAIR])]
-    before, after = interval(own[PAIR]), interval(own[f"adapted_100_gp/{PAIR}"])
-    assert [*first[:2], "gp", "100", first[2], before, after] in table(study, "adaptation")
-    assert results.verdict.isna().all() and results.remarks.str.contains("without the leak").all()
-    assert "BetaTCVAE (8)" in capsys.readouterr().out
+    paths = sorted(study.glob("runs/BetaTCVAE-sigma0.2-*/scores.json"))
+    scores = [json.loads(path.read_text())["scores"] for path in paths]
+    before, after = (
+        ", ".join(f"{s[p + PAIR]:.2f}" for s in scores) for p in ("", "adapted_100_gp/")
+    )
+    section, tables = report(study)
+    assert list(tables["pair"]) == ["σ", "Method", "Seeds", "Paper's score ↓", "Unfairness ↓"]
+    assert list(tables["pair"].iloc[0, :4]) == ["0.2", "BetaTCVAE (8)", "2", before]
+    remedies = tables["adaptation"].query("σ == '0.2'").set_index("Remedy")["Paper's score ↓"]
+    assert list(remedies[["none", "gp, 100 labels"]]) == [before, after]
 
-    beside = table(study, "published")
-    assert [*first[:2], "Paper's score", before, "0.41"] in beside
-    assert not any("AdaGVAE" in row[1] for row in beside)
-    differences = table(study, "protocols")
-    assert ["source", "shapes3d_rendered", "shapes3d"] in differences
-    assert ["steps", "4000", "300000"] in differences
+    beside = tables["published"]
+    assert list(beside.iloc[0]) == ["0.2", "BetaTCVAE (8)", "Paper's score", before, "0.41"]
+    assert not beside.Method.str.contains("AdaGVAE").any()
+    protocols = tables["protocols"].to_numpy().tolist()
+    assert ["source", "shapes3d_rendered", "shapes3d"] in protocols
+    assert ["steps", "4000", "300000"] in protocols
+    assert len(section.findings) == 6
 
 
-def test_a_huge_leak_is_capped_and_a_missing_one_is_counted(add_run, tmp_path, undrawn):
-    for seed, leak in enumerate([0.5, 1.0, 1e6]):
+def test_few_seeds_are_listed_and_more_get_a_capped_mean(add_run, tmp_path, report):
+    add_run({}, seed=9, verdict="not_held")
+    for seed, leak in enumerate([0.5, 1.0, 70]):
         add_run({"leak/pair": leak}, seed=seed, verdict="entangled")
-    add_run({}, seed=3, verdict="not_held")
-    main([str(tmp_path)])
-    cells = ["3 entangled, 1 not held", "4", f"{interval([0.5, 1, 3])} (n = 3)"]
-    assert table(tmp_path, "pair")[1][2:] == cells
-    page = (tmp_path / "report.html").read_text()
-    assert "missing in 1 of 4 runs, in 1 because" in page and "counts as 3 (1 here)" in page
-    assert [(row["verdict"], row["leak/pair"]) for row in rows(tmp_path)][2:] == [
-        ("entangled", "1000000.0"),
-        ("not_held", ""),
-    ]
+    section, tables = report(tmp_path)
+    cells = ["3 entangled, 1 not held", "4", "0.50, 1.00, 70.00 (n = 3)"]
+    assert list(tables["pair"].iloc[0, 2:]) == cells
+    assert "1 of 4" in section.tables[0].caption and "±" not in section.notes
 
-
-def test_a_diverged_run_is_named_beside_the_means(add_run, tmp_path, undrawn):
-    add_run({"leak/pair": 0.5})
-    add_run({}, seed=1, diverged="the loss is not finite at step 9")
-    with pytest.warns(CorrdisWarning):
-        main([str(tmp_path)])
-    assert table(tmp_path, "pair")[1] == ["0.2", "BetaTCVAE (8)", "1", "0.50"]
-    assert "has 1 of BetaTCVAE (8)" in (tmp_path / "export/1-pair.md").read_text()
-    assert "diverged: the loss is not finite" in (tmp_path / "report.html").read_text()
+    for seed in (3, 4):
+        add_run({"leak/pair": 2.0}, seed=seed)
+    values = [0.5, 1, 3, 2, 2]
+    margin = stats.ttest_1samp(values, 0).confidence_interval().high - np.mean(values)
+    assert report(tmp_path)[1]["pair"].iloc[0, -1] == f"1.70 ± {margin:.2f} (n = 5)"
 
 
 def test_the_published_methods_average_to_the_published_totals():
-    apart = []
-    for variant, totals in TABLE_4.items():
-        for row, figures in enumerate(totals):
-            for column, total in enumerate(figures):
-                own = [method[variant][row][column] for method in published.BY_METHOD.values()]
-                if abs(sum(own) / 6 - total) > 0.0101:
-                    apart.append((variant, row, column))
-    assert apart == [("C", 1, 1)]  # The paper prints 0.16 for six figures whose mean is 0.148.
+    figures = pd.read_csv(resources.files("lightning_corrdis.study.report") / "published.csv")
+    means = figures[figures.method != "all"].groupby(["variant", "key"]).mean(numeric_only=True)
+    apart = [
+        (variant, key, sigma)
+        for variant, totals in TABLE_4.items()
+        for key, row in zip((PAIR, "entanglement/median_other"), totals, strict=True)
+        for sigma, total in zip(("0.2", "0.4", "0.7", "inf"), row, strict=False)
+        if not abs(means[sigma][variant, key] - total) < 0.0101
+    ]
+    # The paper prints 0.16 for six figures whose mean is 0.148.
+    assert apart == [("C", "entanglement/median_other", "0.4")]
 
 
 @pytest.mark.parametrize(
@@ -148,45 +119,56 @@ def test_the_published_methods_average_to_the_published_totals():
         {"data": {"invert": True}},
     ],
 )
-def test_only_the_papers_methods_and_data_get_its_figures(add_run, tmp_path, change):
+def test_only_the_papers_methods_and_data_get_its_figures(add_run, tmp_path, report, change):
     add_run({PAIR: 0.3}, **change)
-    (chapter,) = chapters(collect(tmp_path), Question())
-    drawn = any(line.published and line.marks for chart in chapter.charts for line in chart.lines)
-    assert drawn == any(own.name == "published" for own in chapter.further) == (not change)
+    section, tables = report(tmp_path)
+    drawn = any(chart.points.published.any() for chart in section.charts)
+    assert drawn == ("published" in tables) == (not change)
 
 
-def test_an_unfinished_study_lists_what_is_missing(add_run, tmp_path, undrawn):
-    planned = dict.fromkeys(["done", "early", "broken", "begun", "waiting"])
+def test_runs_without_final_scores_are_listed_and_in_no_table(add_run, tmp_path):
+    planned = dict.fromkeys(["done", "early", "broken", "odd", "wild", "begun", "waiting"])
     (tmp_path / "study.json").write_text(json.dumps({"format": 1, "name": "s", "runs": planned}))
-    add_run({PAIR: 0.3}, name="runs/done")
-    add_run({PAIR: 0.9}, name="runs/early", seed=1, steps=10)
+    add_run({"mcc": 0.3}, name="runs/done")
+    add_run({"mcc": 0.9}, name="runs/early", seed=1, steps=10)
+    add_run({"mcc": 0.9}, name="runs/wild", seed=2, diverged="the loss grew")
+    add_run({"mcc": 0.9}, name="runs/odd", seed=3, steps="many")
     (add_run({}, name="runs/broken") / "scores.json").write_text("{")
     (add_run({}, name="runs/begun") / "scores.json").unlink()
-    with pytest.warns(CorrdisWarning, match="lists 4"):
+    with pytest.warns(CorrdisWarning, match="6"):
         main([str(tmp_path)])
-    page = (tmp_path / "report.html").read_text()
-    assert all(
-        why in page for why in ("step 10 of 4000", "not JSON", "no scores yet", "not started")
-    )
-    assert table(tmp_path, "pair")[1] == ["0.2", "BetaTCVAE (8)", "1", "0.30"]
-    assert [row["finished"] for row in rows(tmp_path)] == ["True", "False"]
+    missing, page = read_runs(tmp_path).missing.dropna(), (tmp_path / "report.html").read_text()
+    assert {name[5:] for name in missing.index} == planned.keys() - {"done"}
+    assert all(why in html.unescape(page) for why in missing) and "the loss grew" in page
+    table = (tmp_path / "export/1-more-1.md").read_text()
+    assert table.endswith("| 0.2 | BetaTCVAE (8) | 1 | 0.30 |\n") and "1 of BetaTCVAE (8)" in table
+    assert [row["finished"] for row in rows(tmp_path)] == ["True", "False", "False"]
 
 
-def test_audits_and_linked_runs_are_read(add_run, tmp_path, undrawn):
+def test_a_study_that_has_only_begun_gets_a_page(tmp_path):
+    (tmp_path / "study.json").write_text(json.dumps({"format": 1, "runs": {"waiting": {}}}))
+    with pytest.warns(CorrdisWarning):
+        main([str(tmp_path)])
+    assert "runs/waiting" in (tmp_path / "report.html").read_text() and rows(tmp_path) == []
+
+
+def test_audits_and_linked_runs_are_read(add_run, tmp_path):
     gathered = tmp_path / "gathered"
-    (gathered / "audit").mkdir(parents=True)
-    audit = {"format": 1, "protocol": {"sigma": None, "pair": None}, "scores": {"mig": 0.5}}
-    (gathered / "audit" / "scores.json").write_text(json.dumps(audit))
-    (gathered / "link").symlink_to(add_run({"mig": 0.2}))
+    for name in ("a", "b"):
+        (gathered / name).mkdir(parents=True)
+        audit = {"format": 1, "protocol": {"sigma": None, "pair": None}, "scores": {"mcc": 0.5}}
+        (gathered / name / "scores.json").write_text(json.dumps(audit))
+    (gathered / "link").symlink_to(add_run({"mcc": 0.2}))
     (gathered / "loop").symlink_to(gathered)
     main([str(gathered)])
-    assert {row["run"]: row["mig"] for row in rows(gathered)} == {"audit": "0.5", "link": "0.2"}
+    found = {row["run"]: row["mcc"] for row in rows(gathered)}
+    assert found == {"a": "0.5", "b": "0.5", "link": "0.2"}
+    assert "| none | codes (b) | 1 | 0.50 |" in (gathered / "export/1-more-1.md").read_text()
 
 
-def test_figures_are_embedded_while_there_is_room(add_run, tmp_path, monkeypatch, undrawn):
-    add_figure(add_run({}, seed=1, name="a #1"))
-    first = add_figure(add_run({}, seed=0, name="b"))
-    monkeypatch.setattr(report, "MAX_EMBEDDED_BYTES", first.stat().st_size)
+def test_figures_are_embedded_while_there_is_room(add_run, tmp_path):
+    os.truncate(add_figure(add_run({}, seed=1, name="a #1")), 30_000_000)
+    add_figure(add_run({}, seed=0, name="b"))
     main([str(tmp_path)])
     page = (tmp_path / "report.html").read_text()
     (source,) = re.findall(r'src="data:image/png;base64,([^"]*)"', page)
@@ -194,20 +176,33 @@ def test_figures_are_embedded_while_there_is_room(add_run, tmp_path, monkeypatch
     assert re.findall(r'href="([^#][^"]*)"', page) == ["./a%20%231/figures/importance.png"]
 
 
+@pytest.mark.parametrize("name", ["results.csv", "report.html"])
+def test_a_users_file_is_not_replaced(add_run, tmp_path, name):
+    add_run({})
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(CorrdisError, match=name):
+        main([str(tmp_path)])
+    assert (tmp_path / name).read_text() == "mine"
+
+
 @pytest.fixture
 def awkward(add_run, tmp_path):
-    scores = {PAIR: 0.3, "=cmd": 1}
-    add_figure(add_run(scores, name="=1+1", method=MARKUP, source="@sum"), '"><i id=bold>.png')
-    main([str(tmp_path)])
+    scores = {PAIR: 0.3, "=cmd": 1, "seed": 0.5}
+    run = add_run(scores, name="=1+1", method=MARKUP, source="@sum", notes=[MARKUP])
+    add_figure(run, '"><i id=bold>.png')
+    main([str(tmp_path), "--plots", str(tmp_path / "plots")])
     return tmp_path
 
 
 def test_names_stay_text(awkward):
     (row,) = rows(awkward)
     assert (row["run"], row["source"], row["method"]) == ("'=1+1", "'@sum", MARKUP)
-    assert row["'=cmd"] == "1.0"
-    assert not re.search("<script|<[bi] id", (awkward / "report.html").read_text())
-    assert table(awkward, "pair")[1][1] == f"{MARKUP} (8)"
+    assert (row["'=cmd"], row["seed"], row["scores.seed"]) == ("1.0", "0", "0.5")
+    page = (awkward / "report.html").read_text()
+    assert not re.search("<script|<[bi] id", page)
+    assert f"<td>{html.escape(MARKUP, quote=False)} (8)</td>" in page
+    assert "\\x" not in (awkward / "export/1-methods.tex").read_text()
+    assert Image.open(awkward / "plots/1-entanglement.png").width == 3.25 * 300
 
 
 @pytest.mark.browser
@@ -241,27 +236,33 @@ def test_one_run_has_a_page_with_its_verdict_and_figures(recorded, capsys):
         add_figure(run, f"{name}.png")
     main([str(run)])
     record, page = json.loads((run / "scores.json").read_text()), (run / "report.html").read_text()
-    assert ["Leak ↓", f"{record['scores']['leak/pair']:.2f}"] in table(run, "scores")
-    assert table(run, "verdicts")[1][:2] == ["floor_color and wall_color", "entangled"]
-    assert len(table(run, "verdicts")) == 1 + 15 and "ENTANGLED" in capsys.readouterr().out
+    for text in (page, capsys.readouterr().out):
+        assert "ENTANGLED" in text and f"{record['scores']['leak/pair']:.2f}" in text
     assert re.findall(r'alt="(\w+)', page) == ["leak", "loss", "traversals", "importance"]
     assert not re.search(r'(href|src)="(?!data:)', page)
 
 
-def test_an_adaptations_plain_keys_are_from_before(add_run, tmp_path, undrawn):
-    for kind, after in ("linear", 0.6), ("gp", 0.2):
-        scores = {"leak/pair": 1.3, "adapted_100/leak/pair": after}
-        folder = add_run(scores, command="adapt", adaptation={"maps": [kind], "labels": [100]})
-    main([str(tmp_path)])
-    assert [row[2:] for row in table(tmp_path, "adaptation")[1:]] == [
-        ["linear", "100", "1", "1.30", "0.60"],
-        ["gp", "100", "1", "1.30", "0.20"],
+def test_each_remedy_has_a_row_that_counts_the_seeds_it_failed_on(add_run, tmp_path, report):
+    separate = {"verdicts": [{"factors": ["object_size", "azimuth"], "verdict": "separate"}]}
+    for seed, kind, after in (0, "linear", 0.6), (0, "gp", 0.1), (1, "linear", 0.7):
+        adaptation = {
+            "maps": [kind],
+            "labels": [100],
+            "adapted_100": separate if after < 0.2 else {},
+        }
+        scores = {"leak/pair": 1.3 + seed, "adapted_100/leak/pair": after}
+        add_run(scores, seed=seed, verdict="entangled", adaptation=adaptation)
+    section, tables = report(tmp_path)
+    assert tables["adaptation"].iloc[:, 2:].to_numpy().tolist() == [
+        ["none", "2 entangled", "2", "1.30, 2.30"],
+        ["linear, 100 labels", "–", "2", "0.60, 0.70"],
+        ["gp, 100 labels", "1 separate", "2", "0.10 (n = 1)"],
     ]
-    main([str(folder)])
-    assert table(folder, "scores") == [
-        ["Score", "Before", "100 labels, gp"],
-        ["Leak ↓", "1.30", "0.20"],
-    ]
+    curves = section.charts[-1].points.groupby(["line", "step"]).y.mean()
+    assert list(curves) == pytest.approx([1.3, 0.1, 1.8, 0.65])
+
+    main([str(tmp_path / "run0001")])
+    assert "<td>gp, 100 labels</td>" in (tmp_path / "run0001/report.html").read_text()
 
 
 @pytest.mark.parametrize(("name", "message"), [("", "holds no runs"), ("absent", "is no folder")])

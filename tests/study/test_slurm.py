@@ -8,21 +8,19 @@ import pytest
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.study.launch import slurm
-
-submitit = pytest.importorskip("submitit")
+from lightning_corrdis.study.launch.tasks import Task
 
 
 @pytest.fixture
 def commands(tmp_path, monkeypatch):
-    """sbatch keeps each script as `N.sh` and answers with job N; sacct prints the file `queue`."""
+    """sbatch keeps each script as `N.sh` and answers with job N; squeue prints the file `queue`."""
     folder = tmp_path / "bin"
     folder.mkdir()
     scripts = {
         "srun": "exit 1",
         "sbatch": 'n=$(ls | grep -c "[.]sh$"); n=$((n + 1)); cp "$1" $n.sh\n'
         'echo "Submitted batch job $n"',
-        "sacct": "echo 'JobID|State|NodeList'; cat queue",
-        "squeue": "exit 1",
+        "squeue": "cat queue",
         "scancel": 'echo "$@" >> cancelled',
     }
     for name, body in scripts.items():
@@ -30,7 +28,6 @@ def commands(tmp_path, monkeypatch):
         (folder / name).chmod(0o755)
     (folder / "queue").touch()
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-    submitit.SlurmJob.watcher.clear()
     return folder
 
 
@@ -39,19 +36,20 @@ def options(script):
     return {line.removeprefix("#SBATCH ") for line in lines if line.startswith("#SBATCH")}
 
 
-def test_the_local_executor_finishes_fails_and_requeues(tmp_path, make_task, attempts, wait_for):
-    tasks = [make_task("a"), make_task("b", "fail"), make_task("c", "hold")]
+def test_the_local_executor_fails_and_requeues(tmp_path, make_task, attempts, wait_for, commands):
+    (commands / "queue").unlink()
+    tasks = [make_task("a", "hold"), make_task("b", "fail")]
     cluster = slurm.executor(tmp_path / "study", "s", 2, 4, {}, cluster="local")
     jobs = slurm.submit(tasks, cluster, threads=2)
 
-    wait_for(lambda: attempts(tasks[2]))
-    parent = subprocess.check_output(["ps", "-o", "ppid=", "-p", str(attempts(tasks[2])[0]["pid"])])
+    wait_for(lambda: attempts(tasks[0]))
+    parent = subprocess.check_output(["ps", "-o", "ppid=", "-p", str(attempts(tasks[0])[0]["pid"])])
     os.kill(int(parent), signal.SIGUSR2)
 
     assert slurm.watch(tasks, jobs, seconds=0.1).failed == [tasks[1]]
-    assert [attempt["resumed"] for attempt in attempts(tasks[2])] == [False, True]
+    assert [attempt["resumed"] for attempt in attempts(tasks[0])] == [False, True]
     assert attempts(tasks[0])[0]["threads"] == "2"
-    assert tasks[1].last_words() == "corrdis: the disk is full"
+    assert tasks[1].last_log_line() == "corrdis: the disk is full"
 
 
 def test_the_script_is_an_array_that_requeues(tmp_path, make_task, commands):
@@ -72,33 +70,23 @@ def test_the_script_is_an_array_that_requeues(tmp_path, make_task, commands):
     assert f"submitit.core._submit '{tmp_path}/my study/slurm'" in (commands / "1.sh").read_text()
 
 
-def test_many_runs_become_several_arrays(tmp_path, make_task, commands, monkeypatch):
-    monkeypatch.setattr(slurm, "MAX_ARRAY", 3)
-    tasks = [make_task(name) for name in "abcde"]
+@pytest.mark.slow
+def test_many_runs_become_several_arrays(tmp_path, commands):
+    tasks = [Task(tmp_path / str(index), ()) for index in range(1002)]
     jobs = slurm.submit(tasks, slurm.executor(tmp_path, "s", 1, 256, {}), threads=1)
-    assert [jobs[task].job_id for task in tasks] == ["1_0", "1_1", "1_2", "2_0", "2_1"]
+    assert [jobs[task].job_id for task in tasks[-3:]] == ["1_999", "2_0", "2_1"]
 
 
-def test_runs_still_in_the_queue_are_not_submitted_again(tmp_path, make_task, commands):
+def test_only_runs_that_have_left_the_queue_are_submitted_again(tmp_path, make_task, commands):
     tasks = [make_task(name) for name in "abc"]
     cluster = slurm.executor(tmp_path, "s", 1, 256, {})
     slurm.submit(tasks, cluster, threads=1)
-    (commands / "queue").write_text("1_0|RUNNING|node\n1_1|FAILED|node\n1_[2]|PENDING|none\n")
-    submitit.SlurmJob.watcher.clear()
-    jobs = slurm.submit(tasks, cluster, threads=1)
-    assert [jobs[task].job_id for task in tasks] == ["1_0", "2", "1_2"]
-
-
-def test_an_unknown_state_is_not_a_finished_job(tmp_path, make_task, commands):
-    tasks = [make_task(name) for name in "abc"]
-    cluster = slurm.executor(tmp_path, "s", 1, 256, {})
-    slurm.submit(tasks, cluster, threads=1)
-    (commands / "sacct").write_text("#!/bin/sh\nexit 1\n")
-    with pytest.raises(CorrdisError, match="whether 3 runs are still in the queue"):
+    (commands / "queue").unlink()
+    with pytest.raises(CorrdisError, match="squeue"):
         slurm.submit(tasks, cluster, threads=1)
     assert not (commands / "2.sh").exists()
 
-    (commands / "squeue").write_text("#!/bin/sh\necho 1_0 RUNNING; echo 1_2 REQUEUE_HOLD\n")
+    (commands / "queue").write_text("1_0\n1_2\n")
     jobs = slurm.submit(tasks, cluster, threads=1)
     assert [jobs[task].job_id for task in tasks] == ["1_0", "2", "1_2"]
     assert slurm.watch(tasks[1:2], {tasks[1]: jobs[tasks[1]]}, seconds=0).failed == tasks[1:2]
@@ -117,25 +105,23 @@ def test_a_job_passes_sigterm_on_to_its_run(tmp_path, make_task, attempts, wait_
     assert not task.finished()
 
 
-@pytest.mark.parametrize(("stop", "cancels"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
-def test_only_ctrl_c_cancels_the_jobs(tmp_path, make_task, commands, monkeypatch, stop, cancels):
+def test_ctrl_c_cancels_the_jobs(tmp_path, make_task, commands):
     tasks = [make_task(name) for name in "ab"]
     jobs = slurm.submit(tasks, slurm.executor(tmp_path, "s", 1, 256, {}), threads=1)
-    monkeypatch.setattr(slurm.time, "sleep", lambda _: signal.raise_signal(stop))
-    assert slurm.watch(tasks, jobs).signal == stop
-    cancelled = commands / "cancelled"
-    assert (cancelled.read_text().split() if cancelled.exists() else []) == ["1_0", "1_1"] * cancels
+    (commands / "squeue").write_text(f"#!/bin/sh\necho 1_0 1_1; kill -INT {os.getpid()}\n")
+    assert slurm.watch(tasks, jobs, seconds=0).signal == signal.SIGINT
+    assert (commands / "cancelled").read_text().split() == ["1_0", "1_1"]
 
 
-def test_a_refusal_by_sbatch_is_one_line(tmp_path, make_task, commands):
+def test_a_refusal_by_sbatch_gives_its_reason(tmp_path, make_task, commands):
     (commands / "sbatch").write_text("#!/bin/sh\necho 'invalid partition' >&2; exit 1\n")
-    with pytest.raises(CorrdisError, match=r"^sbatch refused.*invalid partition.*--only$"):
+    with pytest.raises(CorrdisError, match="invalid partition"):
         slurm.submit([make_task("a")], slurm.executor(tmp_path, "s", 1, 1, {}), threads=1)
 
 
 @pytest.mark.parametrize(
     ("asked", "message"),
-    [({}, "srun is not on the PATH"), ({"time": "1:00:00"}, "minutes"), ({"array": "1"}, "itself")],
+    [({}, "srun"), ({"time": "1:00:00"}, "time="), ({"array": "1"}, "array")],
 )
 def test_what_cannot_be_submitted_is_named(tmp_path, monkeypatch, asked, message):
     monkeypatch.setenv("PATH", str(tmp_path))

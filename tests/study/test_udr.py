@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.metrics.udr import udr
+from lightning_corrdis.metrics.unsupervised import udr
 
 X = np.linalg.qr(np.random.default_rng(0).normal(size=(4000, 3)))[0]
 TURNED = X[:, :2] @ [[1, 1], [1, -1]]

@@ -7,7 +7,6 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -106,7 +105,9 @@ def submit(tasks: Sequence[Task], cluster: submitit.AutoExecutor, threads: int) 
                 f"squeue does not say whether {len(known)} runs are still in the queue, "
                 "so nothing was submitted: try again when Slurm answers"
             )
-        jobs: Jobs = {t: submitit.SlurmJob(cluster.folder, n) for t, n in known.items() if n in queue}
+        jobs: Jobs = {
+            t: submitit.SlurmJob(cluster.folder, n) for t, n in known.items() if n in queue
+        }
         new = [task for task in ids if task not in jobs]
         for first in range(0, len(new), _MAX_ARRAY):
             array = new[first : first + _MAX_ARRAY]

@@ -117,7 +117,7 @@ def _traits(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _traits_of(run: dict[str, Any]) -> dict[str, str]:
-    run = {key: value for key, value in run.items() if spelled(value) != "none"}
+    run = {key: v for key, v in run.items() if isinstance(v, list) or pd.notna(v)}
     traits = {key: v for key, v in run.items() if key.partition(".")[0] in _DATA | _TRAINING}
     if "stopped_early" in run or "stopped_by_trainer" in run:
         traits["steps"] = run.get("max_steps")
@@ -141,7 +141,9 @@ def _traits_of(run: dict[str, Any]) -> dict[str, str]:
 
 def _is_of_the_data(key: str) -> bool:
     section, _, name = key.partition(".")
-    return section in {*_DATA, "evaluation"} or (section == "data" and name not in {"", *_SUPERVISION})
+    return section in {*_DATA, "evaluation"} or (
+        section == "data" and name not in {"", *_SUPERVISION}
+    )
 
 
 def _labelled(runs: pd.DataFrame, traits: pd.DataFrame) -> pd.DataFrame:
@@ -179,8 +181,10 @@ def _labelled(runs: pd.DataFrame, traits: pd.DataFrame) -> pd.DataFrame:
         paired=paired,
     ).loc[ordered]
     same = [runs.label, runs.sigma, runs.seed.map(spelled)]
-    scores = runs.select_dtypes(float).groupby(same, observed=True).transform("first")
-    return runs.fillna(scores)[runs.groupby(same, observed=True).cumcount() == 0].copy()
+    results = runs[[*runs.select_dtypes(float), *runs.filter(regex="verdict$")]]
+    merged = results.groupby(same, observed=True).transform("first")
+    first = runs.groupby(same, observed=True).cumcount() == 0
+    return runs.drop(columns=results.columns).join(merged)[first].copy()
 
 
 def _varying(traits: pd.DataFrame, method: pd.Series) -> list[str]:
@@ -203,4 +207,6 @@ def _described(traits: pd.DataFrame, keys: Iterable[str]) -> pd.Series:
 
 
 def _joined(*parts: pd.Series) -> pd.Series:
-    return pd.Series([", ".join(filter(None, own)) for own in zip(*parts, strict=True)], parts[0].index)
+    return pd.Series(
+        [", ".join(filter(None, own)) for own in zip(*parts, strict=True)], parts[0].index
+    )

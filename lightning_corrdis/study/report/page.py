@@ -115,7 +115,9 @@ def write_report(
     for name, signature in _SIGNATURES.items():
         with suppress(FileNotFoundError), (root / name).open("rb") as file:
             if signature not in file.read(1000):
-                raise CorrdisError(f"{root / name} is not from an earlier report: rename or move it")
+                raise CorrdisError(
+                    f"{root / name} is not from an earlier report: rename or move it"
+                )
     images, export = {}, {}
     for index, section in enumerate(sections or (), 1):
         export |= {f"{index}-{name}": text.encode() for name, text in _texts(section)}
@@ -201,7 +203,9 @@ def _diverged(runs: pd.DataFrame) -> str:
     if "diverged" not in runs:
         return ""
     own = runs[runs.diverged.notna() & ~runs.replaced.astype(bool)]
-    names = pd.Series(f"{r.method} ({r.strength})".removesuffix(" (None)") for r in own.itertuples())
+    names = pd.Series(
+        f"{r.method} ({r.strength})".removesuffix(" (None)") for r in own.itertuples()
+    )
     listed = ", ".join(f"{count} of {name}" for name, count in names.value_counts().items())
     return listed and f"Runs that diverged are in no mean; the whole study has {listed}."
 

@@ -162,7 +162,7 @@ def _draw(axes: Axes, points: pd.DataFrame, tagged: bool) -> Line2D:
     colour = _COLOURS[style % len(_COLOURS)]
     steps = points.groupby("step", sort=False)[["x", "y"]]
     means, margins = steps.mean(), steps.agg(margin)
-    axes.errorbar(means.x, means.y, margins.y, margins.x, "none", colour, 0.7, alpha=0.7)
+    axes.errorbar(means.x, means.y, margins.y, margins.x, fmt="none", c=colour, lw=0.7, alpha=0.7)
     dots = points[steps.transform("count").y.between(2, _MOST_DOTS)]
     axes.plot(dots.x, dots.y, ".", color=colour, alpha=0.35, markersize=3)
     for tag, x, y in means.itertuples() if tagged else ():

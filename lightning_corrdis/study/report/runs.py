@@ -29,8 +29,8 @@ from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.run_folders import OTHER_SCORES, REPLACED, SCORES, is_finished
 from lightning_corrdis.io.tables import write_table
 from lightning_corrdis.study.planning import read_manifest
-from lightning_corrdis.study.settings import canonical, flatten, scientific
 from lightning_corrdis.study.staleness import marked_changes
+from lightning_corrdis.training.config_diff import canonical, flatten, scientific
 
 VERDICTS = ("entangled", "undecided", "not_held", "separate")
 """Where several pairs are correlated, a run takes the first of these that any pair has."""
@@ -57,6 +57,8 @@ def read_runs(root: Path) -> pd.DataFrame:
             rows[name], scores[name] = _read(folder, name)
         except CorrdisError as error:
             rows[name] = {"missing": str(error)}
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            rows[name] = {"missing": f"its scores.json is damaged ({error!r}): score it again"}
     for name in read_manifest(root).get("runs", ()):
         rows.setdefault(f"runs/{name}", {"missing": "not started"})
     if not rows:
@@ -71,10 +73,8 @@ def read_runs(root: Path) -> pd.DataFrame:
 def write_csv(path: Path, runs: pd.DataFrame) -> None:
     """Write the runs that have a record, with lists as JSON."""
     table = runs[runs.record.notna()].drop(columns=_INTERNAL).rename_axis("run")
-    for key in table.select_dtypes(object):
-        cells = [json.dumps(v, ensure_ascii=False) if isinstance(v, list) else v for v in table[key]]
-        table[key] = np.array(cells, dtype=object)
-    write_table(path, table.copy().reset_index())
+    described = table.select_dtypes(object).map(_as_cell)
+    write_table(path, described.join(table.select_dtypes(float)).copy().reset_index())
 
 
 def pairs_of(protocol: Mapping[str, Any] | pd.Series) -> list[list[str]]:
@@ -82,6 +82,12 @@ def pairs_of(protocol: Mapping[str, Any] | pd.Series) -> list[list[str]]:
     if not (isinstance(pair := protocol.get("pair"), list) and pair):
         return []
     return pair if isinstance(pair[0], list) else [pair]
+
+
+def _as_cell(value: Any) -> str:
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
+    return "" if pd.isna(value) else str(value)
 
 
 def _run_folders(root: Path) -> Iterator[Path]:
@@ -115,6 +121,7 @@ def _read(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     row |= {f"config.{key}": value for key, value in _settings(folder / "config.yaml").items()}
     row |= {
         "record": record,
+        "pair": protocol.get("pair"),  # A factor's name may look like a number.
         "missing": missing,
         "finished": not missing,
         "format": _CSV_FORMAT,
@@ -143,8 +150,6 @@ def _with_map(key: str, first_map: str) -> str:
 def _why_unfinished(protocol: Mapping[str, Any]) -> str | None:
     if cause := protocol.get("diverged"):
         return f"diverged: {cause}"
-    if not all(isinstance(protocol.get(key), int | None) for key in ("steps", "max_steps")):
-        raise CorrdisError("its scores.json has no whole number of steps: score the run again")
     if not is_finished(protocol):
         return f"at step {protocol['steps']} of {protocol['max_steps']}".removesuffix(" of -1")
     return None

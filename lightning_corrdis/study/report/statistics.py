@@ -136,9 +136,9 @@ def _likelihood(runs: pd.DataFrame) -> tuple[str, float | None]:
 
 def _udr(runs: pd.DataFrame, root: Path) -> float:
     """The mean UDR of one setting's seeds, on the same training rows."""
-    from lightning_corrdis.evaluation.codebook import encode_rows
+    from lightning_corrdis.encoding.loop import encode_rows
     from lightning_corrdis.io.run_folders import LAST
-    from lightning_corrdis.metrics.udr import udr
+    from lightning_corrdis.metrics.unsupervised import udr
     from lightning_corrdis.streams import Stream
     from lightning_corrdis.training.runs import load_run
 

@@ -135,7 +135,9 @@ def differences_table(found: pd.DataFrame, tests: int) -> Table:
             f" p is from a two-sided paired t-test, with Holm's correction for all {tests} tests, "
             'which the intervals lack. "Not shown" is no proof that two methods are equal.'
         )
-    return Table("differences", title, cells, left, caption, _how_to_read(map(len, found["values"])))
+    return Table(
+        "differences", title, cells, left, caption, _how_to_read(map(len, found["values"]))
+    )
 
 
 def picks_table(settings: pd.DataFrame, by: Score, seeds: str) -> Table:
@@ -239,7 +241,9 @@ def _left_out(runs: pd.DataFrame, shown: Sequence[Score]) -> Iterator[str]:
 
 def _tally(verdicts: pd.Series) -> str:
     counts = verdicts.value_counts()
-    return ", ".join(f"{counts[v]} {v.replace('_', ' ')}" for v in VERDICTS if v in counts) or ABSENT
+    return (
+        ", ".join(f"{counts[v]} {v.replace('_', ' ')}" for v in VERDICTS if v in counts) or ABSENT
+    )
 
 
 def _result(p: float, mean: float, score: Score) -> dict[str, str]:

@@ -2,28 +2,29 @@
 
 import pytest
 
-from lightning_corrdis.study.report.cohorts import cohorts
-from lightning_corrdis.study.report.results import collect
+from lightning_corrdis.study.report.grouping import by_section, seeds_of
+from lightning_corrdis.study.report.runs import read_runs
 
 PAIR = "entanglement/pair"
 
 
 def sort(folder):
-    return cohorts(collect(folder).results)
+    return by_section(read_runs(folder))
 
 
-def sizes(series):
-    return {sigma: len(runs) for sigma, runs in series.by_sigma.items()}
+def sizes(folder):
+    (runs,) = sort(folder).values()
+    return [(*names, size) for names, size in seeds_of(runs).size().items()]
 
 
-def test_seeds_are_pooled_and_infinity_sorts_last(add_run, tmp_path):
-    for sigma in ("inf", 10, 0.2):
+def test_only_seeds_are_pooled_and_numbers_sort_as_numbers(add_run, tmp_path):
+    for sigma in ("inf", 10, 2):
+        add_run({}, sigma=sigma, strength=10, method="BetaVAE")
+        add_run({}, sigma=sigma, strength=10)
         for seed in range(2):
-            add_run({PAIR: 0.1}, sigma=sigma, seed=seed, strength=[8, 8.0][seed])
-    (cohort,) = sort(tmp_path)
-    (series,) = cohort.series
-    assert series.label == "BetaTCVAE (8)"
-    assert list(sizes(series).items()) == [("0.2", 2), ("10", 2), ("inf", 2)]
+            add_run({}, sigma=sigma, seed=seed, strength=[8, 8.0][seed])
+    labels = {"BetaTCVAE (8)": 2, "BetaTCVAE (10)": 1, "BetaVAE (10)": 1}
+    assert sizes(tmp_path) == [(s, *row) for s in ("2", "10", "inf") for row in labels.items()]
 
 
 @pytest.mark.parametrize(
@@ -40,10 +41,10 @@ def test_seeds_are_pooled_and_infinity_sorts_last(add_run, tmp_path):
         ({"data": {"invert": True}}, "data.invert=True"),
     ],
 )
-def test_other_data_or_scoring_is_another_cohort(add_run, tmp_path, change, said):
+def test_other_data_or_scoring_is_another_section(add_run, tmp_path, change, said):
     add_run({PAIR: 0.1})
     add_run({PAIR: 0.9}, seed=1, **change)
-    assert sorted(said in cohort.label for cohort in sort(tmp_path)) == [False, True]
+    assert sorted(said in title for title in sort(tmp_path)) == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -57,14 +58,14 @@ def test_other_data_or_scoring_is_another_cohort(add_run, tmp_path, change, said
         ({"latent_count": 20}, "latent_count=20"),
         ({"model": {"dropout": 0.5}}, "dropout=0.5"),
         ({"class_path": "mine.BetaTCVAE"}, "module=mine"),
-        ({"method": "BetaVAE", "model": {"encoder": "Deep"}}, "encoder=Deep"),
+        ({"model": {"encoder": "none"}}, "encoder=none"),
+        ({"method": "BetaVAE", "network": "Deep"}, "network=Deep"),
     ],
 )
-def test_other_training_is_another_series(add_run, tmp_path, change, said):
+def test_other_training_is_another_label(add_run, tmp_path, change, said):
     add_run({PAIR: 0.1})
     add_run({PAIR: 0.9}, seed=1, **change)
-    (cohort,) = sort(tmp_path)
-    assert sorted(said in series.label for series in cohort.series) == [False, True]
+    assert sorted(said in label for _, label, _ in sizes(tmp_path)) == [False, True]
 
 
 def test_only_two_recorded_fingerprints_part_runs(add_run, tmp_path):
@@ -78,19 +79,17 @@ def test_only_two_recorded_fingerprints_part_runs(add_run, tmp_path):
 def test_runs_with_pairs_leave_the_other_labels_short(add_run, tmp_path):
     add_run({})
     add_run({}, method="AdaGVAE", pairing="causal", changed=1, batch_size=32, steps=9, max_steps=9)
-    labels = [series.label for series in sort(tmp_path)[0].series]
+    labels = [label for _, label, _ in sizes(tmp_path)]
     assert labels == ["BetaTCVAE (8)", "AdaGVAE (8), pairing=causal, steps=9"]
 
 
-def test_methods_and_strengths_are_never_averaged(add_run, tmp_path):
-    for sigma in (0.2, "inf"):
-        for strength in (10, 2):
-            add_run({}, sigma=sigma, strength=strength)
-            add_run({}, sigma=sigma, strength=strength, method="BetaVAE")
-    (cohort,) = sort(tmp_path)
-    labels = ["BetaTCVAE (2)", "BetaTCVAE (10)", "BetaVAE (2)", "BetaVAE (10)"]
-    assert [series.label for series in cohort.series] == labels
-    assert all(sizes(series) == {"0.2": 1, "inf": 1} for series in cohort.series)
+def test_only_two_recorded_formulas_of_a_method_part_runs(add_run, tmp_path):
+    add_run({}, seed=0)
+    add_run({}, seed=1, code={"elsewhere.Model": "c1"})
+    add_run({}, seed=2, code={"elsewhere.Model": "c1"})
+    assert [size for *_, size in sizes(tmp_path)] == [3]
+    add_run({}, seed=3, code={"elsewhere.Model": "c2"})
+    assert sorted(size for *_, size in sizes(tmp_path)) == [1, 1, 2]
 
 
 @pytest.mark.parametrize(("declared", "setting"), [(True, "{}"), (False, "sparsity={}")])
@@ -98,31 +97,23 @@ def test_a_users_swept_argument_is_its_setting(add_run, tmp_path, declared, sett
     for weight in (1, 2):
         strength = weight if declared else None
         add_run({}, method="Mine", strength=strength, model={"beta": 0, "sparsity": weight})
-    found = [(series.recipe, series.setting) for series in sort(tmp_path)[0].series]
-    assert found == [("Mine", setting.format(weight)) for weight in (1, 2)]
+    (runs,) = sort(tmp_path).values()
+    assert list(runs.recipe) == ["Mine"] * 2
+    assert list(runs.setting) == [setting.format(weight) for weight in (1, 2)]
 
 
 def test_what_happened_in_a_run_splits_nothing(add_run, tmp_path):
     add_run({}, steps=10, stopped_by_trainer=True, notes=["a"], warnings={"wild": ["mig"]})
     add_run({}, steps=20, stopped_by_trainer=True, seed=1)
     add_run({}, seed=2)
-    assert [sizes(series) for series in sort(tmp_path)[0].series] == [{"0.2": 3}]
+    assert sizes(tmp_path) == [("0.2", "BetaTCVAE (8)", 3)]
 
 
 def test_adapting_some_runs_splits_nothing_and_a_repeated_seed_counts_once(add_run, tmp_path):
     adaptation = {"maps": ["gp", "linear"], "labels": [100]}
     add_run({PAIR: 0.5})
-    add_run({PAIR: 0.5, f"adapted_100/{PAIR}": 0.1}, adaptation=adaptation)
+    add_run({PAIR: 0.6, f"adapted_100/{PAIR}": 0.1}, adaptation=adaptation)
     add_run({PAIR: 0.4}, sigma=0.4, adaptation=adaptation | {"adapted_100": {"latents": [1, 2]}})
-    add_run({PAIR: 0.1}, sigma="inf", skipped={"ood/*": "nothing is unseen"})
-    (cohort,) = sort(tmp_path)
-    (series,) = cohort.series
-    assert (sizes(series), cohort.repeats) == ({"0.2": 1, "0.4": 1, "inf": 1}, 1)
-    assert series.by_sigma["0.2"][0].scores == {PAIR: 0.5, f"adapted_100_gp/{PAIR}": 0.1}
-
-
-def test_scores_from_the_middle_of_training_are_left_out(add_run, tmp_path):
-    add_run({PAIR: 0.5})
-    add_run({PAIR: 0.9}, seed=1, steps=1000, name="early")
-    assert len(sort(tmp_path)[0].runs) == 1
-    assert collect(tmp_path).missing == {"early": "at step 1000 of 4000"}
+    assert sizes(tmp_path) == [("0.2", "BetaTCVAE (8)", 1), ("0.4", "BetaTCVAE (8)", 1)]
+    (runs,) = sort(tmp_path).values()
+    assert list(runs.iloc[0][[PAIR, f"adapted_100_gp/{PAIR}"]]) == [0.5, 0.1]
