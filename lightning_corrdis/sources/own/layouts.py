@@ -174,8 +174,8 @@ def _subfolders(paths: Array, reading: Reading, labelled: bool) -> tuple[IntArra
             break
     if not above and part_named(Path(paths[0]).stem) is not None:
         stems = [re.sub(r"\d+", " ", Path(path).stem) for path in paths]
-        if _alike(named := parts_named({*stems})) and None not in named.values():
-            parts = np.array([named[stem] for stem in stems])
+        if _alike(by_stem := parts_named({*stems})) and None not in by_stem.values():
+            parts = np.array([by_stem[stem] for stem in stems])
     depth = next((depth for depth in levels if len({*levels[depth]} - {""}) > 1), None)
     if depth is None or reading.unlabelled:
         return parts, None
