@@ -232,13 +232,13 @@ class Autoencoder(Model):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._inputs = inputs.TrainingInputs.of(self._data)
+        self._inputs = inputs.TrainingInputs.of(self._datamodule)
         if self.x_scale is not None and not self.x_scale.fitted:
             batches = map(self.as_batch, inputs.training_sample(self.trainer))
             self.x_scale.fit(self._checked(torch.cat([b.images.flatten(0, -2) for b in batches])))
         if not self.global_step:
             self.provenance.pop("supervised", None)
-        if rows := getattr(self._data, "labelled_rows", None):
+        if rows := getattr(self._datamodule, "labelled_rows", None):
             weights = self.label_weight, self.teacher_weight
             with judging(self):
                 loss = FewLabelLoss(
@@ -286,8 +286,8 @@ class Autoencoder(Model):
         """The batch with each image of a pair in a row of its own."""
         if not self._holds_pairs(batch):
             return batch
-        images, context, labels = (p if p is None else p.flatten(0, 1) for p in batch[:3])
-        return batch._replace(images=images, context=context, labels=labels)
+        context, labels = (p if p is None else p.flatten(0, 1) for p in batch[1:3])
+        return batch._replace(images=batch.images.flatten(0, 1), context=context, labels=labels)
 
     def _as_tensor(self, values: Any) -> Tensor:
         # `self.device` is out of date where a module that holds this one was moved.

@@ -305,7 +305,7 @@ class CVAE(TwoStageModel):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        data = self._data
+        data = self._datamodule
         if self.masked or self.global_step or self.x_scale.fitted:
             return
         if not hasattr(data, "examples"):

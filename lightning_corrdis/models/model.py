@@ -91,7 +91,7 @@ class Model(LightningModule):
         """Refuse data that this model cannot train on."""
 
     def check_batch(self, batch: Any) -> None:
-        """Refuse a training batch that this model cannot train on. It sees the first one only."""
+        """Refuse a batch that this model cannot train on. Training shows it the first only."""
 
     def check_features(self, names: Sequence[str] | None) -> None:
         """Refuse a table whose columns are not those that this model was trained on."""
@@ -127,7 +127,7 @@ class Model(LightningModule):
         }
 
     @property
-    def _data(self) -> Any:
+    def _datamodule(self) -> Any:
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
     def configure_optimizers(self) -> Any:
@@ -154,7 +154,7 @@ class Model(LightningModule):
                 "raise --data.batch_size instead"
             )
         if stage == "fit":
-            self.check_data(self._data)
+            self.check_data(self._datamodule)
 
     def on_train_start(self) -> None:
         self._first_step, self._unchecked = self.global_step, []
@@ -243,7 +243,7 @@ class Model(LightningModule):
             self.log(name, values.mean(), batch_size=values.numel(), sync_dist=True)
 
     def _seed(self, stream: Stream, step: int) -> None:
-        seed = getattr(self._data, "seed", None)
+        seed = getattr(self._datamodule, "seed", None)
         seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         state = stream.torch_seed(seed, step)
         torch.default_generator.manual_seed(state)
@@ -259,7 +259,7 @@ class Model(LightningModule):
             "steps": self.global_step,
             "max_steps": trainer.max_steps,
             "precision": trainer.precision,
-            "data": getattr(self._data, "protocol", {}),
+            "data": getattr(self._datamodule, "protocol", {}),
             **self._optimization.protocol,
         }
         if self.stopped_early:

@@ -62,7 +62,8 @@ class TwoStageModel(Model):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._validation_batches()
+        for batch in self._validation_batches():
+            self.check_batch(self.as_batch(batch))
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         self.baseline.train(self.stage == 0)
@@ -96,8 +97,10 @@ class TwoStageModel(Model):
             self.stage, self._best = 1, _Best()
 
     def _validation_batches(self) -> Iterable[Any]:
-        if hasattr(self._data, "validation_numbers"):  # Ours, even with validation turned off.
-            return self._data.val_dataloader()
+        if hasattr(
+            self._datamodule, "validation_numbers"
+        ):  # Ours, even with validation turned off.
+            return self._datamodule.val_dataloader()
         if self.trainer.val_dataloaders is None:
             raise CorrdisError(
                 f"a {type(self).__name__} ends each stage by its loss on validation rows: "

@@ -81,7 +81,7 @@ def test_a_batch_is_the_unlabelled_one_with_labelled_rows_beside_it():
 def test_only_training_rows_with_both_labels_are_used(partly_labelled):
     data, _ = partly_labelled
     assert set(data(150).labelled_rows.numbers) == {row for row in range(300) if row % 4 > 1}
-    with pytest.raises(CorrdisError, match="--data.labelled 150"):
+    with pytest.raises(CorrdisError, match=r"--data\.labelled 150"):
         data(151).labelled_rows  # noqa: B018
 
 

@@ -217,6 +217,8 @@ def test_a_cvae_trains_validates_and_predicts_on_plain_loaders():
     model = CVAE((2,), (1,), hidden=(8,), likelihood="gaussian", baseline_steps=2)
     with pytest.raises(CorrdisError, match="validation_loader"):
         trainer(max_steps=1).fit(model, loader(x, y))
+    with pytest.raises(CorrdisError, match="likelihood"):
+        trainer(max_steps=1).fit(CVAE((2,), (1,)), loader(x, y.sigmoid()), loader(x, y))
     (fitted := trainer(max_epochs=2)).fit(model, loader(x, y), loader(x, y))
     scores = fitted.callback_metrics
     parts = scores["validation/reconstruction"] + scores["validation/complexity"]
