@@ -117,9 +117,10 @@ class FilePool(Pool):
         train[own] = True
         scored &= rows.take(train | test).varies & (train.sum() >= FEWEST_LABELS)
         if not scored.all():
+            names = listing(np.array(file.labels.names)[~scored].tolist())
             self.notes.append(
-                f"Not scored: {listing(file.labels.select([*np.flatnonzero(~scored)]).names)}. That "
-                f"takes {fewest} labelled rows that the map did not see, with test rows among them."
+                f"Not scored: {names}. That takes {fewest} labelled rows that the map did not see, "
+                "with test rows among them."
             )
         if not (factors := np.flatnonzero(scored).tolist()):
             return None

@@ -85,7 +85,7 @@ class Unmixer(CodeMap):
     process: GaussianProcess
     first_classes: tuple[str, ...]
     second_classes: tuple[str, ...]
-    hint = "more labels, or training with them (corrdis fit --init_from CKPT --data.labelled 100)"
+    hint = "more labels, or if the model was trained here, corrdis fit with --data.labelled"
 
     @classmethod
     def fit(cls, train: TrainingSet) -> Self:

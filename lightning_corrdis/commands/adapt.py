@@ -122,8 +122,8 @@ def _apply(args: argparse.Namespace) -> None:
     _refuse(
         args, ("labels", "pair", "map", "seed", "trees", "suggest"), "does nothing with --apply"
     )
-    if not args.out or args.out.resolve() in (args.input.resolve(), args.apply.resolve()):
-        raise CorrdisError("--apply needs an --out that is neither of its inputs: name a new file")
+    if not args.out or args.out.exists():
+        raise CorrdisError("--apply writes a new file: give --out a name that does not exist")
     fitted, file = (
         load_map(args.apply),
         read_codes(args.input, partial=True, **column_options(args)),

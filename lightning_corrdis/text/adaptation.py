@@ -17,8 +17,9 @@ def summary(record: Content, verbose: bool = False) -> str:
     """The result before and after, one table, the harms and a hint; if `verbose`, all the rest."""
     change, protocol = _Change(record, verbose), record["protocol"]
     rows = [*(change.probes() if change.balanced else change.verdicts())]
-    table = aligned(rows, 2) if len(rows) > 2 else []
-    blocks = [[*map(wrapped, change.headline(rows))], table, [*map(wrapped, change.advice())]]
+    head = change.headline({row[0]: row[2 if change.balanced else 1] for row in rows})
+    table = aligned(rows, 2) if len(rows) > 1 else []
+    blocks = [[*map(wrapped, head)], table, [*map(wrapped, change.advice())]]
     if verbose:
         blocks += [change.groups(), ["Before adaptation:", general.summary(record, verbose)]]
     else:
@@ -47,18 +48,15 @@ class _Change:
         self.balanced = self.last.get("balanced", self.last["map"] in ("reweight", "erase"))
         self.target, self.other = self.pair = self.made["pair"]
 
-    def headline(self, rows: list[list[str]]) -> Iterator[str]:
-        both, how = (
-            " and ".join(map(short, self.pair)),
-            f"{self.last['map']} on {self.shown[-1][0]}",
-        )
-        if len(rows) < 3:
-            yield f"{both}: {how} is fitted, but the other rows are too few to judge it."
-        elif self.balanced:
-            worst = f"the worst group has {rows[1][2]} before, and {rows[-1][2]} after {how}"
-            yield f"Predicting {short(self.target)}: {worst}."
+    def headline(self, cells: dict[str, str]) -> Iterator[str]:
+        """`cells` has the verdict, or the worst group's accuracy, for each row of the table."""
+        both, label = " and ".join(map(short, self.pair)), self.shown[-1][0]
+        how = f"{self.last['map']} on {label}"
+        if label in cells:
+            subject = f"The worst group for {short(self.target)}" if self.balanced else both
+            yield f"{subject}: {cells.get('before', 'unknown')} before, {cells[label]} after {how}."
         else:
-            yield f"{both}: {rows[1][1]} before, and {rows[-1][1]} after {how}."
+            yield f"{both}: {how} is fitted, but the other rows are too few to judge it."
         if "effect" in self.last:
             yield f"  In the adapted codes, {self.last['effect']}."
 
@@ -101,7 +99,7 @@ class _Change:
             yield f"The codes may not hold {' or '.join(absent)}: no map can add what is missing."
         elif after and own and own["verdict"] != after["verdict"]:
             yield f"The map's own latents are {shouted(own['verdict'])}: leak {size(own)}."
-        elif after and after.get("mixed_latents"):
+        elif after and after["verdict"] == "separate" and after.get("mixed_latents"):
             yield "Both factors still move other latents: read the pair from the map's."
         unmended = any(v["verdict"] in ("entangled", "undecided") for v in (after, own) if v)
         if self.balanced:

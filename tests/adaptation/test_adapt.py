@@ -167,6 +167,12 @@ def test_a_last_layer_that_does_worse_than_the_plain_probe_is_called_a_harm(embe
     assert "HARM" in str(adapt(file, kind="reweight"))
 
 
+def test_a_last_layer_is_scored_where_no_plain_probe_can_be_fitted(embeddings):
+    result = adapt(emptied(embeddings(sizes=(100, 16, 100)), np.s_[:100, 0]), kind="reweight")
+    assert "worst_group/bird" not in result.record.scores
+    assert f"{result.record.scores['adapted_16/worst_group/bird']:.2f}" in str(result)
+
+
 def test_erase_spares_the_target_and_never_sees_the_test_rows(embeddings):
     file = embeddings(width=8, sizes=(1000, 0, 400))
     result = adapt(file, kind="erase")

@@ -91,6 +91,7 @@ def test_a_users_table_with_text_and_empty_labels(made_up, capsys):
         ("last.ckpt --labels 60 --codes z*", "--codes"),
         ("codes.npz --apply codes.npz --out new.npz", "map_*.npz"),
         ("codes.npz --apply map.npz --out codes.npz", "--out"),
+        ("codes.npz --apply map.npz --out run/scores.json", "--out"),
         ("codes.npz --apply map.npz --labels 60 --out new.npz", "--labels"),
         ("codes.npz --suggest 20 --out rows.csv", "--pair"),
     ],

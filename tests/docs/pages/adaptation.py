@@ -3,6 +3,9 @@ from pathlib import Path
 import numpy as np
 
 
+REPLACE = {"tests/data/reference/codes_entangled.npz": "birds.npz"}
+
+
 def prepare(terminal):
     rng = np.random.default_rng(0)
     split, bird = np.repeat([0, 1, 2], [200, 120, 120]), rng.integers(2, size=440)

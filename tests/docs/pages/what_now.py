@@ -3,3 +3,7 @@ TINY = {"evaluation.at_end": False, "trainer.max_steps": 1, "trainer.limit_val_b
 
 def prepare(terminal):
     terminal.trained_run("runs/a")
+
+
+def check(terminal):
+    assert list(terminal.variables["run"].model.supervised) == ["object_size", "azimuth"]
