@@ -35,8 +35,8 @@ def read_labelled(
     found = [tables.read_table(each, options.get("encoding")) for each in filled]
     tabled = {name.casefold() for table in found for name in table}
     kinds = {flag: options.get(flag, ()) for flag in ("continuous", "discrete")}
-    own = {flag: [n for n in names if n.casefold() not in tabled] for flag, names in kinds.items()}
-    file = tables.read_codes(path, partial=True, **options | own)
+    options |= {k: [n for n in names if n.casefold() not in tabled] for k, names in kinds.items()}
+    file = tables.read_codes(path, partial=True, **options)
     if not found:
         return file, np.empty(0, int), []
     merged, rows, given = tables.label_table(file.labels), [], set()
@@ -80,9 +80,9 @@ def _rows_and_factors(table: pd.DataFrame, file: CodesFile) -> tuple[IntArray, l
     if not (valid := np.isin(rows, np.arange(len(file.codes)))).all():
         problem = f"which names no single row of the codes: {_REMEDY}, with a column 'row'"
         raise tables.column_error(table[number or named], problem, int(valid.argmin()))
-    rows = np.asarray(rows, int)
-    for at, text in enumerate(tables.texts(table[named]) if named and file.ids else ()):
+    rows, ids = np.asarray(rows, int), file.ids or ()
+    for at, text in enumerate(tables.texts(table[named]) if named and ids else ()):
         # A spreadsheet drops the zeros that lead a number.
-        if tables.natural_key(text) != tables.natural_key(file.ids[rows[at]].strip()):
+        if tables.natural_key(text) != tables.natural_key(ids[rows[at]].strip()):
             raise tables.column_error(table[named], f"not row {rows[at]}'s id: {_REMEDY}", at)
     return rows, factors

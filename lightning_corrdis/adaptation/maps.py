@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +97,7 @@ def checked_budgets(labels: int | Sequence[int]) -> list[int]:
     """The distinct numbers of labels, from the smallest."""
     budgets = np.ravel(labels).tolist()
     if not 1 <= len(budgets) <= MOST_BUDGETS or not all(
-        isinstance(count, Integral) and FEWEST_LABELS <= count <= MOST_LABELS for count in budgets
+        isinstance(count, int) and FEWEST_LABELS <= count <= MOST_LABELS for count in budgets
     ):
         raise CorrdisError(
             f"cannot adapt on {labels} labels: give --labels up to {MOST_BUDGETS} whole numbers "

@@ -88,9 +88,9 @@ class FilePool(Pool):
                 "name others with --pair, or lower --labels"
             )
         if count is None and balanced and np.sum(split[rows] == VALIDATION) >= FEWEST_LABELS:
-            count = np.sum(rank[rows] <= 0)
+            count = int(np.sum(rank[rows] <= 0))
         elif count is None and known[allowed].all():  # A benchmark, on which labels are not scarce.
-            count = np.sum(rank[rows] < 0) or np.sum(~is_test[rows])
+            count = int(np.sum(rank[rows] < 0) or np.sum(~is_test[rows]))
         rows = rows[:count][:MOST_LABELS]
         parts = np.full(len(rows), TRAINING) if file.split is None else split[rows]
         peers = split == np.bincount(parts).argmax()

@@ -199,7 +199,7 @@ class Map(CodeMap):
             inputs = np.sort(np.argsort(-trees.importance.sum(1), kind="stable")[:MOST_INPUTS])
         center, scale = codes[:, inputs].mean(0), spread(codes[:, inputs])
         standard = (codes[:, inputs] - center) / scale
-        numbers, classes = zip(targets(labels, 0), targets(labels, 1), strict=True)
+        numbers, classes = zip(*(targets(labels, factor) for factor in (0, 1)), strict=True)
 
         def predictor(factor: int) -> Predictor:
             if train.kind == "mlp" or len(classes[factor]) > 2:

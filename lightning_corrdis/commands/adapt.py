@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lightning_corrdis.adaptation import MAPS, Result, adapt, load_map, save_map, suggest_rows
 from lightning_corrdis.adaptation.label_tables import read_labelled, write_suggestions
@@ -89,8 +90,8 @@ def main(argv: list[str]) -> None:
 def _from_file(args: argparse.Namespace) -> Result:
     file, rows, labelled = read_labelled(args.input, args.tables, **column_options(args))
     pair, kind = args.pair or (labelled if len(labelled) == 2 else None), args.map or "linear"
-    trees, seed = args.trees or "xgboost", args.seed or 0
-    result = adapt(file, pair, kind=kind, labels=args.budgets, trees=trees, seed=seed, rows=rows)
+    options: dict[str, Any] = {"trees": args.trees or "xgboost", "seed": args.seed or 0}
+    result = adapt(file, pair, kind=kind, labels=args.budgets, rows=rows, **options)
     result.record.protocol["source"] = str(args.input)
     return result
 

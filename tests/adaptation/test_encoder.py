@@ -54,7 +54,9 @@ def test_labels_follow_the_maps_distribution_and_avoid_the_scored_rows(kind, agr
     for where in "", "independent/":
         assert scores[f"adapted_300/{where}leak/pair"] < 0.01 < 0.9 < scores[f"{where}leak/pair"]
     adapted = AdaptedEncoder(turn, result.largest.map)(grid.images(rows).requires_grad_())
-    np.testing.assert_allclose(adapted, np.c_[size, angle], atol=0.01)
+    np.testing.assert_allclose(
+        adapted[:, result.largest.map.latents], np.c_[size, angle], atol=0.01
+    )
 
 
 def test_a_callback_a_checkpoint_and_a_file_give_one_answer(tmp_path, monkeypatch):
