@@ -47,16 +47,13 @@ def main(argv: list[str]) -> None:
     sections = compare(runs, root, args.baseline, args.scores, args.pick, seeds)
     written = write_report(runs, root, sections, args.plots)
     for section in sections:
-        print(wrapped(f"{section.title} (n = {len(section.runs)})"), end="\n\n")
-        for table in section.tables:
-            print(
-                f"{wrapped(table.title)}\n{table.as_text()}\n{wrapped(table.caption)}".strip(), "\n"
-            )
-        print(wrapped(section.notes), end="\n\n")
+        blocks = [[wrapped(f"{section.title} (n = {len(section.runs)})")]]
+        blocks += [[wrapped(t.title), t.as_text(), wrapped(t.caption)] for t in section.tables]
+        blocks.append([wrapped(section.notes)])
         if section.findings and not args.baseline:
-            print(
-                "The paper's findings", *(wrapped(t.title) for t in section.findings), "", sep="\n"
-            )
+            blocks.append(["The paper's findings", *(wrapped(t.title) for t in section.findings)])
+        for block in filter(any, blocks):
+            print(*filter(None, block), sep="\n", end="\n\n")
     print(*written, sep="\n")
     if missing := runs.missing.count():
         _warn(f"runs with no final scores are left out of the figures: the page lists {missing}")

@@ -4,14 +4,13 @@ import argparse
 import re
 import shlex
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from lightning_corrdis.commands.parsing import CommandParser
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.run_folders import REPLACED, scored_protocol
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.run_folders import REPLACED
 from lightning_corrdis.study import grid, planning, staleness
 from lightning_corrdis.study.launch import pool
 from lightning_corrdis.study.launch.tasks import Task
@@ -96,12 +95,11 @@ def _conclude(runs: Runs, stale: int, outcome: pool.Outcome, out: Path) -> None:
     diverged = {task: cause for task in runs if (cause := task.divergence())}
     for task, cause in diverged.items():
         print(f"diverged: {task.folder}\n          {cause}", file=sys.stderr)
-    finished = {task: run for task, run in runs.items() if task.finished() and task not in diverged}
-    _warn_of_mixed_precision(finished)
+    finished = sum(task.finished() and task not in diverged for task in runs)
     counts = {"Diverged": len(diverged), "Stale": stale}
     besides = "".join(f" {kind}: {count}." for kind, count in counts.items() if count)
     compare = f" Compare them with: corrdis report {shlex.quote(str(out))}" if finished else ""
-    print(f"{len(finished)} of {len(runs)} runs are finished.{besides}{compare}")
+    print(f"{finished} of {len(runs)} runs are finished.{besides}{compare}")
     if outcome.signal is not None:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         raise SystemExit(128 + outcome.signal)
@@ -109,22 +107,6 @@ def _conclude(runs: Runs, stale: int, outcome: pool.Outcome, out: Path) -> None:
         raise CorrdisError(
             f"{len(outcome.failed)} of {len(runs)} runs failed: "
             "see the logs above, then run the same command to retry them"
-        )
-
-
-def _warn_of_mixed_precision(finished: Runs) -> None:
-    counts = Counter(
-        scored_protocol(task.folder).get("precision")
-        for task, run in finished.items()
-        if run.settings["trainer.precision"] is None
-    )
-    if len(counts) > 1:
-        mix = ", ".join(f"{count} in {precision}" for precision, count in counts.items())
-        warnings.warn(
-            f"the runs trained in different precisions ({mix}), which the report does not "
-            "average: for one precision on every machine, set trainer.precision in the study",
-            CorrdisWarning,
-            stacklevel=1,
         )
 
 

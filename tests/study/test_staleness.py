@@ -132,10 +132,9 @@ def test_an_unfinished_run_is_not_resumed_on_other_data_code_or_weights(study):
     assert "sparse_model" in read_runs(Path("out")).missing[f"runs/{folder.name}"]
 
 
-@pytest.mark.filterwarnings("always::lightning_corrdis.errors.CorrdisWarning")
-def test_a_study_reports_mixed_precisions_and_diverged_runs(study, monkeypatch):
+def test_a_study_names_its_diverged_runs_and_succeeds(study, monkeypatch):
     def on_other_machines(tasks, _):
-        kinds = [{"precision": "32-true"}, {"precision": "bf16-mixed"}, {"diverged": "It grew."}]
+        kinds = [{}, {"diverged": "It grew."}]
         for task, kind in zip(tasks, kinds, strict=True):
             task.folder.mkdir(parents=True)
             record = {"format": 1, "protocol": {"steps": 2, "max_steps": 2} | kind, "scores": {}}
@@ -143,9 +142,8 @@ def test_a_study_reports_mixed_precisions_and_diverged_runs(study, monkeypatch):
         return pool.Outcome()
 
     monkeypatch.setattr(pool, "run_locally", on_other_machines)
-    _, code, text = study(models=["VAE", "BetaVAE", "BetaTCVAE"])
-    assert "trainer.precision" in text and "bf16-mixed" in text
-    assert code == 0 and "It grew." in text and "2 of 3" in text
+    _, code, text = study(models=["VAE", "BetaVAE"])
+    assert code == 0 and "It grew." in text and "1 of 2" in text
 
 
 def test_an_axis_that_names_no_run_apart_is_refused():

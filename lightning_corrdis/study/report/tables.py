@@ -224,7 +224,9 @@ def _score_cell(seeds: pd.DataFrame, score: Score) -> str:
 
 def _how_to_read(counts: Iterable[int]) -> tuple[str, ...]:
     mean = "A cell with ± is a mean over seeds, and half the width of its 95% interval."
-    few = f"With too few seeds for an interval or a test (under {FEWEST_SEEDS}), a cell lists each."
+    few = (
+        f"With too few seeds for statistics (under {FEWEST_SEEDS}), a cell lists each seed's value."
+    )
     return tuple(sorted({mean if count >= FEWEST_SEEDS else few for count in counts if count}))
 
 
@@ -236,14 +238,13 @@ def _left_out(runs: pd.DataFrame, shown: Sequence[Score]) -> Iterator[str]:
         because = f", in {not_held} because no latent holds a factor" if not_held else ""
         yield f"The leak is missing in {lacking.sum()} of {len(runs)} cases{because}."
     if large := sum((runs[s.key] > capped(runs, s.key)).sum() for s in shown if s.key in runs):
-        yield f"In means and tests, a leak above {LARGEST_LEAK:g} counts as that ({large} here)."
+        yield f"In means and differences, leaks are capped at {LARGEST_LEAK:g} ({large} here)."
 
 
 def _tally(verdicts: pd.Series) -> str:
     counts = verdicts.value_counts()
-    return (
-        ", ".join(f"{counts[v]} {v.replace('_', ' ')}" for v in VERDICTS if v in counts) or ABSENT
-    )
+    said = [f"{counts[word]} {word.replace('_', ' ')}" for word in VERDICTS if word in counts]
+    return ", ".join(said) or ABSENT
 
 
 def _result(p: float, mean: float, score: Score) -> dict[str, str]:
