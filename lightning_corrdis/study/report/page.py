@@ -85,7 +85,8 @@ def compare(
     if baseline:
         found = _differences(reported, baseline, shown)
 
-    sections, tests = [], int(found.p.count())
+    sections: list[Section] = []
+    tests = int(found.p.count())
     for title, own in every.items():
         left, picked, note = picks.get(title, (own, None, ""))
         notes = tuple(filter(None, [note, _diverged(runs)]))
@@ -118,7 +119,7 @@ def write_report(
                 raise CorrdisError(
                     f"{root / name} is not from an earlier report: rename or move it"
                 )
-    images, export = {}, {}
+    images, export = {}, dict[str, bytes]()
     for index, section in enumerate(sections or (), 1):
         export |= {f"{index}-{name}": text.encode() for name, text in _texts(section)}
         for chart in section.charts:
@@ -128,12 +129,11 @@ def write_report(
             if plots:
                 _write(plots / f"{index}-{chart.name}.png", files["png"])
     scored = runs[runs.record.notna()] if sections is not None else runs.loc[["."]]
-    alone = by_section(scored).values() if sections is None else ()
     page = _template("page.html.jinja").render(
         title=read_manifest(root).get("name") or root.resolve().name,
         runs=runs,
         sections=sections,
-        remedies=[table for own in alone if not (table := _remedies_table(own)).cells.empty],
+        remedies=list(_own_remedies(scored)) if sections is None else [],
         images=images,
         gallery=list(_gallery(root, scored)),
     )
@@ -224,7 +224,15 @@ def _further_tables(runs: pd.DataFrame) -> Iterator[Table]:
 def _remedies_table(runs: pd.DataFrame) -> Table:
     rows = by_remedy(runs)
     shown = present(scores.of_the_pair(runs), rows[rows.budget > 0])
-    return scores_table("adaptation", "The same models after each remedy", rows, shown)
+    return scores_table("adaptation", "Before and after each remedy", rows, shown)
+
+
+def _own_remedies(run: pd.DataFrame) -> Iterator[Table]:
+    """That table for one run, if it is finished and was adapted."""
+    for table in map(_remedies_table, by_section(run).values()):
+        if not table.cells.empty:
+            cells = table.cells.drop(columns=["σ", "Method", "Seeds"])
+            yield replace(table, cells=cells, left=table.left - 2)
 
 
 def _methods(

@@ -104,7 +104,7 @@ def judge(runs: pd.DataFrame) -> pd.DataFrame:
     labels = runs.groupby("label", observed=True)
     theirs = {label: own for label, own in labels if variant_of(own.iloc[0])}
     plain = {label: own for label, own in theirs.items() if not own.paired.any()}
-    rows = []
+    rows: list[tuple[int, str, str, str, str]] = []
     for label, own in plain.items():
         rows += _by_both(1, label, own, _rises)
         rows += _by_both(2, label, own, _outdoes_global_scores)
