@@ -7,7 +7,6 @@ from lightning_corrdis.io.tables.codes import (
     given_codes,
     join_labels,
     read_codes,
-    read_vectors,
 )
 from lightning_corrdis.io.tables.codes_file import (
     CodesFile,
@@ -23,7 +22,7 @@ from lightning_corrdis.io.tables.reading import (
     read_table,
     read_weights,
 )
-from lightning_corrdis.io.tables.settling import Declared, roles_of, settle
+from lightning_corrdis.io.tables.roles import Declared, roles_of, settle
 from lightning_corrdis.io.tables.text import MAX_COLUMNS
 from lightning_corrdis.io.tables.values import (
     as_text,
@@ -42,6 +41,6 @@ __all__ = [
     "as_codes", "as_text", "column_error", "feature_names", "finite", "first_copies",
     "given_codes", "held_out", "is_missing",
     "is_number", "join_labels", "label_table", "natural_key", "numbers", "read_codes", "read_table",
-    "read_vectors", "read_weights", "roles_of", "settle", "split_of", "texts", "write_codes",
+    "read_weights", "roles_of", "settle", "split_of", "texts", "write_codes",
     "write_table",
 ]  # fmt: skip

@@ -21,7 +21,7 @@ from lightning_corrdis.io.tables.reading import (
     array_table,
     read_table,
 )
-from lightning_corrdis.io.tables.settling import Declared, roles_of, settle
+from lightning_corrdis.io.tables.roles import Declared, roles_of, settle
 from lightning_corrdis.io.tables.values import is_missing, natural_key, numbers, texts
 from lightning_corrdis.text.phrases import listing
 
@@ -169,17 +169,6 @@ def feature_names(table: pd.DataFrame, declared: Declared, labelled_apart: bool)
     if not names:
         raise CorrdisError(f"{file} has no column of numbers to train on: add the features")
     return names
-
-
-def read_vectors(
-    table: pd.DataFrame, declared: Declared, labels: pd.DataFrame | None = None
-) -> CodesFile:
-    """A table's columns of numbers as `codes`, labelled by its other columns or by `labels`."""
-    names, flag = feature_names(table, declared, labels is not None), f"{declared.prefix}factors"
-    rest = table.drop(columns=names)
-    file = settle(rest if labels is None else join_labels(rest, labels), declared, table[names])
-    note = f"The {len(names):,} features are {listing(names, 4)}. To score one, name it in {flag}."
-    return replace(file, notes=(note, *file.notes))
 
 
 def join_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:

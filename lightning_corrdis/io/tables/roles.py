@@ -1,135 +1,302 @@
-"""Decide what a column is for: one that the user named, an id, or the split."""
+"""Settle what each column of a table is for: a code, a factor, an id or the split."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
+from lightning_corrdis.arrays import BoolArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.splits import Split, SplitError, marks_split, read_split
-from lightning_corrdis.io.tables.cells import TEXT, Column
+from lightning_corrdis.factors import splits
+from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION
+from lightning_corrdis.io.tables import values
+from lightning_corrdis.io.tables.codes_file import CodesFile
+from lightning_corrdis.io.tables.values import column_error, distinct, is_missing, numbers, texts
 from lightning_corrdis.text.phrases import listing, quoted
 
-_INDEX = re.compile(r"|#|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_\d+|index|idx|row[ _.]?names?")
-_ID = re.compile(
-    r"u?u?id|(image|img|file|sample|row)[ _.-]?(file[ _.-]?)?(id|idx|index|name|path|no|number)"
-)
+MAX_FACTORS = 256
+MAX_CLASSES = 1000
+
+Role = Literal["factor", "split", "file", "id", "index", "unused"]
+
+_ENOUGH_TO_REPEAT = 20
+_INDEX = re.compile(r"|unnamed[ \d]*|level \d+|index|idx|row ?names?")
+_ID = re.compile(r"u?u?ids?|(image|img|file|sample|row) ?(file ?)?(id|idx|index|name|path)")
+_ID_IF_UNIQUE = re.compile(r"(.* )?(id|idx|index|key|name|no|number|file|path|image|sample|row)")
 _FILE_NAME = re.compile(r"(?i).*\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|npy|wav|flac|mp[34])")
-_REMARKS = re.compile(r"(?i)(remark|note|comment|description|caption)s?|text|url")
-_SAMPLE = 200
-_ID_IF_UNIQUE = re.compile(
-    r"(.*[ _.-])?(id|idx|index|key|name|no\.?|nr\.?|number|file|path|image|img|sample|row)"
-)
-
-
-def choose(columns: Sequence[Column], wanted: Sequence[str], flag: str) -> list[Column]:
-    """The columns that a flag names, in its order. A name may be a pattern, such as `mu_*`."""
-    chosen: dict[int, Column] = {}
-    for name in [wanted] if isinstance(wanted, str) else map(str, wanted):
-        found = (
-            [c for c in columns if c.name == name]
-            or [c for c in columns if c.name.casefold() == name.casefold()]
-            or [c for c in columns if fnmatchcase(c.name.casefold(), name.casefold())]
-        )
-        if not found and "," in name:
-            found = choose(columns, [part.strip() for part in name.split(",") if part], flag)
-        if not found:
-            names = [c.name for c in columns if c.name]
-            remedy = f"choose from {listing(names, 20)}" if names else "there are none to name"
-            raise CorrdisError(f"{flag} names {quoted(name)}, which is no such column: {remedy}")
-        chosen |= {id(column): column for column in found}
-    return list(chosen.values())
-
-
-def without(columns: Sequence[Column], taken: Sequence[Column]) -> list[Column]:
-    """The columns that are not among `taken`."""
-    known = set(map(id, taken))
-    return [column for column in columns if id(column) not in known]
-
-
-def require_distinct_names(columns: Sequence[Column]) -> None:
-    """Refuse two columns of one name."""
-    seen = set()
-    for column in columns:
-        if column.name in seen:
-            raise column.error("appears twice: rename or delete one of the two")
-        seen.add(column.name)
-
-
-def is_index(column: Column) -> bool:
-    """Whether a column is the index that pandas, R or a spreadsheet adds."""
-    return _INDEX.fullmatch(column.name.casefold()) is not None
-
-
-def is_id(column: Column, first: bool = False) -> bool:
-    """Whether a column names rows: by its header, or as a first column that counts them."""
-    name = re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", column.name).casefold()
-    if is_index(column) or _ID.fullmatch(name) or holds_file_names(column):
-        return True
-    if _ID_IF_UNIQUE.fullmatch(name):
-        fractional = (np.nan_to_num(column.numbers) % 1).any()
-        return not fractional and len(set(column.cells.tolist())) == len(column)
-    return first and column.numbers[0] in (0, 1) and bool((np.diff(column.numbers) == 1).all())
-
-
-def holds_file_names(column: Column) -> bool:
-    """Whether most of a column's first cells end as the names of pictures or recordings do."""
-    sample = column.cells[:_SAMPLE] if column.cells.dtype == TEXT else ()
-    return sum(bool(_FILE_NAME.fullmatch(cell)) for cell in sample) > len(sample) / 2
+_REMARKS = re.compile(r"(remark|note|comment|description|caption)s?|text|url")
+_TRUE, _FALSE = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n"}
+_CODED_PARTS = {"0": TRAINING, "1": VALIDATION, "2": TEST, "tr": 0, "va": 1, "te": 2}
+_SPELL_IT = "write train, validation or test, or 0, 1 or 2 for them"
 
 
 @dataclass(frozen=True)
-class Roles:
-    """The columns beside some codes or images, by what they are for.
+class Declared:
+    """What the user said of a table's columns. A name may be a pattern, such as `mu_*`.
 
     Attributes:
-        notes: A sentence for each column that is left out.
+        codes: The code columns. By default `z0`, `z1` and so on.
+        factors: The factors. By default all the columns that can be.
+        continuous: Factors to take as quantities, whatever their values.
+        discrete: Factors to take as classes, whatever their values.
+        encoding: Of a text file that is not UTF-8.
+        prefix: What the names of these flags start with, for messages.
     """
 
-    factors: list[Column]
-    splits: list[Column]
-    ids: list[Column]
-    notes: list[str]
+    codes: Sequence[str] = ()
+    factors: Sequence[str] | None = None
+    continuous: Sequence[str] = ()
+    discrete: Sequence[str] = ()
+    encoding: str | None = None
+    prefix: str = "--"
+
+    def columns(self, flag: str, table: pd.DataFrame) -> list[str]:
+        """The columns that one of the flags names, in its order."""
+        wanted, names = getattr(self, flag), list(table.columns)
+        chosen: list[str] = []
+        for given in [wanted] if isinstance(wanted, str) else [] if wanted is None else wanted:
+            listed = _matching(str(given), names) or "," not in str(given)
+            for name in [str(given)] if listed else filter(None, given.split(",")):
+                if not (found := _matching(name.strip(), names)):
+                    raise CorrdisError(
+                        f"{self.prefix}{flag} names {quoted(name)}, which is no such column: "
+                        + (f"choose from {listing(names, 20)}" if names else "there are none")
+                    )
+                chosen += found
+        return list(dict.fromkeys(chosen))
+
+    def named(self, table: pd.DataFrame) -> list[str]:
+        """The columns that any flag calls a factor."""
+        flags = ("factors", "continuous", "discrete")
+        return [name for flag in flags for name in self.columns(flag, table)]
 
 
-def assign(columns: Sequence[Column], named: Sequence[Column], first: Column | None) -> Roles:
-    """Sort columns into splits, ids and factors.
+NOTHING = Declared()
 
-    Args:
-        columns: All but the codes.
-        named: Those that the user called factors, whatever they look like.
-        first: The table's first column, which may count its rows.
-    """
-    roles = Roles([], [], [], [])
-    for column in columns:
-        name = f"Column {quoted(column.name)}" if column.name else "A column without a name"
-        if any(column is other for other in named):
-            roles.factors.append(column)
-        elif marks_split(column.name, column.cells):
-            roles.splits.append(column)
-        elif is_id(column, column is first):
-            roles.ids.append(column)
-            roles.notes.append(f"{name} was taken as an index or id, and is not scored.")
-        elif _REMARKS.fullmatch(column.name) and _is_free_text(column):
-            roles.notes.append(f"{name} was taken as remarks, and is not scored.")
-        else:
-            roles.factors.append(column)
+
+def roles_of(table: pd.DataFrame, declared: Declared = NOTHING) -> dict[str, Role]:
+    """Each column's role. One that the user calls a factor is one, whatever it looks like."""
+    named, chosen = declared.named(table), declared.columns("factors", table)
+    roles: dict[str, Role] = {}
+    for name, column in table.items():
+        role = "factor" if name in named else _role(column, first=not roles)
+        unasked = role == "factor" and declared.factors is not None and name not in chosen
+        roles[str(name)] = "unused" if unasked else role
     return roles
 
 
-def _is_free_text(column: Column) -> bool:
-    """Text with gaps or few repeats. A `note` may also be a factor, as in music."""
-    words = np.isnan(column.numbers) & ~column.missing
-    varied = len(set(column.cells[:_SAMPLE].tolist())) > min(len(column), _SAMPLE) / 2
-    return bool(words.any() and (column.missing.any() or varied))
+def settle(
+    table: pd.DataFrame,
+    declared: Declared = NOTHING,
+    codes: pd.DataFrame | None = None,
+    most_steps: float = 40,
+) -> CodesFile:
+    """The labels, the split and the ids that a table holds, with notes on how it was understood.
+
+    Args:
+        table: All columns but the codes.
+        declared: What the user said of them.
+        codes: The codes of the same rows, if there are any.
+        most_steps: With more distinct values than this, whole numbers may be a quantity.
+    """
+    codes, roles = table[[]] if codes is None else codes, roles_of(table, declared)
+
+    def having(*wanted: Role) -> list[str]:
+        return [name for role in wanted for name in roles if roles[name] == role]
+
+    names, ids = (
+        declared.columns("factors", table) or having("factor"),
+        having("file", "id", "index"),
+    )
+    for part, used in (codes, codes.columns), (table, [*names, *having("split")]):
+        if twice := [name for name in part.attrs.get("twice", ()) if name in used]:
+            raise column_error(part[twice[0]], "appears twice: rename or delete one of the two")
+    unscored = [name for name in (*ids, *having("unused")) if name != "ids"]
+    notes = [f"Not taken as factors: {listing(unscored)}."] * bool(unscored)
+    return CodesFile(
+        values.finite(codes, "mend it, or delete the row"),
+        tuple(codes.columns),
+        _labels(table, names, declared, most_steps, notes),
+        split=_split(table[having("split")], notes) if having("split") else None,
+        ids=tuple(texts(table[ids[0]])) if ids else None,
+        notes=tuple(notes),
+    )
 
 
-def split_of(columns: Sequence[Column]) -> Split:
-    """The split that some columns mark. An error names the file and the line."""
-    by_name = {column.name: column for column in columns}
-    try:
-        return read_split({name: column.cells for name, column in by_name.items()})
-    except SplitError as error:
-        raise by_name[error.column].error(error.problem, error.row) from None
+def _matching(wanted: str, names: list[str]) -> list[str]:
+    if wanted in names:
+        return [wanted]
+    same = [name for name in names if name.casefold() == wanted.casefold()]
+    return same or [name for name in names if fnmatchcase(name.casefold(), wanted.casefold())]
+
+
+def _header(column: pd.Series) -> str:
+    """A column's name as words. An array's name gets "array" added where a factor has it too."""
+    return splits.words(str(column.name)).removesuffix(" array")
+
+
+def _role(column: pd.Series, first: bool) -> Role:
+    header, cells = _header(column), numbers(column)
+    if (np.nan_to_num(cells) % 1).any() and not (
+        splits.names_split(header) or _ID.fullmatch(header)
+    ):
+        return "factor"
+    if _is_split(column):
+        return "split"
+    top = texts(column.iloc[:200])
+    if 2 * sum(bool(_FILE_NAME.fullmatch(cell)) for cell in top) > len(top):
+        return "file"
+    if str(column.name).isascii() and _INDEX.fullmatch(header):
+        return "index"
+    if _ID.fullmatch(header) or (_ID_IF_UNIQUE.fullmatch(header) and column.is_unique):
+        return "id"
+    if first and len(cells) > 1 and cells[0] in (0, 1) and (np.diff(cells) == 1).all():
+        return "index"
+    free_text = np.isnan(cells).all() and (is_missing(column).any() or 2 * len({*top}) > len(top))
+    return "unused" if free_text and _REMARKS.fullmatch(header) else "factor"
+
+
+def _marks(column: pd.Series) -> tuple[list[str], IntArray]:
+    """A column's distinct cells in lower case, with 1.0 as 1, and each row's place among them."""
+    cells, places = distinct(column)
+    return [c if c[:1] == "-" else splits.words(c.removesuffix(".0")) for c in cells], places
+
+
+def _is_split(column: pd.Series) -> bool:
+    """Whether a column says which part each row is in, by its header or by its cells."""
+    header = _header(column)
+    cells = set(_marks(column.iloc[:: max(1, len(column) // 2000)])[0]) - {"", "nan"}
+    named = {splits.part_named(cell, alone=True) for cell in cells}
+    if header in ("split", "partition", "is test") or (None not in named and len(named) > 1):
+        return True
+    if (part := splits.part_named(header, alone=True)) is not None and cells <= _TRUE | _FALSE:
+        marks, places = _marks(column)  # Where most rows are "valid", it means that they are sound.
+        return bool(cells) and (
+            part != VALIDATION or np.isin(marks, [*_TRUE])[places].mean() <= 0.5
+        )
+    if header in ("set", "subset", "dataset"):
+        return TRAINING in named or (header != "dataset" and cells == {"0", "1", "2"})
+    coded = all(cell.lstrip("-").isdigit() or cell in _CODED_PARTS for cell in cells)
+    return splits.names_split(header) and (coded or named != {None})
+
+
+def _split(table: pd.DataFrame, notes: list[str]) -> IntArray:
+    """Read the columns that mark a split. Several, as `is_train` and `is_test`, must agree."""
+    numbered = [name for name in table.columns if np.isfinite(numbers(table[name])).all()]
+    folds = [name for name in numbered if re.match("(cv|k|strat)? ?fold", splits.words(name))]
+    if not (names := [name for name in table.columns if name not in folds]):
+        fold = numbers(table[folds[0]])
+        notes.append(f"Column {folds[0]!r} numbers folds: fold {fold.max():g} is tested on.")
+        return np.where(fold == fold.max(), TEST, TRAINING).astype(np.int8)
+    allowed = np.ones((len(table), len(splits.PARTS)), bool)
+    for name in names:
+        allowed &= _allowed(table[name])
+        if not (possible := allowed.any(axis=1)).all():
+            problem = f"which disagrees with column {names[0]!r}: delete one of the two"
+            raise column_error(table[name], problem, int(possible.argmin()))
+    notes.append(f"The split comes from {listing(names)}.")
+    parts = np.select([allowed[:, TRAINING], allowed[:, TEST]], [TRAINING, TEST], VALIDATION)
+    return parts.astype(np.int8)
+
+
+def _allowed(column: pd.Series) -> BoolArray:
+    """Which parts (rows, parts) a column leaves open to each row."""
+    cells, places = _marks(column)
+    named, flag = splits.parts_named(cells), splits.part_named(_header(column), alone=True)
+    allowed = np.zeros((len(cells), len(splits.PARTS)), bool)
+    for place, cell in enumerate(cells):
+        if (part := named[cell]) is not None:
+            allowed[place, part] = True
+        elif flag is None and cell in _CODED_PARTS:
+            allowed[place, _CODED_PARTS[cell]] = True
+        elif flag is not None and cell in _TRUE | _FALSE:
+            allowed[place] = (np.array(splits.PARTS) == flag) == (cell in _TRUE)
+            # Where there are no test rows, `is_test` marks the validation rows.
+            allowed[place, VALIDATION] |= flag == TEST
+        else:
+            remedy = _SPELL_IT if flag is None else "write true or false"
+            row = int((places % len(cells) == place).argmax())
+            raise column_error(column, f"which is no part of a split: {remedy}", row)
+    if flag is None and set(cells) == {"0", "1"} and allowed[places, VALIDATION].mean() > 0.5:
+        raise column_error(column, f"has more 1s than 0s, so either may mean training: {_SPELL_IT}")
+    return allowed[places]
+
+
+def _labels(
+    table: pd.DataFrame, names: list[str], declared: Declared, most_steps: float, notes: list[str]
+) -> Labels:
+    """The factors. A column that cannot be one is left out, or an error if the user chose it."""
+    flag = declared.prefix
+    if len(names) > MAX_FACTORS:
+        raise CorrdisError(
+            f"{table.attrs.get('file', 'the table')} has {len(names):,} factors: "
+            f"name {MAX_FACTORS} or fewer in {flag}factors, and give each example a row"
+        )
+    kinds = dict.fromkeys(declared.columns("continuous", table), True)
+    for name in declared.columns("discrete", table):
+        if kinds.setdefault(name, False):
+            raise CorrdisError(f"{flag}continuous and {flag}discrete both name {name!r}: keep one")
+    factors = []
+    for name in names:
+        if not (labelled := int((~is_missing(table[name])).sum())):
+            notes.append(f"Column {quoted(name)} is empty, and was left out.")
+            continue
+        factor, note = _factor(table[name], kinds.get(name), most_steps, flag)
+        if (problem := _problem(factor, labelled, flag)) is None:
+            factors.append(factor)
+            notes += [f"Factor {quoted(name)} {note}."] * bool(note)
+            if labelled < len(table):
+                notes.append(
+                    f"Factor {quoted(name)} is labelled in {labelled:,} of {len(table):,} rows."
+                )
+        elif declared.factors is None:
+            notes.append(f"Column {quoted(name)} {problem}, and was left out.")
+        else:
+            raise column_error(table[name], f"{problem}: leave it out of {flag}factors")
+    return Labels(
+        tuple(factor.names[0] for factor in factors),
+        np.hstack([np.empty((len(table), 0)), *(factor.values for factor in factors)]),
+        tuple(factor.classes[0] for factor in factors),
+        tuple(factor.ordered[0] for factor in factors),
+    )
+
+
+def _factor(
+    column: pd.Series, continuous: bool | None, most_steps: float, flag: str
+) -> tuple[Labels, str]:
+    """One factor, and what the user should know of how it was read."""
+    cells, known = numbers(column), ~is_missing(column)
+    words = known & np.isnan(cells)
+    if words.any() and (continuous is False or (not continuous and words.sum() >= known.sum() / 2)):
+        factor = values.named_classes(column, merge=continuous is None)
+        classes = factor.classes[0] or ()
+        if len(classes) < column[known].nunique():
+            return factor, f"had spellings of one class merged: {flag}discrete keeps them apart"
+        return factor, "" if factor.ordered[0] else f"is text, with no order: {listing(classes)}"
+    if (bad := known & ~np.isfinite(cells)).any():
+        remedy = "" if continuous else f", or pass {flag}discrete to read the column as text"
+        raise column_error(column, f"where numbers belong: mend it{remedy}", int(bad.argmax()))
+    steps = len(np.unique(cells[known]))
+    if continuous or (continuous is None and values.is_quantity(cells[known], most_steps)):
+        note = f"was taken as continuous: if its {steps:,} values are classes, pass {flag}discrete"
+        return values.one_factor(column, cells, None, True), "" if continuous else note
+    note = f"was taken as {steps:,} classes: if it is a quantity, pass {flag}continuous"
+    return values.numbered_classes(column), note * (continuous is None and steps > most_steps)
+
+
+def _problem(factor: Labels, labelled: int, flag: str) -> str | None:
+    """Why a column cannot be a factor."""
+    count = len(factor.classes[0] or ())
+    hint = f" (if it is a quantity, pass {flag}continuous)" * factor.ordered[0]
+    if np.nanmin(factor.values) == np.nanmax(factor.values):
+        return "is constant"
+    if count == labelled >= _ENOUGH_TO_REPEAT:
+        return f"never repeats a value, like an id{hint}"
+    return (
+        f"has {count:,} classes, of at most {MAX_CLASSES:,}{hint}" if count > MAX_CLASSES else None
+    )
