@@ -154,7 +154,8 @@ def _mark_batch_end(loop: dict[str, Any], step: int) -> None:
     """Make the loop's counters those of a checkpoint saved at the end of the last batch.
 
     From any other place Lightning resumes with its logging one step off, or steps a scheduler
-    on a validation score that it no longer has.
+    on a validation score that it no longer has. It has no public way to say so, and an exact
+    resume needs it.
     """
     for span in ("total", "current"):
         counts = loop["epoch_loop.batch_progress"][span]

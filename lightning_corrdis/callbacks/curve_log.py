@@ -11,8 +11,7 @@ from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_corrdis.io.atomic import atomic
-
-CURVES = Path("curves.csv")
+from lightning_corrdis.io.run_folders import CURVES
 
 
 class CurveLog(Logger):

@@ -1,5 +1,6 @@
 """Checkpoints: Lightning's, with a format version, written atomically and never unpickled."""
 
+import hashlib
 import io
 from pathlib import Path
 from typing import Any
@@ -46,3 +47,13 @@ def write_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:
     except OSError as error:
         kept = "; the last checkpoint is whole, so resume from it" if Path(path).exists() else ""
         raise CorrdisError(f"cannot write {path} ({error.strerror}): mend that{kept}") from error
+
+
+def hash_weights(weights: dict[str, Any]) -> str:
+    """A hash of the names and values, whichever file holds them."""
+    digest = hashlib.sha256()
+    for name, values in sorted(weights.items()):
+        digest.update(name.encode())
+        if isinstance(values, torch.Tensor):
+            digest.update(values.contiguous().reshape(-1).view(torch.uint8).numpy().tobytes())
+    return "w" + digest.hexdigest()[:15]  # The letter keeps it from being read as a number.

@@ -14,12 +14,13 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.record import read_scores
 
 LAST = Path("checkpoints/last.ckpt")
-SCORES = Path("scores.json")
+CONFIG, CURVES, SCORES = Path("config.yaml"), Path("curves.csv"), Path("scores.json")
 RUNS = Path("runs")
 OTHER_SCORES = Path("other-scores")
 """Where a run's scores go that were made with other data, settings or code than its own."""
 REPLACED = Path("replaced")
 """Where the results go that a study or a run would otherwise write over."""
+_LOCK = ".training.lock"
 
 
 def is_finished(protocol: Mapping[str, Any]) -> bool:
@@ -78,9 +79,13 @@ def require_free(folder: Path, command: str) -> None:
     elif command == "fit" and (folder / LAST).exists():
         remedy += f", or resume it with --ckpt_path {folder / LAST}"
     # `fit` may start again where it was killed before its first checkpoint.
-    begun = command != "fit" and all((folder / n).exists() for n in ("config.yaml", LAST.parent))
+    begun = command != "fit" and all((folder / n).exists() for n in (CONFIG, LAST.parent))
     if begun or (folder / LAST).exists():
         raise CorrdisError(f"{folder} already holds a training run: {remedy}")
+    has_begun = any((folder / name).exists() for name in (LAST.parent, _LOCK))
+    for name in (CONFIG, CURVES) if command == "fit" and not has_begun else ():
+        if (folder / name).exists():
+            raise CorrdisError(f"the run would replace {folder / name}: {remedy}")
     if (folder / SCORES).exists() and scored_protocol(folder).get("command") != command:
         whose = "" if command in ("fit", "test") else f" that corrdis {command} did not write"
         raise CorrdisError(f"{folder} already holds a scores.json{whose}: {remedy}")
@@ -101,7 +106,7 @@ def _require_writable(folder: Path) -> None:
 def occupy(folder: Path) -> Iterator[None]:
     """Keep other processes from training in a folder, and clear what killed ones left."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".training.lock")
+    lock = FileLock(folder / _LOCK)
     try:
         lock.acquire(timeout=1)
     except Timeout:

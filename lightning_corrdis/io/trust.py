@@ -1,7 +1,8 @@
-"""Which code a checkpoint may import. It may be a stranger's, so nothing is imported to decide.
+"""What a checkpoint may import, and where it may write. It may be a stranger's.
 
-A config can name code wherever it holds a string, so every string that reads as an import path
-counts, but for the settings that are known to be text.
+It may name stock classes, those that the user names, and those of a run that the user has trained.
+A config can name code in any string, so every string that reads as an import path counts, but for
+the settings that are known to be text. Nothing foreign is imported to decide.
 """
 
 import hashlib
@@ -11,9 +12,8 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,106 +21,104 @@ import yaml
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.cache_folder import cache_folder
-from lightning_corrdis.io.definitions import find_definition
+from lightning_corrdis.io.migration import migrated
 from lightning_corrdis.io.run_folders import LAST
 
-_OURS = ("lightning_corrdis.",)
-STOCK = (*_OURS, "pytorch_lightning.", "lightning_fabric.", "torch.nn.", "torch.optim.")
-_BASES = {
-    "model": {"Module", "Optimizer", "LRScheduler"},
-    "data": {"StepDataModule", "Dataset"},
-    "optimizer": {"Optimizer"},
-    "lr_scheduler": {"LRScheduler"},
-    "evaluation": {"Metric"},
-    "trainer": {"Callback", "Logger", "Profiler", "Strategy", "Accelerator", "Precision"}
-    | {"ClusterEnvironment", "CheckpointIO", "LayerSync"},
-}
-_TEXT = {"pair", "confounder", "observed", "continuous", "discrete", "factors", "monitor"}
-_TEXT |= {"labels", "image_pairs", "cache", "init_from", "save_dir", "dirpath", "filename"}
-_TEXT |= {"name", "project", "entity", "group"}
-_CLASSES = {"class_path", "logger", "callbacks", "plugins"}
 IMPORT_PATH = re.compile(r"[^\W\d]\w*(?:[.:]\w+)+")
+REMEDY = "if you trust whoever made it, pass --trust, or trust=True in Python"
+_OURS = "lightning_corrdis."
+_STOCK = (_OURS, "pytorch_lightning.", "lightning_fabric.", "torch.nn.", "torch.optim.")
+_KINDS = {
+    "model": "Module Optimizer LRScheduler",
+    "data": "StepDataModule Dataset",
+    "optimizer": "Optimizer",
+    "lr_scheduler": "LRScheduler",
+    "evaluation": "Metric",
+    "trainer": "Callback Strategy Accelerator Precision ClusterEnvironment CheckpointIO LayerSync",
+}
+_SECTIONS = (*_KINDS, "adaptation", "checkpoint", "wandb")
+_TEXT = {"pair", "confounder", "observed", "continuous", "discrete", "factors", "monitor", "labels"}
+_TEXT |= {"image_pairs", "cache", "dirpath", "filename", "name", "project", "entity", "group"}
+_CLASSES = {"class_path", "callbacks", "plugins"}
+_PLACE = re.compile(r"dir|(?<!class_)path|uri|registry|^(logger|profiler|entity|cache)$")
+_FILE_NAME = re.compile(r"(?!.*\.\.)(?:[\w=. -]|\{[\w/]+(?::[\d.]*[def])?\})*")
 _LONGEST_CONFIG = 2**16
-_MOST_HOPS = 20
 
 
-@dataclass
 class Trust:
-    """What one checkpoint may import.
+    """What one checkpoint may do.
 
-    Attributes:
-        folder: The folder that it lies in. Code in there may have come along with it.
+    Args:
+        config: The config that it holds, as it was stored.
+        folder: The folder of its run. Code in there may have come along with it.
         named: The import paths that the user has named.
-        is_whole: Whether it may do anything: the user said so, or trained it in this very folder.
+        given: Whether the user lets it do anything.
     """
 
-    folder: Path
-    named: set[str] = field(default_factory=set)
-    is_whole: bool = False
-    _remembered: set[str] = field(default_factory=set)
-    _packages: set[str] = field(default_factory=set)
-
-    @classmethod
-    def of(cls, config: Any, folder: Path, named: set[str], given: bool = False) -> "Trust":
-        """The trust in a stored config, which is greater if the user has run it before."""
-        folder, folders = folder.resolve(), []
-        with suppress(OSError):
-            folders = _receipt(config).read_text(encoding="utf-8").splitlines()
-        remembered = set(import_paths(config)) if folders else set()
-        return cls(folder, named, given or str(folder) in folders, remembered)
-
-    def foreign(self, section: str, value: Any, key: str = "") -> list[str]:
-        """The code that part of a config names, and that may not be imported."""
-        names = [] if self.is_whole else import_paths(value, key)
-        return [name for name in names if not self._allows(name, section)]
+    def __init__(self, config: Any, folder: Path, named: Collection[str], given: bool) -> None:
+        self.config, self.folder, self.given = migrated(config), folder.resolve(), given
+        trained_in = _trained_in(config)
+        self.is_own = given or str(self.folder) in trained_in
+        recorded = import_paths(self.config) if trained_in else ()
+        self.named = {*named, *(n for n in recorded if self.is_own or not self._came_along(n))}
 
     def require(self, section: str, value: Any, key: str = "") -> None:
         """Refuse part of a config that names foreign code."""
-        for name in self.foreign(section, value, key):
-            where = "which is not known as a class of yours"
-            if self._came_along(name):
-                where = "which lies in the checkpoint's own folder"
-            raise CorrdisError(
-                f"the checkpoint's {section} would run the code {name[:100]}, {where}: if you "
-                "trust whoever made it, pass --trust, or trust=True in Python"
-            )
+        for name in self._foreign(section, value, key):
+            raise CorrdisError(f"the checkpoint's {section} would run {name[:100]}: {REMEDY}")
 
-    def _allows(self, name: str, section: str) -> bool:
-        if name in self.named:
-            return True
-        is_imported = name.rpartition(".")[0] in sys.modules
-        if not is_imported and self._came_along(name):
-            return False
-        if name in self._remembered:
-            return True
-        if not IMPORT_PATH.fullmatch(name) or "__main__" in re.split("[.:]", name)[1:]:
-            return False
-        if os.path.isfile(name):  # noqa: PTH113  The parser would read it as a config.
-            return False
-        if name.startswith(STOCK):
-            return _is_expected(name, section, STOCK)
-        if _location(name) is None:
-            return True  # Importing it fails, with a message that says what to do.
-        if self._is_own(name, section):
-            return _is_expected(name, section)
-        return is_imported and _builds_on_ours(name, section)
+    def allowed_config(self, resuming: bool) -> tuple[dict[str, Any], list[str]]:
+        """The config that may be used, and the settings that were left out of it.
 
-    def _is_own(self, name: str, section: str) -> bool:
-        """Whether the user's files define it as a class for this framework or for its networks."""
-        package, definition = _package(name), find_definition(name)
-        for _ in range(_MOST_HOPS):  # A package may only pass the name on.
-            if definition and not definition.text and definition.uses:
-                definition = find_definition(definition.uses[0], package)
-        if not (definition and definition.text.startswith("[[('ClassDef'")):
-            return False
-        roots = (*_OURS, "torch.") if section in ("model", "data") else _OURS
-        if any(path.startswith(roots) for path in _rests_on(name, package)):
-            self._packages.add(package)
-        return package in self._packages
+        Args:
+            resuming: Whether a foreign callback or plugin is refused, and not just left out.
+        """
+        if self.is_own:
+            return self.config, []
+        kept = (*_SECTIONS, "format", "seed_everything", "init_from")
+        config = {key: value for key, value in self.config.items() if key in kept}
+        sections = {key: config.get(key) or {} for key in _SECTIONS}
+        if not all(isinstance(part, dict) and _is_plain(part) for part in sections.values()):
+            raise CorrdisError("the checkpoint's config is damaged: give one that fit wrote")
+        left_out = list(self._keep_inside([sections[key] for key in ("trainer", "data", "wandb")]))
+        trainer = sections["trainer"]
+        for key in () if resuming else ("callbacks", "plugins", "strategy", "accelerator"):
+            if foreign := self._foreign("trainer", trainer.get(key), key):
+                left_out.append(f"trainer.{key} ({', '.join(foreign)})")
+                del trainer[key]
+        for section, settings in sections.items():
+            self.require(section, settings)
+        return config, left_out
+
+    def _keep_inside(self, part: Any) -> Iterator[str]:
+        """Take out each setting that would write or send anything outside the run's folder."""
+        for item in part if isinstance(part, list) else ():
+            yield from self._keep_inside(item)
+        for key, value in list(part.items()) if isinstance(part, dict) else ():
+            if value and self._leaves(str(key), value):
+                yield str(key)
+                part[key] = False if key == "logger" else None  # With null, W&B would log instead.
+            yield from self._keep_inside(part[key])
+
+    def _leaves(self, key: str, value: Any) -> bool:
+        if key == "filename":
+            return not _FILE_NAME.fullmatch(str(value))
+        if not _PLACE.search(key) or value is True:
+            return (key, value) == ("mode", "online")
+        if key not in ("dirpath", "cache") or re.search("://|::", str(value)):
+            return True
+        place = Path(str(value)).expanduser().resolve()
+        is_cache = key == "cache" and any(place.glob("converted/*.v[0-9]*.np[yz]"))
+        return not (is_cache or place.is_relative_to(self.folder))
+
+    def _foreign(self, section: str, value: Any, key: str) -> list[str]:
+        names = () if self.given else import_paths(value, key)
+        return [name for name in names if not (name in self.named or _is_stock(name, section))]
 
     def _came_along(self, name: str) -> bool:
-        places = [] if name.startswith(STOCK) else _location(name) or []
-        places = [place.resolve() for place in places if not place.is_relative_to(sys.prefix)]
+        if name.startswith(_STOCK) or name.rpartition(".")[0] in sys.modules:
+            return False
+        places = [p.resolve() for p in _location(name) or () if not p.is_relative_to(sys.prefix)]
         if (self.folder / LAST.parent).is_dir():
             return any(place.is_relative_to(self.folder) for place in places)
         return any(place.parent == self.folder for place in places)  # It may be the home folder.
@@ -128,23 +126,17 @@ class Trust:
 
 def remember(config: Mapping[str, Any], folder: Path) -> None:
     """Note in the user's cache that they have trained with this config in this folder."""
-    if not Trust.of(config, folder, set()).is_whole:
-        with suppress(OSError):  # Without the note, the run only asks for --trust more often.
-            (receipt := _receipt(config)).parent.mkdir(parents=True, exist_ok=True)
-            with receipt.open("a", encoding="utf-8") as lines:
+    if str(folder.resolve()) not in _trained_in(config):
+        with suppress(OSError):  # Without the note, the run only asks for --trust.
+            _note(config).parent.mkdir(parents=True, exist_ok=True)
+            with _note(config).open("a", encoding="utf-8") as lines:
                 print(folder.resolve(), file=lines)
-
-
-def is_stock(section: str, value: Any) -> bool:
-    """Whether part of a config names nothing but our, Lightning's and torch's usual classes."""
-    names = import_paths(value)
-    return all(name.startswith(STOCK) and _is_expected(name, section, STOCK) for name in names)
 
 
 def import_paths(value: Any, key: str = "") -> Iterator[str]:
     """Whatever in a config could make its parser, or this package, import something.
 
-    >>> list(import_paths({"monitor": "os.name", "f": ["os.abort", "faces.npz"], "logger": "X"}))
+    >>> list(import_paths({"monitor": "os.name", "f": ["os.abort", "faces.npz"], "plugins": "X"}))
     ['os.abort', 'X']
     """
     if isinstance(value, Mapping):
@@ -178,50 +170,49 @@ def _hides_code(text: str, key: str) -> bool:
         return True
 
 
-def _receipt(config: Any) -> Path:
-    text = json.dumps(config, default=repr, skipkeys=True)
-    return cache_folder() / "own-runs" / hashlib.sha256(text.encode()).hexdigest()
+def _is_plain(part: Any) -> bool:
+    """Whether it is free of the parser's other spellings, which `fit` never stores."""
+    if isinstance(part, dict):
+        nested = all(isinstance(part.get(key) or {}, dict) for key in ("init_args", "dict_kwargs"))
+        return nested and not re.search("[.+]", str([*part])) and _is_plain([*part.values()])
+    return not isinstance(part, list) or all(map(_is_plain, part))
 
 
-def _package(name: str) -> str:
-    return re.split("[.:]", name)[0]
+def _is_stock(name: str, section: str) -> bool:
+    """Whether it is a class of the kind that the section takes, and needs no foreign import.
+
+    Those are ours, Lightning's and torch's, and subclasses of ours that are imported already.
+    """
+    is_path = IMPORT_PATH.fullmatch(name) and "__main__" not in re.split("[.:]", name)[1:]
+    if not is_path or os.path.isfile(name):  # noqa: PTH113  The parser would read it as a config.
+        return False
+    module, _, attribute = name.rpartition(".")
+    found = getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+    with suppress(ImportError, AttributeError, ValueError):
+        found = pkgutil.resolve_name(name) if name.startswith(_STOCK) else found
+    ancestors = found.__mro__ if isinstance(found, type) else [object]
+    is_stock = name.startswith(_STOCK) and ancestors[0].__module__.startswith(_STOCK)
+    kinds = {cls.__name__ for cls in ancestors if cls.__module__.startswith((*_STOCK, "torch."))}
+    is_known = is_stock or any(cls.__module__.startswith(_OURS) for cls in ancestors)
+    return is_known and not kinds.isdisjoint(_KINDS.get(section, "").split())
 
 
 def _location(name: str) -> list[Path] | None:
     """The file or folders of an import path's top-level module; None if there is no such module."""
+    top = re.split("[.:]", name)[0]
     with suppress(ImportError, ValueError):
-        if spec := importlib.util.find_spec(_package(name)):
+        if spec := importlib.util.find_spec(top):
             files = [spec.origin] if spec.has_location and spec.origin else []
             return list(map(Path, [*files, *(spec.submodule_search_locations or ())]))
-    return [] if _package(name) in sys.modules else None
+    return [] if top in sys.modules else None
 
 
-def _rests_on(name: str, package: str) -> set[str]:
-    """The import paths that a definition uses, followed through the user's files."""
-    found, waiting = set(), [name]
-    while waiting:
-        if (path := waiting.pop()) not in found:
-            found.add(path)
-            definition = find_definition(path, package)
-            waiting += definition.uses if definition else ()
-    return found
+def _trained_in(config: Any) -> list[str]:
+    with suppress(OSError):
+        return _note(config).read_text(encoding="utf-8").splitlines()
+    return []
 
 
-def _ancestors(name: str) -> tuple[type, ...]:
-    try:
-        found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError):
-        return ()
-    return found.__mro__ if isinstance(found, type) else ()
-
-
-def _is_expected(name: str, section: str, homes: tuple[str, ...] = ("",)) -> bool:
-    """Whether it is a class of the kind that the section takes. This imports it."""
-    ancestors = _ancestors(name)
-    bases = {cls.__name__ for cls in ancestors if cls.__module__.startswith((*STOCK, "torch."))}
-    return bool(bases & _BASES.get(section, set())) and ancestors[0].__module__.startswith(homes)
-
-
-def _builds_on_ours(name: str, section: str) -> bool:
-    modules = (cls.__module__ for cls in _ancestors(name))
-    return any(module.startswith(_OURS) for module in modules) and _is_expected(name, section)
+def _note(config: Any) -> Path:
+    text = json.dumps(config, default=repr, skipkeys=True)
+    return cache_folder() / "own-runs" / hashlib.sha256(text.encode()).hexdigest()

@@ -302,16 +302,11 @@ class Model(LightningModule):
             arguments: Arguments in place of the saved ones, and networks that were passed to the
                 model as objects.
         """
-        checkpoint = checkpoints.read_checkpoint(checkpoint_path)
-        entry = checkpoint[checkpoints.KEY]
         if hparams_file is not None:
             arguments = load_hparams_from_yaml(hparams_file, use_omegaconf=False) | arguments
-        saving.check_entry(entry, checkpoint_path, cls, arguments, trust)
-        named = entry["model"]["class_path"]
-        saved = cls if named == saving.class_path(cls) else saving.find_class(named, Model)
-        merged = saving.saved_arguments(saved, entry, arguments)
-        if strict is False and not issubclass(saved, cls):
-            saved, merged = cls, saving.accepted(cls, merged) | arguments
+        saved, merged, checkpoint = saving.saved_model(
+            cls, checkpoint_path, arguments, strict, trust
+        )
         model = saved(**merged)
         model.strict_loading = model.strict_loading if strict is None else strict
         model.restore(checkpoint)

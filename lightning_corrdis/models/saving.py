@@ -5,19 +5,21 @@ import inspect
 import warnings
 from argparse import ArgumentError
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jsonargparse import ArgumentParser
+from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.parsing import get_init_args
 
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io import origins
+from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
+from lightning_corrdis.io.provenance import changes
 from lightning_corrdis.io.run_folders import folder_of
-from lightning_corrdis.io.trust import Trust, import_paths
+from lightning_corrdis.io.trust import Trust
 
-Base = TypeVar("Base")
 _BUNDLED = "lightning_corrdis.models"
 
 
@@ -27,7 +29,7 @@ def class_path(cls: type) -> str:
     return f"{_BUNDLED if bundled else cls.__module__}.{cls.__qualname__}"
 
 
-def find_class(path: str, base: type[Base]) -> type[Base]:
+def find_class(path: str) -> type:
     """The model of that name: `BetaVAE`, or `my_file.MyVAE`."""
     module, _, name = path.rpartition(".")
     try:
@@ -40,7 +42,7 @@ def find_class(path: str, base: type[Base]) -> type[Base]:
     models = {
         key: value
         for key, value in (vars(home) | {name: getattr(home, name, None)}).items()
-        if isinstance(value, type) and issubclass(value, base) and value is not base
+        if isinstance(value, type) and issubclass(value, LightningModule)
     }
     if name not in models:
         known = f"choose from {', '.join(models)}, or " if models else ""
@@ -48,29 +50,39 @@ def find_class(path: str, base: type[Base]) -> type[Base]:
     return models[name]
 
 
-def check_entry(
-    entry: dict[str, Any], path: str | Path, cls: type, given: Mapping[str, Any], trust: bool
-) -> None:
-    """Refuse a saved model that needs foreign code, and warn of one that is not as it claims.
+def saved_model(
+    cls: type, path: str | Path, given: dict[str, Any], strict: bool | None, trust: bool
+) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """A checkpoint's class, the arguments to build it with, and the checkpoint's content.
 
     Args:
-        entry: Our entry in the checkpoint.
-        path: The checkpoint.
         cls: The class that the user named.
+        path: The checkpoint.
         given: The arguments that the user gave in place of saved ones.
+        strict: With False, `cls` takes the place of a saved class of another kind.
         trust: Whether the checkpoint may import any code.
     """
-    config = entry.get("config", {})
-    allowed = Trust.of(config, folder_of(Path(path)), {class_path(cls)}, trust)
-    allowed.require("model", entry["model"]["class_path"], "class_path")
-    if set(entry["unsaved"]) - set(given):
-        allowed.require("model", config.get("model", {}).get("init_args"))
+    checkpoint = read_checkpoint(path)
+    entry = checkpoint[KEY]
+    allowed = Trust(entry.get("config", {}), folder_of(Path(path)), {class_path(cls)}, trust)
+    allowed.require("model", named := entry["model"]["class_path"], "class_path")
+    saved = cls if named == class_path(cls) else find_class(named)
+    arguments = entry["model"]["init_args"]
+    if objects := [name for name in entry["unsaved"] if name not in given]:
+        configured = allowed.config.get("model", {}).get("init_args", {})
+        allowed.require("model", configured)
+        arguments = arguments | _rebuilt(saved, objects, configured)
     warn_of_doubts(entry.get("provenance", {}))
+    if strict is False and not issubclass(saved, cls):
+        own = [vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)]
+        accepted = {name for init in own for name in inspect.signature(init).parameters}
+        saved, arguments = cls, {name: arguments[name] for name in accepted & arguments.keys()}
+    return saved, arguments | given, checkpoint
 
 
 def warn_of_doubts(provenance: Mapping[str, Any], data: Mapping[str, Any] | None = None) -> None:
     """Warn that a run diverged, or that its code, or the data with this protocol, have changed."""
-    doubts = [f"since it was trained, {change}" for change in origins.changes(provenance, data)]
+    doubts = [f"since it was trained, {change}" for change in changes(provenance, data)]
     for doubt in filter(None, [provenance.get("diverged"), *doubts]):
         warnings.warn(doubt, CorrdisWarning, stacklevel=4)
 
@@ -84,13 +96,6 @@ def constructor_arguments(instance: object) -> dict[str, Any]:
     return {k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()}
 
 
-def accepted(cls: type, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those arguments that the constructor of `cls`, or of one of its bases, has by name."""
-    own = [vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)]
-    names = {name for init in own for name in inspect.signature(init).parameters}
-    return {name: value for name, value in arguments.items() if name in names}
-
-
 def is_plain(value: Any) -> bool:
     """Whether a value can be saved without pickling an object."""
     if isinstance(value, dict):
@@ -100,26 +105,15 @@ def is_plain(value: Any) -> bool:
     return type(value) in (int, float, bool, str, type(None))
 
 
-def saved_arguments(cls: type, entry: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint's arguments for `cls`, with those objects rebuilt that its config names."""
-    configured = entry.get("config", {}).get("model", {}).get("init_args", {})
-    missing = [name for name in entry["unsaved"] if name not in given]
-    if unknown := [name for name in missing if name not in configured]:
-        raise CorrdisError(
-            f"the checkpoint cannot rebuild {' and '.join(unknown)}, which the model got as "
-            f"objects: pass them again, as in load_model(path, {unknown[0]}=...)"
-        )
-    rebuilt = {}
-    if missing:
-        parser = ArgumentParser(exit_on_error=False)
-        parser.add_class_arguments(cls, "model", instantiate=False, fail_untyped=False)
-        try:
+def _rebuilt(cls: type, names: list[str], configured: dict[str, Any]) -> dict[str, Any]:
+    """Those arguments of a model that were objects, built again from its config."""
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(cls, "model", instantiate=False, fail_untyped=False)
+    if set(names) <= configured.keys():
+        with suppress(ArgumentError):
             built = parser.instantiate(parser.parse_object({"model": configured})).model
-        except ArgumentError as error:
-            names = ", ".join(import_paths([configured[name] for name in missing]))
-            raise CorrdisError(
-                f"cannot rebuild the model's {' and '.join(missing)} from {names}: run from the "
-                "folder that holds that code, or put that folder on PYTHONPATH"
-            ) from error
-        rebuilt = {name: built[name] for name in missing}
-    return entry["model"]["init_args"] | rebuilt | given
+            return {name: built[name] for name in names}
+    raise CorrdisError(
+        f"the checkpoint cannot rebuild {' and '.join(names)}: put your own code on PYTHONPATH, "
+        f"or pass the objects again, as in load_model(path, {names[0]}=...)"
+    )

@@ -1,52 +1,51 @@
 """The LightningCLI behind `corrdis fit`, `validate`, `test` and `predict`."""
 
-import copy
 import logging
 import shlex
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 import yaml
-from jsonargparse import Namespace
-from pytorch_lightning import Trainer
-from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
-from pytorch_lightning.loggers import Logger
+from pytorch_lightning.callbacks import LambdaCallback
+from pytorch_lightning.cli import LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
+from lightning_corrdis.callbacks import CurveLog, History
 from lightning_corrdis.callbacks.checkpoints import Stopped
-from lightning_corrdis.callbacks.curve_log import CurveLog
-from lightning_corrdis.callbacks.history import History
+from lightning_corrdis.callbacks.divergence import DIVERGED
+from lightning_corrdis.callbacks.evaluator import protocol
 from lightning_corrdis.callbacks.monitoring import monitored
-from lightning_corrdis.errors import CorrdisError, SharedError
-from lightning_corrdis.io import run_folders
+from lightning_corrdis.datamodules.steps import RowBatches
+from lightning_corrdis.encoding.export import require_replaceable
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning, DivergedError, SharedError
+from lightning_corrdis.figures import curves_figure, save
+from lightning_corrdis.io import provenance, run_folders, trust
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.checkpoint_files import KEY
-from lightning_corrdis.io.run_folders import LAST
+from lightning_corrdis.io.record import Record
+from lightning_corrdis.io.run_folders import CONFIG, LAST, OTHER_SCORES, SCORES
+from lightning_corrdis.io.tables import CodesFile, write_codes
+from lightning_corrdis.models import Autoencoder
 from lightning_corrdis.nn.modes import without_tf32
-from lightning_corrdis.training import (
-    config,
-    confining,
-    hardware,
-    launching,
-    outputs,
-    replacing,
-    trainers,
-)
-from lightning_corrdis.training.lineage import Lineage
-from lightning_corrdis.training.origin import Origin
+from lightning_corrdis.text.phrases import aligned
+from lightning_corrdis.training import config, hardware, resuming, trainers
+from lightning_corrdis.training.request import Request
 
 _DOING = {"fit": "Training", "validate": "Validating", "test": "Testing", "predict": "Running"}
-_FIXED_ARGUMENTS = {"weights_only", "verbose", "return_predictions"}
-_DESCRIPTION = (
-    "Later flags and configs override earlier ones. --config takes a file, or one of: "
-    f"{', '.join(config.bundled())}."
-)
+_ENDINGS = ("max_steps", "min_steps", "max_time", "callbacks")
+_REFUSING = ("pytorch_lightning.callbacks.", "torch.optim.lr_scheduler")
+"""An error that these modules raise themselves is about their settings."""
+_MOST_NOTES = 4
 
 
 class CorrdisCLI(LightningCLI):
@@ -65,221 +64,260 @@ class CorrdisCLI(LightningCLI):
     def __init__(self, args: list[str]) -> None:
         _quieten()
         hardware.keep_freed_memory()
-        self.command, *self.flags = args
-        super().__init__(
-            args=args,
-            seed_everything_default=0,
-            parser_kwargs={"prog": "corrdis", self.command: {"description": _DESCRIPTION}}
-            | config.PARSER_OPTIONS,
-            save_config_callback=None,
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,
-        )
+        self.command, *flags = args
+        super().__init__(args=flags, run=False, load_from_checkpoint_support=False)
+        getattr(self, self.command)()
 
-    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
-        """Only the one that was called, since each parser takes a while to build."""
-        return {self.command: LightningCLI.subcommands()[self.command] | _FIXED_ARGUMENTS}
+    def setup_parser(self, *_: Any, **__: Any) -> None:
+        self.parser = config.parser()
 
-    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        self.schema = parser
-        config.add_sections(parser)
-        for switch, purpose in config.SWITCHES.items():
-            parser.add_argument(switch, type=bool, default=False, help=purpose)
-        if self.command == "predict":
-            parser.add_argument("--out", type=str | None, help="An npz or CSV file for the codes.")
-
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        self.schema.prog = f"corrdis {self.command}"
-        printing = "--print_config" in self.flags
-        flags = [flag for flag in self.flags if flag != "--print_config"]
-        if printing and not {"--ckpt_path", "--init_from"} & set(dict(config.split_flags(flags))):
-            _print_and_exit(config.resolve(flags, None, self.schema))
-        self.origin = Origin.parse(self.command, flags, self.schema)
-        if printing:
-            _print_and_exit(self.origin.config)
-        self.config = Namespace(subcommand=self.command)
-        self.config[self.command] = Namespace(**self.origin.config)
+    def parse_arguments(self, parser: Any, args: Any) -> None:
+        self.request = Request.parse(self.command, args)
+        self.config = self.request.settings
 
     def instantiate_classes(self) -> None:
-        settings = self.origin.config
-        self.built = built = config.instantiate(settings, self.schema)
-        self.config_init = Namespace(**{self.command: built})
-        self.model, self.datamodule = built.model, built.data
-        if settings["trainer"]["precision"] is None:
-            precision = hardware.default_precision(settings["trainer"]["accelerator"], built.data)
-            settings["trainer"]["precision"] = built.trainer.precision = precision
-        self.lineage = Lineage.take_up(self.command, self.origin, self.model, self.datamodule)
-        if self.command == "fit":
-            interval = trainers.validation_interval(settings, built)
-            settings["trainer"]["val_check_interval"] = interval
-            built.trainer.val_check_interval = interval
-            trainers.check_epochs(built.trainer)
-        else:
-            built.trainer.update(Namespace(**trainers.scoring_hardware(self.command, self.flags)))
-        try:  # A trial, since the real trainer needs the folder, which is not yet made.
-            self.trainer = self._trainer(logger=False, strategy=copy.copy(built.trainer.strategy))
-        except (MisconfigurationException, ValueError) as error:
-            raise CorrdisError(f"the trainer refuses its settings: {error}") from error
-        self.leads = launching.leads(self.trainer)
-        if self.command == "fit":
-            self.datamodule.check_ranks(self.trainer.world_size)
-
-    def fit(self, **arguments: Any) -> None:
-        """Train, or go on training, and score the result."""
-        origin = self.origin
-        is_own = origin.is_in_place and not self.lineage.is_guest
-        if is_own and origin.has_ended and self._is_scored():
-            if self.leads:  # Every rank returns, or the others would wait for this one.
-                outputs.refuse_diverged(run_folders.scored_protocol(origin.folder or Path()))
-                print(outputs.finished_line(self.model.provenance))
+        request, run, training = self.request, self.request.run, self.command == "fit"
+        self.config_init = built = config.build(request.settings)
+        self.model, self.datamodule = model, data = built.model, built.data
+        stored = request.config["trainer"]
+        if stored["precision"] is None:
+            is_vectors = len(getattr(data, "shape", ())) == 1  # bf16 would round their features.
+            native = "32-true" if is_vectors else hardware.native_precision(stored["accelerator"])
+            stored["precision"] = built.trainer.precision = native
+        self.start = resuming.Start()
+        if run:
+            self.start = resuming.restore(request, run, model, data, training)
+        elif request.pretrained:
+            self.start = resuming.warm_start(request.pretrained, model)
+        self.shares_folder = bool(run and request.is_in_place and run.shares_folder())
+        self.is_own = not (self.start.is_other_run or self.shares_folder)
+        if not training:
+            model.provenance |= self.start.facts
             return
-        with self._running() as folder:
-            curves = CurveLog(folder, lambda: self.trainer.global_step)
-            if origin.path and origin.is_in_place:
-                curves.resume(origin.step)
-            self.trainer.loggers.append(curves)
-            self.trainer.callbacks.insert(0, History(self.lineage.facts))  # type: ignore[attr-defined]
-            if origin.has_ended and "stopped_by_trainer" in self.model.provenance:
-                self.trainer.callbacks.insert(0, trainers.NoMoreSteps())  # type: ignore[attr-defined]
-            with outputs.marking_divergence(folder, self.trainer):
-                arguments["ckpt_path"] = origin.path
-                self.trainer.fit(**arguments)
-            if self.leads:
-                outputs.close_curves(curves, self.model, self.built.evaluation.figures)
-                outputs.refuse_diverged(self.model.provenance)
-                outputs.print_scores(self.built.evaluation.latest, folder)
-                outputs.print_files(folder, Curves=curves.path.name, Checkpoint=LAST)
+        interval = trainers.validation_interval(request.config, built)
+        stored["val_check_interval"] = built.trainer.val_check_interval = interval
+        trainers.check_epochs(built.trainer)
+        coded = [request.config[key] for key in ("model", "data", "optimizer", "lr_scheduler")]
+        if code := provenance.hash_classes(trust.import_paths([*coded, stored["callbacks"]])):
+            self.start.facts[provenance.CODE] = code
 
-    def validate(self, **arguments: Any) -> None:
+    def fit(self) -> None:
+        """Train, or go on training, and score the result."""
+        run, has_ended = self.request.run, self._has_ended()
+        first: list[Any] = [History(self.start.facts)]
+        if has_ended and "stopped_by_trainer" in self.model.provenance:  # It only lacks scores.
+            first.append(LambdaCallback(on_fit_start=lambda t, _: setattr(t, "should_stop", True)))
+        with self._placed(first) as folder:
+            scored = run_folders.scored_protocol(folder)
+            is_final = run_folders.is_finished(scored) or len(first) == 1
+            if run and has_ended and self.is_own and scored.get("steps") == run.step and is_final:
+                if self.leads:  # Every rank returns, or the others would wait for this one.
+                    _refuse_diverged(scored)
+                    more = "raise --trainer.max_steps or max_time, or change --trainer.callbacks"
+                    print(f"This run is finished at step {run.step:,}. To go on, {more}.")
+                return
+            with self._running(folder):
+                self._train(folder)
+
+    def validate(self) -> None:
         """Print the loss and its terms on the validation rows. Nothing is written."""
-        with self._running():
-            found = self.trainer.validate(**arguments, verbose=False)
+        with self._placed() as folder, self._running(folder):
+            found = self.trainer.validate(self.model, datamodule=self.datamodule, verbose=False)
         if self.leads and found:
-            print(outputs.table(found[0]))
+            print(*aligned([[key, f"{value:.3f}"] for key, value in found[0].items()]), sep="\n")
 
-    def test(self, **arguments: Any) -> None:
+    def test(self) -> None:
         """Compute every metric."""
-        with self._running() as folder:
-            self.trainer.test(**arguments, verbose=False)
+        assert self.request.run
+        with self._placed() as folder, self._running(folder):
+            self.trainer.test(self.model, datamodule=self.datamodule, verbose=False)
             if self.leads:
-                outputs.refuse_diverged(self.model.provenance)
-                outputs.print_scores(self.built.evaluation.latest, folder)
+                self._summarise(folder, self.request.run.path)
 
-    def predict(self, **_: Any) -> None:
-        """Write the codes and factors of the rows that the run is scored on."""
-        path = outputs.codes_path(self.origin, self.model, self.lineage)
-        with self._running():
-            plan = self.built.evaluation.plan
-            outputs.predict_codes(self.trainer, self.model, self.datamodule, plan, path)
+    def predict(self) -> None:
+        """Write the codes of the rows that are scored, so that `audit` finds the same scores."""
+        path, data = self._codes_path(), self.datamodule
+        with self._placed() as folder, self._running(folder):
+            data.setup("predict")
+            plan = replace(self.config_init.evaluation.plan, seed=data.seed)
+            fitted, tested = plan.rows(data.population, data.population.correlated)
+            rows = np.concatenate([fitted, tested])
+            batches: Any = self.trainer.predict(self.model, RowBatches(data, rows))
+        codes = torch.cat(batches).double().numpy()
+        names = tuple(f"z{latent}" for latent in range(codes.shape[1]))
+        labels, is_test = data.source.labels(rows), np.arange(len(rows)) >= len(fitted)
+        write_codes(path, CodesFile(codes, names, labels, is_test, tuple(map(str, rows))))
+        print(f"Encoded {len(fitted):,} rows to fit the metrics on, and {len(tested):,} to test.")
+        print(f"Codes:       {path}")
 
-    def _trainer(self, **arguments: Any) -> Trainer:
-        ours = trainers.trainer_arguments(self.built, self.command)
-        return self.instantiate_trainer(**ours, **arguments)
+    def _has_ended(self) -> bool:
+        """Whether the checkpoint's training is over, and the flags ask for no more."""
+        if not (run := self.request.run):
+            return False
+        asked = self.request.config["trainer"]
+        progress = run.provenance | {"steps": run.step, "max_steps": asked["max_steps"]}
+        if any(asked[key] != run.config["trainer"][key] for key in _ENDINGS):
+            progress.pop("stopped_by_trainer", None)
+        return run_folders.is_finished(progress)
 
-    def _is_scored(self) -> bool:
-        assert self.origin.folder
-        protocol = run_folders.scored_protocol(self.origin.folder)
-        stopped = "stopped_by_trainer" in self.model.provenance
-        is_final = not stopped or run_folders.is_finished(protocol)
-        return protocol.get("steps") == self.origin.step and is_final
+    def _train(self, folder: Path) -> None:
+        trainer, model, data, run = self.trainer, self.model, self.datamodule, self.request.run
+        trainer.loggers.append(curves := CurveLog(folder, lambda: trainer.global_step))
+        if run and self.request.is_in_place:
+            curves.resume(run.step)
+        if self.leads and DIVERGED in run_folders.scored_protocol(folder):
+            (folder / SCORES).unlink()
+        try:
+            trainer.fit(model, datamodule=data, ckpt_path=run.path if run else None)
+        except DivergedError as error:
+            # Scores of an earlier end stay, since the last checkpoint may still be theirs.
+            if self.leads and not run_folders.holds_finished_run(folder):
+                found = protocol(model, data) | {"seed": data.seed, "steps": trainer.global_step}
+                Record(found | {DIVERGED: str(error)}).write(folder / SCORES)
+            raise
+        if self.leads:
+            curves.log_metrics({f"train/{k}": mean for k, mean in model.check_finite().items()})
+            curves.finalize("success")
+            if self.config_init.evaluation.figures and curves.rows:
+                save(curves_figure(curves.rows), folder / "figures", "loss_curves")
+            self._summarise(folder, folder / LAST)
+
+    def _summarise(self, folder: Path, checkpoint: Path) -> None:
+        _refuse_diverged(self.model.provenance)
+        if scoring := self.config_init.evaluation.latest:
+            if checkpoint.exists() and not (self.start.is_other_run and self.command == "test"):
+                scoring.record.protocol["checkpoint"] = str(checkpoint)
+            print(f"{scoring.record.text(self.request.flags.verbose)}\n")
+            print(f"Scores:      {folder / SCORES}")
+        if self.command == "fit" and checkpoint.exists():
+            print(f"Checkpoint:  {checkpoint}")
+
+    def _codes_path(self) -> Path:
+        """Where `predict` writes. Codes that are not the run's own must be given a place."""
+        request, out = self.request, self.request.flags.out
+        assert request.run and request.folder
+        if not isinstance(self.model, Autoencoder):
+            kind = type(self.model).__name__
+            raise CorrdisError(f"a {kind} has no code of factors: call its sample() in Python")
+        if self.start.is_other_run and request.is_in_place and not out:
+            raise CorrdisError("these codes would not be the run's own: name a file with --out")
+        name = f"codes-{request.run.path.stem}.npz" if self.shares_folder else "codes.npz"
+        path = Path(out).expanduser() if out else request.folder / name
+        if str(path.resolve()) in map(str, request.config["data"].get("init_args", {}).values()):
+            raise CorrdisError(f"--out would replace the run's data, {path}: name a new file")
+        require_replaceable(path)
+        return path
 
     @contextmanager
-    def _running(self) -> Iterator[Path]:
-        """Prepare the data, the folder, the loggers and the trainer, and report an early end."""
-        data, writes = self.datamodule, self.leads and self.command in ("fit", "test")
-        if self.command in ("fit", "test") and self.origin.folder and not self.origin.is_in_place:
-            run_folders.require_free(self.origin.folder, self.command)  # Every rank, or some wait.
+    def _placed(self, first: list[Any] | None = None) -> Iterator[Path]:
+        """Choose the folder and build the trainer. A new folder that stays empty is removed."""
+        request, folder, made = self.request, self.request.folder, None
+        if folder is None:
+            name = f"{datetime.now():%Y%m%d-%H%M%S}-{type(self.model).__name__}"
+            folder = made = run_folders.new_folder(name)
+        elif request.run and request.is_in_place and self.command == "test" and not self.is_own:
+            source = Path(str(self.datamodule.protocol.get("source", "data")))
+            name = source.stem if self.start.is_other_run else request.run.path.stem
+            folder = made = run_folders.new_folder(name, folder / OTHER_SCORES)
+        elif self.command in ("fit", "test") and not request.is_in_place:
+            run_folders.require_free(folder, self.command)  # On every rank, or some would wait.
+        try:
+            self.trainer = trainers.build_trainer(
+                self.config_init, self.command, folder, first or []
+            )
+            self.leads = hardware.leads(self.trainer)
+            yield folder
+        finally:
+            with suppress(OSError):
+                if made:
+                    made.rmdir()
+
+    @contextmanager
+    def _running(self, folder: Path) -> Iterator[None]:
+        """Prepare the data, the folder and the loggers, and report an early end."""
+        data, training = self.datamodule, self.command == "fit"
+        data.check_ranks(self.trainer.world_size if training else 1)
         data.prepare_data()
         data.batch(0)
-        watched = self.command == "fit" and monitored(trainers.listed(self.built.trainer.callbacks))
+        watched = training and monitored(trainers.listed(self.config_init.trainer.callbacks))
         if (watched or self.command == "validate") and not len(data.validation_numbers()):
-            raise CorrdisError(
-                f"{type(data).__name__} has no validation rows: give it some, or monitor nothing"
-            )
-        folder = self._claim_folder() if writes else self.origin.folder or Path()
+            kind = type(data).__name__
+            raise CorrdisError(f"{kind} has no validation rows: give it some, or monitor nothing")
+        if self.command in ("validate", "predict") and DIVERGED in self.model.provenance:
+            warnings.warn(self.model.provenance[DIVERGED], CorrdisWarning, stacklevel=1)
         with ExitStack() as stack:
-            if writes and self.command == "fit":
+            if not training:
+                stack.enter_context(without_tf32())
+            elif self.leads:
                 stack.enter_context(run_folders.occupy(folder))
-                if self.lineage.is_guest:
-                    kept = replacing.set_aside(folder, self.origin)
-                    self.lineage.notes.append(f"What the folder held is kept in {kept}.")
-                text = yaml.safe_dump(self.origin.config, sort_keys=False)
-                write_text(folder / "config.yaml", text)
-                confining.remember(self.origin.config, folder)
-            trainers.place_checkpoints(self.built.trainer.callbacks, folder)
-            loggers = self._loggers(folder, stack, writes)
-            self.trainer = self._trainer(default_root_dir=folder, logger=loggers or False)
+                if self.request.run and self.shares_folder:
+                    kept = self.request.run.set_aside()
+                    self.start.notes.append(f"What the folder held is kept in {kept}.")
+                (folder / LAST.parent).mkdir(exist_ok=True)
+                write_text(folder / CONFIG, yaml.safe_dump(self.request.config, sort_keys=False))
+                trust.remember(self.request.config, folder)
+            self._track(folder, stack)
             if self.leads:
                 self._announce(folder)
-            if self.command != "fit":
-                stack.enter_context(without_tf32())
-            with self._endings(folder):
-                yield folder
+            with _reporting_ends(folder, self.leads):
+                yield
 
-    def _claim_folder(self) -> Path:
-        if (folder := self.origin.folder) is None:
-            name = f"{datetime.now():%Y%m%d-%H%M%S}-{type(self.model).__name__}"
-            return run_folders.new_folder(name)
-        if self.lineage.is_apart and self.origin.is_in_place:
-            name = Path(str(self.datamodule.protocol.get("source", "data"))).stem
-            return run_folders.new_folder(name, folder / run_folders.OTHER_SCORES)
-        if self.lineage.is_guest and self.command == "test" and self.origin.path:
-            return run_folders.new_folder(self.origin.path.stem, folder / run_folders.OTHER_SCORES)
-        return folder
-
-    def _loggers(self, folder: Path, stack: ExitStack, writes: bool) -> list[Logger]:
-        """The user's loggers, and W&B where there are none or `wandb.mode` asks for it too."""
-        settings, extra = self.origin.config, self.built.checkpoint.extra
-        run_id = self.origin.checkpoint.get(KEY, {}).get("wandb_id")
-        is_own = not (self.lineage.is_apart or self.lineage.is_guest)
-        extra |= {"config": settings, "wandb_id": run_id if is_own else None}
-        loggers = trainers.listed(given := self.built.trainer.logger)
-        if writes and given is not False and (not loggers or settings["wandb"]["mode"]):
-            run = self.built.wandb.running(
-                folder, extra["wandb_id"], settings, self.model, self.datamodule
-            )
-            loggers.insert(0, stack.enter_context(run))
-            extra["wandb_id"] = loggers[0].experiment.id
-        return loggers
+    def _track(self, folder: Path, stack: ExitStack) -> None:
+        """Log to W&B where the user has no other logger, or `wandb.mode` asks for it too."""
+        built, run, settings = self.config_init, self.request.run, self.request.config
+        run_id = run.checkpoint[KEY].get("wandb_id") if run and self.is_own else None
+        wanted = not self.trainer.loggers or settings["wandb"]["mode"]
+        writes = self.leads and self.command in ("fit", "test")
+        if writes and wanted and built.trainer.logger is not False:
+            running = built.wandb.running(folder, run_id, settings, self.model, self.datamodule)
+            self.trainer.loggers.insert(0, logger := stack.enter_context(running))
+            run_id = logger.experiment.id
+        built.checkpoint.extra |= {"config": settings, "wandb_id": run_id}
 
     def _announce(self, folder: Path) -> None:
-        trainer, resuming = self.trainer, self.command == "fit" and self.origin.path
-        doing = "Resuming" if resuming else _DOING[self.command]
+        trainer, request = self.trainer, self.request
+        doing = "Resuming" if self.command == "fit" and request.run else _DOING[self.command]
         where = f"{trainer.strategy.root_device.type} x {trainer.world_size}, {trainer.precision}"
+        notes = [*self.start.notes, *self.datamodule.notes]
+        if (run := request.run or request.pretrained) and run.left_out:
+            left_out = ", ".join(run.left_out)
+            notes.insert(0, f"Left out of a checkpoint that needs --trust for them: {left_out}.")
+        if len(notes) > _MOST_NOTES and not request.flags.verbose:
+            hidden = len(notes) - _MOST_NOTES + 1
+            notes[-hidden:] = [f"More notes, which --verbose shows: {hidden}."]
         first = f"{doing} {self.model.protocol['method']} ({where}) in {folder}"
-        print(first, *self.lineage.notes, *self.datamodule.notes, sep="\n", file=sys.stderr)
+        print(first, *notes, sep="\n", file=sys.stderr)
 
-    @contextmanager
-    def _endings(self, folder: Path) -> Iterator[None]:
-        try:
-            yield
-        except (Stopped, SharedError) as ending:
-            if not self.leads:
-                # If a child ended otherwise, Lightning would kill rank 0 before it has reported.
-                raise SystemExit(0) from None
-            if isinstance(ending, Stopped):
-                print(
-                    f"corrdis: stopped by {ending.signal.name} and saved at step {ending.step:,}; "
-                    f"resume with: corrdis fit --ckpt_path {shlex.quote(str(folder / LAST))}",
-                    file=sys.stderr,
-                )
+
+@contextmanager
+def _reporting_ends(folder: Path, leads: bool) -> Iterator[None]:
+    try:
+        yield
+    except (Stopped, SharedError) as ending:
+        if not leads:
+            # If a child ended otherwise, Lightning would kill rank 0 before it has reported.
+            raise SystemExit(0) from None
+        if isinstance(ending, Stopped):
+            print(
+                f"corrdis: stopped by {ending.signal.name} and saved at step {ending.step:,}; "
+                f"resume with: corrdis fit --ckpt_path {shlex.quote(str(folder / LAST))}",
+                file=sys.stderr,
+            )
+        raise
+    except (MisconfigurationException, RuntimeError, ValueError) as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        is_refusal = frame.f_globals.get("__name__", "").startswith(_REFUSING)
+        if not (is_refusal or isinstance(error, MisconfigurationException)):
             raise
-        except (MisconfigurationException, RuntimeError, ValueError) as error:
-            if str(error).startswith("Tried to step"):
-                raise CorrdisError(
-                    f"the scheduler has no steps left ({error}): start a new run with a longer "
-                    f"schedule from these weights, with --init_from {folder / LAST}"
-                ) from error
-            is_known = isinstance(error, MisconfigurationException)
-            if not (is_known or str(error).startswith("Early stopping")):
-                raise
-            raise CorrdisError(f"the trainer refuses its settings: {str(error)[:500]}") from error
+        raise CorrdisError(
+            f"the trainer refuses its settings: {str(error)[:500].rstrip('.')}. Change them; "
+            "--init_from starts a new run from a checkpoint's weights"
+        ) from error
 
 
-def _print_and_exit(settings: config.Config) -> None:
-    kept = {key: value for key, value in settings.items() if f"--{key}" not in config.SWITCHES}
-    print(yaml.safe_dump(kept, sort_keys=False), end="")
-    raise SystemExit(0)
+def _refuse_diverged(protocol: dict[str, Any]) -> None:
+    if cause := protocol.get(DIVERGED):
+        raise DivergedError(cause)
 
 
 def _quieten() -> None:

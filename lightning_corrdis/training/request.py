@@ -1,0 +1,203 @@
+"""What a command line asks for: settings, a folder, and the run that it starts from."""
+
+import argparse
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import Namespace
+
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.checkpoint_files import read_checkpoint
+from lightning_corrdis.io.run_folders import LAST, RUNS, folder_of
+from lightning_corrdis.io.tables import read_weights
+from lightning_corrdis.io.trust import IMPORT_PATH, REMEDY
+from lightning_corrdis.sources.official.catalog import RESERVED
+from lightning_corrdis.training import config, hardware
+from lightning_corrdis.training.runs import Run
+
+_FOLDER = "trainer.default_root_dir"
+_COMMON = {
+    "--model": "such as BetaVAE or my_file.MyVAE; --model.help NAME lists its arguments",
+    "--data.source": "a dataset's name, or a file or folder of your own",
+    "--data.pair": "the two factors in question, as [a,b]",
+    "--data.sigma": "how loosely they are correlated: inf is independent, null as they are",
+    "--trainer.max_steps": "how long to train",
+    f"--{_FOLDER}": "the run's folder; by default a new one under runs/",
+    "--trainer.callbacks": "Lightning's callbacks, or your own; with + they are added",
+    "--seed_everything": "the seed of the weights, the batches and the scored rows",
+    "--ckpt_path": "the checkpoint to resume or to use: a file, last or best",
+    "--init_from": "start a new run from this checkpoint's weights and settings",
+}
+_SWITCHES = {
+    "--verbose": "print every score and note",
+    "--trust": "let the checkpoint import any code, and write wherever its settings say",
+    "--accept_changes": "go on although the run's data or code have changed since it trained",
+}
+_ONE_DEVICE = {"strategy": "auto", "devices": 1, "num_nodes": 1}
+_NOT_INHERITED = {"trainer.callbacks", "trainer.logger", "trainer.profiler"}
+_NOT_INHERITED |= {"wandb.name", "wandb.group"}
+_OUTSIDE = re.compile(r"""[/\\'"]\.\.[/\\]|://|::""")
+"""In the state of a ModelCheckpoint, which would delete the files that it names."""
+
+
+@dataclass
+class Request:
+    """A parsed command line.
+
+    Attributes:
+        settings: Those of the run, in a form that holds on any machine and in any folder.
+        config: The same, as plain data.
+        flags: Those that hold for this command alone, and the common ones as they were typed.
+        folder: The run's folder, unless a new one is to be made.
+        run: The run of `--ckpt_path`.
+        pretrained: The run of `--init_from`, where a new run begins.
+        is_guessed: Whether `run` is merely the newest one under `runs/`.
+    """
+
+    settings: Namespace
+    config: config.Config
+    flags: argparse.Namespace
+    folder: Path | None
+    run: Run | None
+    pretrained: Run | None
+    is_guessed: bool
+
+    @classmethod
+    def parse(cls, command: str, args: list[str]) -> "Request":
+        """Read the flags on top of their checkpoint's settings, or else of the defaults."""
+        flags, args = _own_flags(command, args)
+        settings, starts = _starts(flags, args)
+        name, first, folder = map(starts.get, ("ckpt_path", "init_from", _FOLDER))
+        run = pretrained = None
+        if name and (found := _find(name, folder, command)):
+            resuming = command == "fit" and vars(flags)["trainer.callbacks"] is None
+            run = Run.open(found[0], flags.trust, _named(flags, args), resuming, found[1])
+            start = run.require_settings().clone()
+            if command != "fit":
+                start.trainer.update(Namespace(accelerator="auto", **_ONE_DEVICE))
+            elif not flags.trust and _OUTSIDE.search(repr(run.checkpoint.get("callbacks"))):
+                raise CorrdisError(f"the checkpoint names files outside its folder: {REMEDY}")
+            settings = config.parse(args, start)
+            _make_portable(run.settings)
+        elif command != "fit" and not flags.print_config:
+            raise CorrdisError(f"there is nothing to {command}: add --ckpt_path RUN/{LAST}")
+        elif first not in (None, "null"):
+            pretrained = Run.open(_checkpoint_at(first), flags.trust, _named(flags, args))
+            for key in _NOT_INHERITED if pretrained.settings else ():
+                pretrained.settings[key] = False if pretrained.settings[key] is False else None
+            settings = config.parse(args, pretrained.settings)
+        settings = settings or config.parse(args)
+        if flags.print_config:
+            print(yaml.safe_dump(config.as_config(settings), sort_keys=False), end="")
+            raise SystemExit(0)
+        if command == "predict":
+            settings.trainer.update(Namespace(**_ONE_DEVICE))
+        if isinstance(settings.seed_everything, bool):
+            drawn = hardware.random_seed(settings.trainer)
+            settings.seed_everything = run.settings.seed_everything if run else drawn
+        _make_portable(settings)
+        plain = config.as_config(settings)
+        del plain["ckpt_path"]
+        given = plain["trainer"].pop("default_root_dir")
+        place = Path(given).expanduser() if given else run.folder if run else None
+        is_guessed = name in ("last", "best") and not folder
+        return cls(settings, plain, flags, place, run, pretrained, is_guessed)
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the work goes on in the checkpoint's own folder."""
+        return bool(self.run and self.folder and self.folder.resolve() == self.run.folder.resolve())
+
+
+def _own_flags(command: str, args: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The flags that must be known before any class is imported, and the arguments of the run."""
+    options: dict[str, Any] = {"add_help": False, "allow_abbrev": False, "exit_on_error": False}
+    common, own = argparse.ArgumentParser(**options), argparse.ArgumentParser(**options)
+    names = f"a file, or one of {', '.join(config.bundled())}; it may be repeated"
+    common.add_argument("-c", "--config", action="append", default=[], metavar="NAME", help=names)
+    for flag, purpose in _COMMON.items():
+        common.add_argument(flag, metavar="X", help=purpose)
+    for flag, purpose in _SWITCHES.items():
+        own.add_argument(flag, nargs="?", const=True, type=_is_true, metavar="true", help=purpose)
+    own.add_argument("--print_config", action="store_true", help="print the whole config and exit")
+    own.add_argument("-h", "--help", action="store_true", help="print this and exit")
+    if command == "predict":
+        own.add_argument("--out", help="an npz or CSV file for the codes")
+    usage = f"corrdis {command} [flags]; later flags and configs override earlier ones"
+    both = argparse.ArgumentParser(usage=usage, parents=[common, own], **options)
+    try:
+        flags, rest = both.parse_known_args(args)[0], own.parse_known_args(args)[1]
+    except argparse.ArgumentError as error:
+        raise CorrdisError(f"{error}: see corrdis {command} --help") from error
+    if flags.help:
+        print(both.format_help(), config.parser().format_help(), sep="\n")
+        raise SystemExit(0)
+    return flags, rest
+
+
+def _is_true(word: str) -> bool:
+    return bool(["false", "true"].index(word.lower()))
+
+
+def _starts(flags: argparse.Namespace, args: list[str]) -> tuple[Namespace | None, Any]:
+    """The settings on top of the defaults, if needed, and whatever best says where they start."""
+    if flags.ckpt_path not in (None, "last", "best"):
+        return None, vars(flags)
+    try:
+        return (settings := config.parse(args)), settings
+    except CorrdisError:
+        if flags.ckpt_path or flags.init_from:  # The flags may need the checkpoint's classes.
+            return None, vars(flags)
+        raise
+
+
+def _named(flags: argparse.Namespace, args: list[str]) -> set[str]:
+    """The import paths in the user's own flags and configs."""
+    files = [Path(name) for name in flags.config if Path(name).is_file()]
+    texts = [*args, *(file.read_text(encoding="utf-8", errors="replace") for file in files)]
+    checkpoints = IMPORT_PATH.findall(f"{flags.ckpt_path} {flags.init_from}")
+    return set(IMPORT_PATH.findall(" ".join(texts))) - set(checkpoints)
+
+
+def _find(name: str, folder: str | None, command: str) -> tuple[Path, Path] | None:
+    """The checkpoint that `--ckpt_path` means, and its run's folder. None where `fit` begins."""
+    if name not in ("last", "best") or Path(name).is_file():
+        return Path(name), folder_of(Path(name))
+    places = [Path(folder).expanduser()] if folder else [Path(), *RUNS.glob("*")]
+    found = [place / LAST for place in places if (place / LAST).is_file()]
+    if not found and (command, name) == ("fit", "last"):
+        print(f"There is no checkpoint in {folder or RUNS} yet: starting anew", file=sys.stderr)
+        return None
+    if not found:
+        raise CorrdisError(f"there is no checkpoint in {folder or RUNS}: give --ckpt_path a file")
+    last = max(found, key=lambda path: path.stat().st_mtime_ns)
+    if name == "last":
+        return last, folder_of(last)
+    for state in read_checkpoint(last).get("callbacks", {}).values():
+        if state.get("monitor") and (best := state.get("best_model_path")):
+            beside = last.with_name(Path(best).name)
+            return beside if beside.exists() else Path(best), folder_of(last)
+    raise CorrdisError(f"no ModelCheckpoint monitored a score in {folder_of(last)}: give last")
+
+
+def _checkpoint_at(name: str) -> Path:
+    path = Path(name).expanduser().resolve()
+    return path / LAST if path.is_dir() else path
+
+
+def _make_portable(settings: Namespace) -> None:
+    """Settle what the current folder decides, so that a checkpoint can be used from any other."""
+    data = settings.data.get("init_args", {})
+    for name in ("source", "labels", "image_pairs"):
+        value = data.get(name)
+        named = value in RESERVED or (value == "digits" and data.get("resolution") is None)
+        if isinstance(value, str) and not named and Path(value).expanduser().exists():
+            data[name] = str(Path(value).expanduser().resolve())
+    if settings.init_from:
+        settings.init_from = str(_checkpoint_at(settings.init_from))
+    if isinstance(data.get("table"), str):
+        data["table"] = read_weights(Path(data["table"])).tolist()
