@@ -180,7 +180,6 @@ def bare(rounds: Rounds, data: Path, *flags: str) -> None:
 
     def train(_: Any, trainer: Any, model: Any) -> None:
         batch, optimizer = trainer.datamodule.batch(0), model.configure_optimizers()
-        model._trusted = True  # As in a training step, the pixels' range goes unchecked.
         while True:
             with torch.autocast(rounds.device, torch.bfloat16, "bf16-mixed" in flags):
                 terms: dict[str, Tensor] = model(batch)

@@ -4,9 +4,9 @@ from lightning_corrdis.callbacks.adapting import Adaptation
 from lightning_corrdis.callbacks.checkpoints import Checkpoints
 from lightning_corrdis.callbacks.completions import Completions
 from lightning_corrdis.callbacks.curve_log import CurveLog
+from lightning_corrdis.callbacks.divergence import History
 from lightning_corrdis.callbacks.evaluator import Evaluator, ScoreCallback
 from lightning_corrdis.callbacks.figures import Figures, OutOfDistribution
-from lightning_corrdis.callbacks.divergence import History
 from lightning_corrdis.callbacks.progress import Progress
 from lightning_corrdis.callbacks.score_groups import Disentanglement, Entanglement, Fairness, Leak
 from lightning_corrdis.callbacks.scoring import Scoring

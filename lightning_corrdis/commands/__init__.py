@@ -51,7 +51,10 @@ def main(argv: list[str] | None = None) -> None:
     try:
         if name not in COMMANDS:
             raise CorrdisError(f"unknown command {name!r}: choose from {', '.join(COMMANDS)}")
-        importlib.import_module(f"{__name__}.{name}").main(arguments)
+        if name in ("fit", "validate", "test", "predict"):
+            importlib.import_module(f"{__name__}.fit").main(arguments, name)
+        else:
+            importlib.import_module(f"{__name__}.{name}").main(arguments)
     except CorrdisError as error:
         _fail(str(error), 3 if isinstance(error, DivergedError) else 2)
     except OSError as error:

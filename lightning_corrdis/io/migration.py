@@ -6,6 +6,7 @@ from typing import Any
 _MODULES = {
     "nn.networks": "Encoder Decoder Dense",
     "nn.layers": "Upsample Standardise",
+    "models": "AnnealedVAE BetaTCVAE BetaVAE DIPVAE FactorVAE HFSVAE",
     "callbacks": "Adaptation Disentanglement Entanglement Fairness History Leak ScoreCallback",
 }
 """Where each class lies today that a config can name, and that has moved since a release."""

@@ -150,9 +150,8 @@ def check(runs: Sequence[PlannedRun]) -> None:
         sections["data"] = sections.get("data", {}) | {"config": run.flags["config"]}
         pieces = {_shape(run.flags), *map(repr, sections.values())}
         if not pieces <= seen:
-            resolved = _resolve(run.flags)
             with _blaming(run.flags):
-                config.check(resolved)
+                config.build(config.parse(as_arguments(run.flags)))
             seen |= pieces
 
 

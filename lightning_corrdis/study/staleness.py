@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io import origins
+from lightning_corrdis.io import provenance
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.run_folders import REPLACED, scored_protocol
 from lightning_corrdis.study.grid import as_arguments
@@ -40,7 +40,7 @@ def find_stale(tasks: Mapping[Task, PlannedRun]) -> dict[Task, list[str]]:
         if repr(own) not in today:
             today[repr(own)] = _today(run)
         config, data = today[repr(own)]
-        reasons = origins.changes(recorded, data)
+        reasons = provenance.changes(recorded, data)
         if config and run.settings.get("data.table") and _table_differs(task, config):
             reasons.append(f"the table in {run.settings['data.table']} has changed")
         parent = recorded.get("parent")
@@ -94,17 +94,16 @@ def _recorded(task: Task) -> dict[str, Any]:
 def _today(run: PlannedRun) -> tuple[dict[str, Any], dict[str, Any]]:
     """The config that `fit` would give a run now, and its data's protocol, unless they are gone."""
     from lightning_corrdis.training import config
-    from lightning_corrdis.training.origin import Origin
+    from lightning_corrdis.training.request import Request
 
     with suppress(CorrdisError):
-        resolved = Origin.parse("fit", as_arguments(run.flags), config.parser()).config
-        return resolved, config.instantiate(resolved).data.protocol
+        request = Request.parse("fit", as_arguments(run.flags))
+        return request.config, config.build(request.settings).data.protocol
     return {}, {}
 
 
 def _weights_in(checkpoint: str) -> str | None:
-    from lightning_corrdis.io.checkpoint_files import read_checkpoint
-    from lightning_corrdis.training.parent import hash_weights
+    from lightning_corrdis.io.checkpoint_files import hash_weights, read_checkpoint
 
     with suppress(CorrdisError):
         return hash_weights(read_checkpoint(checkpoint)["state_dict"])

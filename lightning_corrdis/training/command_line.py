@@ -203,9 +203,7 @@ class CorrdisCLI(LightningCLI):
             raise CorrdisError("these codes would not be the run's own: name a file with --out")
         name = f"codes-{request.run.path.stem}.npz" if self.shares_folder else "codes.npz"
         path = Path(out).expanduser() if out else request.folder / name
-        if str(path.resolve()) in map(str, request.config["data"].get("init_args", {}).values()):
-            raise CorrdisError(f"--out would replace the run's data, {path}: name a new file")
-        require_replaceable(path)
+        require_replaceable(path, *request.config["data"].get("init_args", {}).values())
         return path
 
     @contextmanager

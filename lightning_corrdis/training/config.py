@@ -184,6 +184,7 @@ def _maker(spec: Namespace) -> Any:
 def _spelled(previous: str, word: str) -> str:
     """An argument as the parser needs it, which knows neither bundled names nor `inf` and `3e5`."""
     flag, equals, value = word.partition("=") if word[:1] == "-" else (previous, "", word)
+    value = migrated(value)
     if flag in ("-c", "--config") and value and not Path(value).is_file():
         if (name := value.removesuffix(".yaml")) not in bundled():
             known = ", ".join(bundled())

@@ -43,7 +43,7 @@ def keep_freed_memory() -> None:
 
 
 def with_environment(plugins: list[Any], trainer: Namespace) -> list[Any]:
-    """The user's plugins, with Lightning's own launcher where Slurm starts no ranks for this run."""
+    """The user's plugins, and Lightning's launcher where Slurm starts no ranks for this run."""
     own = [*plugins, getattr(trainer.strategy, "cluster_environment", None)]
     is_chosen = any(isinstance(plugin, ClusterEnvironment) for plugin in own)
     if is_chosen or TorchElasticEnvironment.detect() or not SLURMEnvironment.detect():

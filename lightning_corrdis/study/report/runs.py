@@ -24,7 +24,7 @@ import pandas as pd
 import yaml
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.origins import CODE, changes
+from lightning_corrdis.io.provenance import CODE, changes
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.run_folders import OTHER_SCORES, REPLACED, SCORES, is_finished
 from lightning_corrdis.io.tables import write_table
