@@ -40,7 +40,12 @@ _SECTIONS = (*_KINDS, "adaptation", "checkpoint", "wandb")
 _TEXT = {"pair", "confounder", "observed", "continuous", "discrete", "factors", "monitor", "labels"}
 _TEXT |= {"image_pairs", "cache", "dirpath", "filename", "name", "project", "entity", "group"}
 _CLASSES = {"class_path", "callbacks", "plugins"}
-_PLACE = re.compile(r"dir|(?<!class_)path|uri|registry|^(logger|profiler|entity|cache)$")
+_PLACES = {
+    "trainer": "dir|(?<!class_)path|uri|registry|^(filename|logger|profiler)$",
+    "wandb": "^(entity|mode)$",
+    "data": "^cache$",
+}
+"""By section, the keys that say where something is written or sent."""
 _FILE_NAME = re.compile(r"(?!.*\.\.)(?:[\w=. -]|\{[\w/]+(?::[\d.]*[def])?\})*")
 _LONGEST_CONFIG = 2**16
 
@@ -80,7 +85,9 @@ class Trust:
         sections = {key: config.get(key) or {} for key in _SECTIONS}
         if not all(isinstance(part, dict) and _is_plain(part) for part in sections.values()):
             raise CorrdisError("the checkpoint's config is damaged: give one that fit wrote")
-        left_out = list(self._keep_inside([sections[key] for key in ("trainer", "data", "wandb")]))
+        left_out = [
+            key for at, keys in _PLACES.items() for key in self._confine(sections[at], keys)
+        ]
         trainer = sections["trainer"]
         for key in () if resuming else ("callbacks", "plugins", "strategy", "accelerator"):
             if foreign := self._foreign("trainer", trainer.get(key), key):
@@ -90,21 +97,22 @@ class Trust:
             self.require(section, settings)
         return config, left_out
 
-    def _keep_inside(self, part: Any) -> Iterator[str]:
+    def _confine(self, part: Any, keys: str) -> Iterator[str]:
         """Take out each setting that would write or send anything outside the run's folder."""
         for item in part if isinstance(part, list) else ():
-            yield from self._keep_inside(item)
+            yield from self._confine(item, keys)
         for key, value in list(part.items()) if isinstance(part, dict) else ():
-            if value and self._leaves(str(key), value):
+            is_set = value not in (None, False, True)
+            if is_set and re.search(keys, str(key)) and self._leaves(key, value):
                 yield str(key)
                 part[key] = False if key == "logger" else None  # With null, W&B would log instead.
-            yield from self._keep_inside(part[key])
+            yield from self._confine(part[key], keys)
 
     def _leaves(self, key: str, value: Any) -> bool:
         if key == "filename":
             return not _FILE_NAME.fullmatch(str(value))
-        if not _PLACE.search(key) or value is True:
-            return (key, value) == ("mode", "online")
+        if key == "mode":
+            return value == "online"
         if key not in ("dirpath", "cache") or re.search("://|::", str(value)):
             return True
         place = Path(str(value)).expanduser().resolve()

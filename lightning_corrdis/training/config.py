@@ -112,7 +112,7 @@ def parse(args: list[str], start: Namespace | None = None) -> Namespace:
             if (rate := given.get("optimizer.init_args.lr")) is not None:
                 settings["model.init_args.learning_rate"] = rate
     except ArgumentError as error:
-        raise CorrdisError(f"{_cause(error)}: see corrdis fit --help") from error
+        raise CorrdisError(f"{_cause(error)}. See corrdis fit --help") from error
     if settings.format > FORMAT:
         raise CorrdisError(f"the config has format {settings.format}: upgrade lightning-corrdis")
     if not 0 <= settings.seed_everything < 2**32:
@@ -204,4 +204,4 @@ def _cause(error: Exception) -> str:
     depth = max((len(line) - len(line.lstrip()) for line in lines), default=0)
     inner = dict.fromkeys(line.strip(" -.") for line in lines if line.startswith(" " * depth))
     hint = ". Write a list as [a,b]" * any("<class 'list'>" in line for line in inner)
-    return f"{key}: {', or '.join(inner)[:400]}{hint}".removeprefix(": ")
+    return f"{key}: {'; '.join(inner)[:400]}{hint}".removeprefix(": ")

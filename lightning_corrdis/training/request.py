@@ -122,8 +122,8 @@ def _own_flags(command: str, args: list[str]) -> tuple[argparse.Namespace, list[
     for flag, purpose in _COMMON.items():
         common.add_argument(flag, metavar="X", help=purpose)
     for flag, purpose in _SWITCHES.items():
-        own.add_argument(flag, nargs="?", const=True, type=_is_true, metavar="true", help=purpose)
-    own.add_argument("--print_config", action="store_true", help="print the whole config and exit")
+        own.add_argument(flag, nargs="?", const=True, type=boolean, metavar="true", help=purpose)
+    own.add_argument("--print_config", nargs="?", const=True, metavar="HOW", help="and then exit")
     own.add_argument("-h", "--help", action="store_true", help="print this and exit")
     if command == "predict":
         own.add_argument("--out", help="an npz or CSV file for the codes")
@@ -136,10 +136,13 @@ def _own_flags(command: str, args: list[str]) -> tuple[argparse.Namespace, list[
     if flags.help:
         print(both.format_help(), config.parser().format_help(), sep="\n")
         raise SystemExit(0)
+    if isinstance(flags.print_config, str):  # The parser's own variants, such as skip_default.
+        rest.append(f"--print_config={flags.print_config}")
     return flags, rest
 
 
-def _is_true(word: str) -> bool:
+def boolean(word: str) -> bool:
+    """The value of a switch that is given one."""
     return bool(["false", "true"].index(word.lower()))
 
 

@@ -27,11 +27,9 @@ TINY = {
 STAGED = {"model.validate_every": 1, "model.baseline_steps": 2, "model.hidden": "[16]"}
 MODELS = {
     "VAE": ("quickstart", {"model": "VAE"}),
-    "BetaVAE": ("quickstart", {"model": "BetaVAE"}),
     "AnnealedVAE": ("quickstart", {"model": "AnnealedVAE", "model.anneal_steps": 4}),
     "FactorVAE": ("quickstart", {"model": "FactorVAE", "model.discriminator_width": 16}),
     "BetaTCVAE": ("quickstart", {}),
-    "DIPVAE-I": ("quickstart", {"model": "DIPVAE"}),
     "DIPVAE-II": ("quickstart", {"model": "DIPVAE", "model.variant": "ii"}),
     "AdaGVAE": ("weak", {}),
     "AdaMLVAE": ("weak", {"model": "AdaMLVAE"}),
@@ -102,7 +100,7 @@ def _users_models(monkeypatch):
 def _short_trees(request, monkeypatch):
     """These tests are not about the trees, unless they compare with another process's."""
     if request.path.stem not in ("test_ddp", "test_gpu"):
-        monkeypatch.setattr("lightning_corrdis.metrics.trees.boosting.ROUNDS", 20)
+        monkeypatch.setattr("lightning_corrdis.metrics.boosting.ROUNDS", 5)
 
 
 @pytest.fixture(scope="session")

@@ -31,12 +31,18 @@ def on_loopback():
 
 
 @pytest.mark.parametrize("subtle", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_every_model_gets_the_weights_and_gradients_of_one_process(corrdis, tmp_path, subtle):
+def test_every_model_gets_the_weights_gradients_and_scores_of_one_process(
+    corrdis, small_grid, tmp_path, subtle
+):
     models = {name: case for name, case in corrdis.models.items() if (name in SUBTLE) == subtle}
     calls = [
         corrdis.flags(tmp_path / "two" / name, config, settings | TWO)
         for name, (config, settings) in models.items()
     ]
+    scored = small_grid | {"evaluation.independent": "false", "trainer.logger": "null"}
+    begun = corrdis.fit(tmp_path / "two/on", settings=scored | {"evaluation.at_end": "false"})
+    more = ["--trainer.max_steps", "6", "--evaluation.at_end", "true", "--trainer.devices", "2"]
+    calls.append(["--ckpt_path", str(begun), *more])
     (tmp_path / "calls.json").write_text(json.dumps(calls))
     command = [sys.executable, Path(__file__).with_name("each_rank.py"), tmp_path / "calls.json"]
     shared = on_loopback()
@@ -44,6 +50,7 @@ def test_every_model_gets_the_weights_and_gradients_of_one_process(corrdis, tmp_
     try:
         for name, case in models.items():
             corrdis.fit(tmp_path / "one" / name, *case)
+        corrdis.fit(tmp_path / "one/on", settings=scored | {"trainer.max_steps": 6})
         assert [rank.wait(timeout=200) for rank in ranks] == [0, 0]
     finally:
         for rank in ranks:
@@ -53,6 +60,12 @@ def test_every_model_gets_the_weights_and_gradients_of_one_process(corrdis, tmp_
         # Adam hides a gradient's scale from the weights, but not from its first moment.
         for part, tolerance in ((weights, 1e-5), (moments, 1e-4)):
             assert (part(one) - part(two)).norm() <= tolerance * part(one).norm(), name
+    runs = [path.name.rpartition("-")[2] for path in tmp_path.glob("two/on/wandb/offline-run-*")]
+    assert len(runs) == 2 and len(set(runs)) == 1
+    one, two = (corrdis.record(tmp_path / count / "on")["scores"] for count in ("one", "two"))
+    assert set(one) == set(two)
+    for key in ("mig", "entanglement/pair", "validation/elbo"):
+        assert two[key] == pytest.approx(one[key], abs=0.02)
 
 
 def weights(checkpoint):
@@ -62,23 +75,6 @@ def weights(checkpoint):
 def moments(checkpoint):
     states = checkpoint["optimizer_states"][0]["state"]
     return torch.cat([states[index]["exp_avg"].flatten() for index in sorted(states)])
-
-
-def test_two_ranks_go_on_from_one_and_leave_one_set_of_scores(corrdis, small_grid, tmp_path):
-    settings = small_grid | {"evaluation.independent": "false", "trainer.logger": "null"}
-    path = corrdis.fit(tmp_path / "two", settings=settings | {"evaluation.at_end": "false"})
-    flags = ["--trainer.max_steps", 6, "--evaluation.at_end", "true", "--trainer.devices", 2]
-    process = corrdis.start("fit", "--ckpt_path", path, *flags, env=on_loopback())
-    corrdis.fit(tmp_path / "one", settings=settings | {"trainer.max_steps": 6})
-    output, errors = process.communicate(timeout=200)
-    assert process.returncode == 0, errors
-    assert output.count("Scores:") == 1
-    runs = [path.name.rpartition("-")[2] for path in tmp_path.glob("two/wandb/offline-run-*")]
-    assert len(runs) == 2 and len(set(runs)) == 1
-    one, two = (corrdis.record(tmp_path / count)["scores"] for count in ("one", "two"))
-    assert set(one) == set(two)
-    for key in ("mig", "entanglement/pair", "validation/elbo"):
-        assert two[key] == pytest.approx(one[key], abs=0.02)
 
 
 def test_a_signal_to_one_rank_stops_both_with_a_checkpoint(corrdis, tmp_path):

@@ -63,7 +63,7 @@ def test_every_bundled_config_trains(corrdis, tmp_path, name):
 @pytest.mark.parametrize("name", [name for name in config.bundled() if name.startswith("paper")])
 def test_the_papers_configs_hold_its_settings_and_need_no_download_to_check(name):
     resolved = config.resolve(["--config", name])
-    config.check(resolved)
+    config.build(config.parse(["--config", name]))
     data, model = resolved["data"]["init_args"], resolved["model"]["init_args"]
     assert (data["resolution"], data["batch_size"], data["kernel"]) == (64, 64, "band")
     assert (model["latents"], model["learning_rate"]) == (10, 1e-4)
@@ -76,7 +76,8 @@ def test_fit_scores_and_draws_and_test_adds_every_metric_after_a_move(
 ):
     settings = small_grid | {"evaluation.figures": "true", "data.kernel": "band"}
     corrdis.fit(tmp_path / "a", settings=settings | {"trainer.max_steps": 30})
-    assert "a and b" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "a and b" in printed.out and len((printed.out + printed.err).splitlines()) <= 25
     fitted = corrdis.record(tmp_path / "a")
     assert {*ALWAYS, *(f"independent/{key}" for key in ALWAYS)} <= set(fitted["scores"])
     assert {"importance", "mutual_information", "entanglement", "unfairness"} <= set(
@@ -90,6 +91,9 @@ def test_fit_scores_and_draws_and_test_adds_every_metric_after_a_move(
 
     (tmp_path / "a").rename(tmp_path / "moved")
     corrdis.again("test", tmp_path / "moved", "--evaluation.figures", "false")
+    printed = capsys.readouterr()
+    assert len((printed.out + printed.err).splitlines()) <= 25
+    assert f"--ckpt_path {corrdis.last(tmp_path / 'moved')} --verbose" in printed.out
     tested = corrdis.record(tmp_path / "moved")
     assert set(IN_TEST) <= set(tested["scores"]) and not (tmp_path / "a").exists()
     assert {key: tested["scores"][key] for key in fitted["scores"]} == fitted["scores"]
@@ -177,3 +181,12 @@ def test_a_config_names_a_class_by_its_package_however_it_was_given(name):
     resolved = config.resolve(["--model", name])
     assert resolved["model"]["class_path"] == "lightning_corrdis.models.VAE"
     assert resolved["data"]["class_path"] == "lightning_corrdis.datamodules.CorrelatedDataModule"
+
+
+def test_the_help_opens_with_the_common_flags_and_lists_them_all(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", "--help"])
+    text = capsys.readouterr().out
+    opening = "\n".join(text.splitlines()[:40])
+    assert all(flag in opening for flag in ("--data.sigma", "--ckpt_path", "--verbose"))
+    assert "--trainer.sync_batchnorm" in text and "--trainer.sync_batchnorm" not in opening

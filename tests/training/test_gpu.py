@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from lightning_corrdis.models import load_model
-from lightning_corrdis.training.config import instantiate, resolve
+from lightning_corrdis.training.config import build, parse
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -22,7 +22,7 @@ def test_every_model_resumes_to_the_weights_of_an_unbroken_run(corrdis, case, tm
 
 @pytest.mark.parametrize("config", ["quickstart", "weak", "hfs"])
 def test_a_step_never_waits_for_the_device(corrdis, tmp_path, config):
-    parts = instantiate(resolve(corrdis.flags(tmp_path, config)))
+    parts = build(parse(corrdis.flags(tmp_path, config)))
     parts.data.setup()
     parts.data.source.to(torch.device("cuda"))
     model = parts.model.cuda()

@@ -4,6 +4,7 @@ import functools
 import os
 
 import pytest
+from jsonargparse import Namespace
 from pytorch_lightning import Trainer
 from pytorch_lightning.plugins.environments import (
     LightningEnvironment,
@@ -14,7 +15,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.training.command_line import CorrdisCLI
-from lightning_corrdis.training.launching import random_seed
+from lightning_corrdis.training.hardware import random_seed
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
 
@@ -73,8 +74,8 @@ def test_one_device_in_a_job_of_eight_tasks_is_a_run_of_its_own(corrdis, tmp_pat
     ("variables", "settings", "remedy"),
     [
         (JOB | {"SLURM_NTASKS": 2}, TWO, "--ntasks-per-node=2"),
-        (SRUN, {"trainer.devices": 4}, "Set --trainer.devices"),
-        (TORCHRUN, {}, "Set --trainer.devices"),
+        (SRUN, {"trainer.devices": 4}, "--trainer.devices"),
+        (TORCHRUN, {}, "--trainer.devices"),
     ],
 )
 def test_settings_that_do_not_fit_the_launch_get_one_line(
@@ -99,6 +100,6 @@ def test_every_rank_leaves_a_finished_run(corrdis, tmp_path, monkeypatch, launch
 
 def test_a_random_seed_is_shared_by_nodes_but_not_by_lone_tasks(monkeypatch, launched):
     monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
-    assert len({random_seed({"num_nodes": 2, "devices": 1}) for _ in range(3)}) == 1
+    assert len({random_seed(Namespace(num_nodes=2, devices=1)) for _ in range(3)}) == 1
     launched(SRUN)
-    assert len({random_seed({"num_nodes": 1, "devices": 1}) for _ in range(3)}) > 1
+    assert len({random_seed(Namespace(num_nodes=1, devices=1)) for _ in range(3)}) > 1

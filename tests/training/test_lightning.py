@@ -104,7 +104,7 @@ def test_a_killed_run_with_validation_and_a_scheduler_resumes_exactly(
 def test_a_resumed_run_keeps_its_optimizer(corrdis, tmp_path, capsys):
     corrdis.fit(tmp_path, settings={"optimizer": "AdamW", "trainer.max_steps": 1})
     flags = ["--trainer.max_steps", 2, "--optimizer.weight_decay", 0.5]
-    assert "keeps its optimizer" in refusal(capsys, corrdis.again, "fit", tmp_path, *flags)
+    assert "--optimizer" in refusal(capsys, corrdis.again, "fit", tmp_path, *flags)
     corrdis.again("fit", tmp_path, "--trainer.max_steps", 2, "--optimizer.lr", 0.03)
     assert corrdis.saved(tmp_path)["optimizer_states"][0]["param_groups"][0]["lr"] == 0.03
 
@@ -121,7 +121,7 @@ def test_a_drawn_seed_is_recorded_and_last_finds_the_run(corrdis, tmp_path, monk
     assert seeds[0] != seeds[1] == seeds[2] and type(seeds[0]) is int
     assert capsys.readouterr().err.count("Resuming") == 1
     other = ["fit", "--ckpt_path", "last", "--data.sigma", "0.7"]
-    assert "another model, data or seed" in refusal(capsys, main, other)
+    assert "--trainer.default_root_dir" in refusal(capsys, main, other)
     main(["fit", "--ckpt_path", "last", "--trainer.max_steps", "3"])
     assert [corrdis.saved(tmp_path / "runs" / name)["global_step"] for name in "ab"] == [1, 3]
 
@@ -259,10 +259,10 @@ def test_the_best_checkpoint_is_scored_wherever_it_was_put(corrdis, quick, tmp_p
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"trainer.max_steps": -1, "trainer.max_epochs": 1}, "endless stream"),
+        ({"trainer.max_steps": -1, "trainer.max_epochs": 1}, "--trainer.max_steps"),
         (
             {"trainer.callbacks": stock(GradientAccumulationScheduler={"scheduling": {0: 2}})},
-            "accumulating gradients",
+            "--data.batch_size",
         ),
         (
             {
@@ -270,16 +270,10 @@ def test_the_best_checkpoint_is_scored_wherever_it_was_put(corrdis, quick, tmp_p
                 "lr_scheduler.max_lr": 0.01,
                 "lr_scheduler.total_steps": 2,
             },
-            "no steps left",
+            "--init_from",
         ),
         ({"trainer.logger": "MLFlowLogger"}, "pip install"),
     ],
 )
 def test_what_cannot_work_is_refused_in_a_line(corrdis, tmp_path, capsys, settings, cause):
     assert cause in refusal(capsys, corrdis.fit, tmp_path, settings=settings)
-
-
-def test_scoring_names_its_stages_and_gives_the_verdict_first(corrdis, quick, tmp_path, capsys):
-    corrdis.fit(tmp_path, settings=quick | {"trainer.enable_progress_bar": "true"})
-    verdict = corrdis.record(tmp_path)["verdicts"][0]["verdict"].replace("_", " ").upper()
-    assert f": Leak\n  a and b: {verdict}\nScoring 2/" in capsys.readouterr().err

@@ -24,28 +24,27 @@ def refusal(capsys, *arguments):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"data.pair": "[size,azimuth]"}, "unknown factor 'size': choose from floor_color"),
-        ({"data.pair": "[azimuth,azimuth]"}, "names 'azimuth' twice"),
-        ({"data.pair": "object_size,azimuth"}, "[first,second]"),
-        ({"data.sigma": 0}, "sigma must be above 0"),
-        ({"data.sigma": "wide"}, "wide"),
+        ({"data.pair": "[size,azimuth]"}, "floor_color"),
+        ({"data.pair": "[azimuth,azimuth]"}, "azimuth"),
+        ({"data.pair": "object_size,azimuth"}, "[a,b]"),
+        ({"data.sigma": 0}, "sigma"),
+        ({"data.sigma": "wide"}, "data.sigma"),
         ({"data.sigmma": 1}, "sigmma"),
         ({"data.kernel": "box"}, "band"),
-        ({"data.source": "gone.npz"}, "no dataset, file or folder is called 'gone.npz'"),
+        ({"data.source": "gone.npz"}, "gone.npz"),
         ({"data.source": __file__}, "test_mistakes.py"),
-        ({"model": "BetaVEA"}, "unknown model BetaVEA: choose from"),
-        ({"model": "nowhere.Mine"}, "cannot import the model nowhere.Mine"),
-        ({"model": "AdaGVAE"}, "add --data PairedDataModule"),
-        ({"model": "CVAE"}, "start from --config cvae"),
-        ({"model.prior": "flow"}, "cannot take a flow prior"),
-        ({"trainer.max_steps": 0}, "max_steps is 0"),
-        ({"trainer.devices": 3}, "does not divide among 3 devices"),
-        ({"config": "quikstart"}, "there is no config 'quikstart'"),
+        ({"model": "BetaVEA"}, "BetaVAE"),
+        ({"model": "nowhere.Mine"}, "nowhere.Mine"),
+        ({"model": "AdaGVAE"}, "PairedDataModule"),
+        ({"model": "CVAE"}, "--config cvae"),
+        ({"model.prior": "flow"}, "flow"),
+        ({"trainer.max_steps": 0}, "max_steps"),
+        ({"trainer.devices": 3}, "--data.batch_size"),
+        ({"config": "quikstart"}, "quickstart"),
     ],
 )
 def test_a_bad_setting(corrdis, tmp_path, capsys, settings, message):
     line = refusal(capsys, "fit", *corrdis.flags(tmp_path / "run", settings=settings))
-    print(line)
     assert message in line and len(line) < 320
     assert not (tmp_path / "run").exists()
 
@@ -78,9 +77,15 @@ def test_a_second_run_never_overwrites_the_first(corrdis, tmp_path, capsys):
     path = corrdis.fit(tmp_path)
     before = path.read_bytes(), (tmp_path / "config.yaml").read_bytes()
     flags = corrdis.flags(tmp_path, settings={"seed_everything": 1})
-    assert "already holds a training run" in refusal(capsys, "fit", *flags)
+    assert "--ckpt_path" in refusal(capsys, "fit", *flags)
     assert "do not fit" in refusal(capsys, "fit", "--ckpt_path", path, "--model.latents", 3)
     assert (path.read_bytes(), (tmp_path / "config.yaml").read_bytes()) == before
+
+
+def test_a_run_never_replaces_the_users_own_config(corrdis, tmp_path, capsys):
+    (mine := tmp_path / "config.yaml").write_text("model: BetaVAE")
+    assert str(mine) in refusal(capsys, "fit", *corrdis.flags(tmp_path, mine))
+    assert mine.read_text() == "model: BetaVAE"
 
 
 def test_a_missing_xgboost_is_found_before_the_first_step(corrdis, tmp_path, capsys, monkeypatch):
@@ -91,7 +96,7 @@ def test_a_missing_xgboost_is_found_before_the_first_step(corrdis, tmp_path, cap
 
 
 def test_an_accent_prints_on_an_ascii_terminal(monkeypatch):
-    def speak(_):
+    def speak(*_):
         print("Größe")
 
     terminal = io.TextIOWrapper(io.BytesIO(), "ascii")

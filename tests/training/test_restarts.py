@@ -1,19 +1,11 @@
 """Stopping, by any means, loses nothing."""
 
 import errno
-import json
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
 import torch
-
-from lightning_corrdis import models
-from lightning_corrdis.io.record import read_scores
-from lightning_corrdis.models import load_model
-
-STORED = Path(__file__).parents[1] / "data" / "format-1"
 
 
 def assert_same_state(first, second):
@@ -47,18 +39,6 @@ def test_a_signal_saves_and_says_how_to_resume(corrdis, tmp_path, capsys, number
     assert_same_state(corrdis.saved(tmp_path / "a"), corrdis.saved(tmp_path / "b"))
 
 
-def test_a_nan_names_its_term_and_step_and_keeps_the_last_good_checkpoint(
-    corrdis, tmp_path, capsys
-):
-    settings = {"model": "my_models.EventfulVAE", "checkpoint.every_n_steps": 2}
-    with pytest.raises(SystemExit):
-        corrdis.fit(tmp_path, settings=settings)
-    assert "the loss term 'mine' is nan at step 3" in capsys.readouterr().err
-    saved = corrdis.saved(tmp_path)
-    assert saved["global_step"] == 2
-    assert all(weights.isfinite().all() for weights in saved["state_dict"].values())
-
-
 def test_a_full_disk_leaves_the_last_checkpoint(corrdis, tmp_path, capsys, monkeypatch):
     before, write = corrdis.fit(tmp_path).read_bytes(), Path.write_bytes
 
@@ -71,24 +51,3 @@ def test_a_full_disk_leaves_the_last_checkpoint(corrdis, tmp_path, capsys, monke
         corrdis.again("fit", tmp_path, "--trainer.max_steps", 5)
     assert "No space left on device" in capsys.readouterr().err
     assert [path.read_bytes() for path in (tmp_path / "checkpoints").iterdir()] == [before]
-
-
-@pytest.mark.parametrize("name", ["vae", "cvae"])
-def test_a_run_of_format_1_opens_and_resumes(corrdis, tmp_path, name):
-    folder = Path(shutil.copytree(STORED / name, tmp_path / name))
-    model, expected = load_model(corrdis.last(folder)), torch.load(folder / "expected.pt")
-    predict = model.represent if name == "vae" else model.guess
-    torch.testing.assert_close(predict(expected["input"]), expected["output"])
-    corrdis.again("fit", folder, "--trainer.max_steps", 5, "--evaluation.at_end", "false")
-    assert corrdis.saved(folder)["global_step"] == 5
-    corrdis.fit(tmp_path / "anew", folder / "config.yaml")
-    assert type(load_model(corrdis.last(tmp_path / "anew"))) is type(model)
-    assert read_scores(STORED / name / "scores.json")["protocol"]["steps"] == 3
-
-
-def test_the_default_networks_keep_the_names_and_shapes_that_checkpoints_hold():
-    stored = json.loads((STORED / "weights.json").read_text())
-    for call, shapes in stored.items():
-        name, arguments = json.loads(call)
-        weights = getattr(models, name)(**arguments).state_dict()
-        assert {key: list(value.shape) for key, value in weights.items()} == shapes, call

@@ -1,5 +1,6 @@
 """Someone else's checkpoint runs no code unasked, and writes only into its own folder."""
 
+import importlib
 import shutil
 import sys
 
@@ -88,6 +89,12 @@ def refusal(capsys, *arguments):
         {"data/init_args/source": "lightning_corrdis.commands.main"},
         {"evaluation/metrics": ["script.build"]},
         {"lr_scheduler": spec("torch.optim.lr_scheduler.LambdaLR", lr_lambda="os.getcwd")},
+        {
+            "model/init_args/encoder": {
+                "class_path": "torch.nn.Identity",
+                "dict_kwargs": {"a": "os.abort"},
+            }
+        },
         {"optimizer": spec("lightning_corrdis.io.atomic.Path")},
     ],
 )
@@ -101,7 +108,7 @@ def test_foreign_code_is_refused_before_it_is_imported(received, tmp_path, setti
 def test_every_command_asks_and_goes_on_once_told(received, capsys):
     path = received({"model/class_path": "guest.Model"})
     for command in ("fit", "validate", "test", "predict"):
-        assert "checkpoint's own folder" in refusal(capsys, command, "--ckpt_path", path)
+        assert "--trust" in refusal(capsys, command, "--ckpt_path", path)
     assert "--trust" in refusal(capsys, "fit", "--init_from", path)
     with pytest.raises(CorrdisError, match="trust=True"):
         load_model(path)
@@ -128,10 +135,31 @@ def test_load_encoder_asks_and_goes_on_once_told(received, monkeypatch):
     assert type(loaded.represent.__self__).__module__ == "guest"
 
 
-def test_a_subclass_in_the_users_folder_opens_unasked(received, tmp_path):
+def test_a_subclass_opens_once_the_user_has_imported_it(received, tmp_path):
     (tmp_path / "script.py").write_text(GUEST)
     path = received({"model/class_path": "script.Model"})
+    with pytest.raises(CorrdisError, match="--trust"):
+        load_run(path)
+    importlib.import_module("script")
     assert type(load_run(path).model).__module__ == "script"
+
+
+def test_the_config_of_the_users_own_run_lends_no_trust(corrdis, received, tmp_path):
+    path = corrdis.fit(tmp_path / "mine")
+    checkpoint = torch.load(path)
+    checkpoint["corrdis"]["model"]["class_path"] = "guest.Model"
+    torch.save(checkpoint, path)
+    with pytest.raises(CorrdisError, match="--trust"):
+        load_model(path)
+    assert "guest" not in sys.modules
+
+
+def test_the_users_own_run_does_not_take_code_that_comes_back_with_it(corrdis, received, tmp_path):
+    path = corrdis.fit(tmp_path / "mine", settings={"model": "guest.Model"})
+    del sys.modules["guest"]
+    with pytest.raises(CorrdisError, match="--trust"):
+        load_run(shutil.copy(path, corrdis.last(tmp_path / "run")))
+    assert "guest" not in sys.modules and load_run(path).model
 
 
 def test_a_foreign_callback_is_left_out_unless_it_would_train(received, capsys):
@@ -139,6 +167,8 @@ def test_a_foreign_callback_is_left_out_unless_it_would_train(received, capsys):
     main(["validate", "--ckpt_path", str(path)])
     assert "script.Hook" in capsys.readouterr().err
     assert "script.Hook" in refusal(capsys, "fit", "--ckpt_path", path)
+    main(["fit", "--ckpt_path", str(path), "--trainer.callbacks", "null"])
+    assert "script" not in sys.modules
     path = received({"trainer/callbacks+": "Timer"})
     assert "damaged" in refusal(capsys, "fit", "--ckpt_path", path)
 
@@ -158,10 +188,10 @@ def test_stock_classes_write_only_into_the_runs_folder(received, tmp_path, capsy
     path = received(settings | {"wandb/entity": "them", "trainer/log_every_n_steps": 1})
     main(["fit", "--ckpt_path", str(path), "--trainer.max_steps", "5"])
     assert {path.name for path in tmp_path.iterdir()} == {"run", "script.py"}
-    assert list(tmp_path.glob("run/logs/**/metrics.csv"))
+    assert not list(tmp_path.rglob("metrics.csv")) and not list(tmp_path.rglob("wandb"))
     kept = torch.load(path)["corrdis"]["config"]
     assert outside not in str(kept) and kept["wandb"]["entity"] is None
-    assert "Left out" in capsys.readouterr().err
+    assert "--trust" in capsys.readouterr().err
 
 
 def test_the_users_own_run_keeps_its_callback_and_its_folders(corrdis, received, tmp_path, capsys):
@@ -170,5 +200,5 @@ def test_the_users_own_run_keeps_its_callback_and_its_folders(corrdis, received,
     corrdis.fit(tmp_path / "mine", settings=settings)
     del sys.modules["script"]
     corrdis.again("fit", tmp_path / "mine", "--trainer.max_steps", 5)
-    assert "script" in sys.modules and "Left out" not in capsys.readouterr().err
+    assert "script" in sys.modules and "--trust" not in capsys.readouterr().err
     assert len(list(tmp_path.glob("logs/**/metrics.csv"))) == 2
