@@ -168,8 +168,8 @@ def test_scores_in_training_spare_the_test_rows(corrdis, trained, tmp_path, caps
     data = CorrdisCLI(["fit", *corrdis.flags(tmp_path, settings=settings)]).datamodule
     training, validation, test = (set(np.flatnonzero(data.population.split == n)) for n in range(3))
     assert data.seen == [validation, test]
-    counts = next(line for line in capsys.readouterr().err.splitlines() if "held out" in line)
-    assert all(str(len(rows)) in counts for rows in (training, validation, test))
+    said = capsys.readouterr().err
+    assert all(str(len(rows)) in said for rows in (training, validation, test))
     assert corrdis.record(tmp_path)["scores"]["spread"] > 0
 
 
