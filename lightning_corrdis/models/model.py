@@ -311,7 +311,7 @@ class Model(LightningModule):
         model.strict_loading = model.strict_loading if strict is None else strict
         model.restore(checkpoint)
         device = map_location.get("cpu") if isinstance(map_location, dict) else map_location
-        return model.to("cpu" if callable(device) else device or "cpu").eval()  # type: ignore[return-value]
+        return model.to("cpu" if callable(device) else device or "cpu").eval()
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         """Take a checkpoint's weights, or say why they do not fit."""

@@ -49,7 +49,7 @@ def build_trainer(built: Namespace, command: str, folder: Path, first: list[Call
         if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
             callback.dirpath = str((folder / LAST.parent).resolve())
             callback.save_last = None  # `Checkpoints` keeps that one.
-    arguments = dict(vars(given)) | {
+    arguments: dict[str, Any] = vars(given) | {
         "default_root_dir": folder,
         "logger": listed(given.logger) or False,
         "callbacks": chosen + [callback for callback in own if callback not in chosen],
