@@ -11,33 +11,26 @@ nav:
   - Start:
       - Overview: index.md
       - Tutorial: tutorial.md
-      - Audit and mend a pretrained encoder: pretrained.md
       - Concepts: concepts.md
-      - Glossary: glossary.md
   - Check a representation:
       - Audit any model's codes: audit.md
       - Prepare a codes file: codes-files.md
       - Encode pictures: encode.md
       - Read the verdict: leak.md
-      - Read a run's scores: scores.md
-      - Look up a metric: metrics.md
+      - Look up a score: metrics.md
   - Mend a representation:
       - Choose a remedy: what-now.md
-      - Train with a few labels: few-labels.md
       - Adapt with a few labels: adaptation.md
   - Train a model:
       - Configure a run: configuration.md
       - Choose a dataset: datasets.md
       - Use your own data: own-data.md
-      - Use a trained model: models.md
-      - Add a regularizer: regularizers.md
-      - Change the prior: priors.md
+      - Use and extend the models: models.md
       - Train a conditional VAE: conditional.md
       - Train on a cluster: clusters.md
   - Compare methods:
       - From a new method to its table: new-method.md
       - Run a study: studies.md
-      - Read a report: reports.md
       - See which findings held: findings.md
   - Reference:
       - Python API:
@@ -48,7 +41,6 @@ nav:
           - Metrics: api/metrics.md
           - Adaptation: api/adaptation.md
       - Speed: speed.md
-      - What made a result: provenance.md
       - Architecture: architecture.md
 
 validation:

@@ -6,8 +6,7 @@ from matplotlib.figure import Figure
 
 from lightning_corrdis.callbacks.evaluator import ScoreCallback
 from lightning_corrdis.callbacks.scoring import Scoring
-from lightning_corrdis.figures import image_rows
-from lightning_corrdis.figures.predictions import prediction_figure
+from lightning_corrdis.figures import image_rows, prediction_figure
 from lightning_corrdis.models import CVAE
 from lightning_corrdis.nn.batches import HIDDEN
 

@@ -158,4 +158,3 @@ def _arguments(path: str | os.PathLike[str], **columns: Any) -> list[str]:
         if names is not None and len(names):
             words += [f"--{flag}", *map(str, [names] if isinstance(names, str) else names)]
     return words
-from lightning_corrdis.io.tables import held_out  # noqa

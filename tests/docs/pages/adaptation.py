@@ -2,7 +2,6 @@ from pathlib import Path
 
 import numpy as np
 
-
 REPLACE = {"tests/data/reference/codes_entangled.npz": "birds.npz"}
 
 

@@ -1,2 +1,0 @@
-# ruff: noqa
-from lightning_corrdis.evaluation.plan import CodeBook, Represent, encode_rows

@@ -1,2 +1,0 @@
-# ruff: noqa
-from lightning_corrdis.io.tables import first_copies

@@ -1,2 +1,0 @@
-# ruff: noqa
-from lightning_corrdis.evaluation.probes import probed_rows

@@ -1,2 +1,0 @@
-# ruff: noqa
-from lightning_corrdis.text.verdicts import interval, size, shouted
