@@ -54,10 +54,10 @@ class Archive(ABC):
         return key in self.keys
 
     @abstractmethod
-    def _header(self, key: str) -> Header: ...
-
-    @abstractmethod
     def _read(self, key: str) -> Array: ...
+
+    def _header(self, key: str) -> Header:
+        return Header((array := self._read(key)).shape, array.dtype)
 
     def _blocks(self, key: str, step: int) -> Iterator[Array]:
         whole = self._read(key)
@@ -122,9 +122,6 @@ class InMemory(Archive):
         self._arrays = {k.casefold(): as_array(v) for k, v in arrays.items() if v is not None}
         self.keys = list(self._arrays)
 
-    def _header(self, key: str) -> Header:
-        return Header(self._arrays[key].shape, self._arrays[key].dtype)
-
     def _read(self, key: str) -> Array:
         return self._arrays[key]
 
@@ -143,9 +140,6 @@ class NpyFiles(Archive):
                 if beside != path and beside.is_file():
                     self._paths.setdefault("factors" if key in ("labels", "y") else key, beside)
         self.keys, self.files = list(self._paths), list(self._paths.values())
-
-    def _header(self, key: str) -> Header:
-        return Header((array := self._read(key)).shape, array.dtype)
 
     def _read(self, key: str) -> Array:
         with self._guard():
@@ -210,51 +204,42 @@ class Hdf5(Archive):
     def __init__(self, path: Path) -> None:
         self.name, self.files = str(path), [path]
         self._places: dict[str, str] = {}
-        self._names: Array | None = None
-        with self._open() as file:
+        self._attributes: dict[str, Array] = {}
+        with self._guard(), h5py.File(path, "r", locking=False) as file:
             for key, entry in file.items():
                 inside = entry.values() if isinstance(entry, h5py.Group) else []
                 for place, array in [(key, entry), *((a.name[1:], a) for a in inside if a)]:
                     if getattr(array, "shape", None) is not None:
                         self._places[place.casefold()] = place
             for holder in (file, file[self._places.get("factors", "/")]):
-                if "factor_names" in holder.attrs and "factor_names" not in self._places:
-                    self._names = as_array(np.atleast_1d(holder.attrs["factor_names"]))
-        self.keys = [*self._places, *["factor_names"] * (self._names is not None)]
+                if (names := holder.attrs.get("factor_names")) is not None:
+                    self._attributes["factor_names"] = as_array(np.atleast_1d(names))
+        self.keys = list(dict.fromkeys([*self._places, *self._attributes]))
 
     def _header(self, key: str) -> Header:
-        if self._names is not None and key == "factor_names":
-            return Header(self._names.shape, self._names.dtype)
-        with self._open() as file:
-            return Header(file[self._places[key]].shape, file[self._places[key]].dtype)
+        with self._entry(key) as array:
+            return Header(array.shape, array.dtype)
 
     def _read(self, key: str) -> Array:
-        if self._names is not None and key == "factor_names":
-            return self._names
-        with self._open() as file:
-            values = np.asarray(file[self._places[key]][()])
+        with self._entry(key) as array:
+            values = np.asarray(array[()])
         fields = values.dtype.names
         return as_array({name: values[name] for name in fields} if fields else values)
 
     def _blocks(self, key: str, step: int) -> Iterator[Array]:
         """Reading a part of a compressed chunk inflates all of it, so read whole ones."""
-        with self._open() as file:
-            array = file[self._places[key]]
-            depth, *tile = array.chunks or (1, *array.shape[1:])
+        with self._entry(key) as array:
+            depth = array.chunks[0] if array.chunks else 1
             most = max(1, BAND_BYTES // (math.prod(array.shape[1:]) * array.dtype.itemsize))
             band = min(depth * math.ceil(step / depth), most)
-            tiled = depth > step and not np.any(np.mod(array.shape[1:], tile))
             for start in range(0, len(array), band):
-                rows = slice(start, min(start + band, len(array)))
-                if tiled:
-                    yield from _untile(array, rows, step)
-                else:
-                    yield from np.split(array[rows], range(step, rows.stop - start, step))
+                rows = array[start : start + band]
+                yield from np.split(rows, range(step, len(rows), step))
 
     @contextmanager
-    def _open(self) -> Iterator[h5py.File]:
+    def _entry(self, key: str) -> Iterator[Any]:
         with self._guard(), h5py.File(self.name, "r", locking=False, rdcc_nbytes=0) as file:
-            yield file
+            yield file[self._places[key]] if key in self._places else self._attributes[key]
 
 
 def open_archive(path: Path, main: str = "images") -> Archive | None:
@@ -285,20 +270,3 @@ def as_array(values: Any) -> Array:
         return array
     cells = ["" if c is None else c.decode() if isinstance(c, bytes) else c for c in array.flat]
     return np.array(list(map(str, cells)), str).reshape(array.shape)
-
-
-def _untile(array: h5py.Dataset, rows: slice, step: int) -> Iterator[Array]:
-    """Read chunks that hold one small tile of many images, and piece the images together.
-
-    HDF5 would do that byte by byte, which takes more than twice as long.
-    """
-    shape, count = array.shape[1:], rows.stop - rows.start
-    tiles = [chunk[1:] for chunk in array.iter_chunks((slice(0, 1), *(slice(0, n) for n in shape)))]
-    held = np.empty((len(tiles), count, *array.chunks[1:]), array.dtype)
-    for tile, room in zip(tiles, held, strict=True):
-        array.read_direct(room, (rows, *tile))
-    places = np.arange(math.prod(shape)).reshape(shape)
-    order = np.argsort([places[tile] for tile in tiles], axis=None)
-    for start in range(0, count, step):
-        block = held[:, start : start + step].swapaxes(0, 1).reshape(-1, len(order))
-        yield block.take(order, axis=1).reshape(-1, *shape)

@@ -16,14 +16,17 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.resize import Framing, Size, resize, sides
 
 MAX_PIXELS = 150_000_000
 FORMATS = "PNG, JPEG, TIFF, BMP, GIF, WebP or PNM"
 
+Size = int | tuple[int, int]
+"""The side of a square, or (height, width)."""
+Framing = Literal["stretch", "crop"]
 Layout = Literal["channels_first", "channels_last"]
 Range = tuple[float, float]
 """The values of black and of white."""
@@ -32,6 +35,7 @@ _DECODERS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)
 _FIRST, _LAST = ("channels_first", "first", "nchw", "chw"), ("channels_last", "last", "nhwc", "hwc")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_WORKING_VALUES = 2**20
 _OVERSHOOT = 0.1
 """Interpolation leaves float images a little outside their range."""
 
@@ -93,6 +97,55 @@ def convert(
 def to_tensor(pixels: Tensor) -> Tensor:
     """Uint8 (n, height, width, channels) as float32 (n, channels, height, width) in [0, 1]."""
     return pixels.float().div_(255).permute(0, 3, 1, 2)
+
+
+def sides(size: Size) -> tuple[int, int]:
+    """(height, width)."""
+    return (size[0], size[1]) if isinstance(size, tuple | list) else (size, size)
+
+
+def resize(block: Array, size: Size, framing: Framing = "stretch") -> Array:
+    """Uint8 images (n, height, width, channels) at another height and width.
+
+    Shrinking by whole factors takes the mean of each pixel's area. Anything else is bilinear, with
+    anti-aliasing. Images of other proportions are stretched, or cropped about their centre.
+
+    >>> resize(np.array([[0, 100], [200, 100]], np.uint8).reshape(1, 2, 2, 1), 1).ravel()
+    array([100], dtype=uint8)
+    """
+    size = rows, columns = sides(size)
+    if framing == "crop":
+        block = cropped(block, size)
+    count, height, width, channels = block.shape
+    if (height, width) == size:
+        return block
+    method = _area if height % rows == width % columns == 0 else _bilinear
+    resized = np.empty((count, rows, columns, channels), np.uint8)
+    step = max(1, _WORKING_VALUES // (max(height, rows) * max(width, columns) * channels))
+    for start in range(0, count, step):
+        resized[start : start + step] = method(block[start : start + step], size)
+    return resized
+
+
+def resize_weights(size: int, side: int) -> Tensor:
+    """The matrix (side, size) by which `resize` multiplies one axis of an image.
+
+    >>> resize_weights(4, 2).tolist()
+    [[0.5, 0.5, 0.0, 0.0], [0.0, 0.0, 0.5, 0.5]]
+    """
+    identity = torch.eye(size, dtype=torch.float64)
+    if size % side == 0:
+        return identity.view(side, -1, size).mean(dim=1).float()
+    weights = interpolate(identity[None, None], size=(side, size), mode="bilinear", antialias=True)
+    return weights[0, 0].float()
+
+
+def cropped(block: Array, size: tuple[int, int]) -> Array:
+    """The largest centre of images (n, height, width, channels) with the proportions of `size`."""
+    scale = min(block.shape[1] / size[0], block.shape[2] / size[1])
+    height, width = (max(1, round(side * scale)) for side in size)
+    top, left = (block.shape[1] - height) // 2, (block.shape[2] - width) // 2
+    return block[:, top : top + height, left : left + width]
 
 
 def value_range(name: str, low: float, high: float, floats: bool) -> Range:
@@ -189,6 +242,21 @@ def is_grey(image: Image.Image) -> bool:
         palette = image.getpalette() or []
         return palette[::3] == palette[1::3] == palette[2::3]
     return image.mode in ("1", "L", "LA") or is_deep(image)
+
+
+def _area(block: Array, size: tuple[int, int]) -> Array:
+    down, across = block.shape[1] // size[0], block.shape[2] // size[1]
+    area = down * across
+    wide = np.min_scalar_type(256 * area)
+    rows = sum((block[:, i::down] for i in range(1, down)), block[:, ::down].astype(wide))
+    total = sum((rows[:, :, j::across] for j in range(1, across)), rows[:, :, ::across])
+    return (total + area // 2) // area
+
+
+def _bilinear(block: Array, size: tuple[int, int]) -> Array:
+    images = torch.from_numpy(block.astype(np.float32)).permute(0, 3, 1, 2)
+    resized = interpolate(images, size=size, mode="bilinear", antialias=True)
+    return resized.round_().permute(0, 2, 3, 1).numpy()
 
 
 def _block(item: Any, size: Size, layout: Layout | None, alone: bool) -> Array:

@@ -18,17 +18,17 @@ from torch.utils.data import Dataset
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io import tables
 from lightning_corrdis.io.archives import Archive, InMemory, open_archive
-from lightning_corrdis.io.resize import Framing, Size
+from lightning_corrdis.io.pixels import Framing, Size
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.cache import cache_folder
 from lightning_corrdis.sources.official import formats
 from lightning_corrdis.sources.official.catalog import NAMES, RESERVED
 from lightning_corrdis.sources.official.sources import open_layout, open_named
 from lightning_corrdis.sources.own.dataset import DatasetSource
-from lightning_corrdis.sources.own.folder import Folder
+from lightning_corrdis.sources.own.files import Folder, Stack
 from lightning_corrdis.sources.own.layouts import read_folder
+from lightning_corrdis.sources.own.legacy import factor_columns
 from lightning_corrdis.sources.own.source import OwnSource, Reading
-from lightning_corrdis.sources.own.stack import Stack
 from lightning_corrdis.text.phrases import listing
 
 MAX_RESOLUTION = 1024
@@ -50,6 +50,7 @@ def open_source(
     framing: Framing = "stretch",
     encoding: str | None = None,
     first_release: bool = False,
+    legacy_columns: bool = False,
 ) -> Source:
     """Open data of any kind. Nothing is downloaded or converted yet.
 
@@ -68,6 +69,7 @@ def open_source(
         framing: Whether images of other proportions are stretched, or cropped about the centre.
         encoding: Of text tables that are not UTF-8.
         first_release: Read your own data as the first release did, for a run that it stored.
+        legacy_columns: Choose features and factors' kinds as release 0.2 did, for its runs.
 
     >>> source = open_source("dsprites_rendered", 32)
     >>> len(source), source.shape
@@ -76,7 +78,8 @@ def open_source(
     if framing not in ("stretch", "crop"):
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
     columns = tables.Declared((), factors or None, continuous, discrete, encoding, "--data.")
-    reading, size = Reading(labels, columns, layout, first_release), checked_size(resolution)
+    reading = Reading(labels, columns, layout, first_release, legacy_columns)
+    size = checked_size(resolution)
     opener = _Opener(size or 64, size is not None, cache_folder(cache), framing, reading)
     if not isinstance(source, str | os.PathLike):
         return opener.in_memory(source, None)
@@ -170,7 +173,8 @@ class _Opener:
     def _features(self, table: pd.DataFrame, name: str, beside: Path) -> Source:
         """A table's columns of numbers as vectors, and its other columns as their labels."""
         labels = self.reading.table(beside) if self.reading.has_table else None
-        names = tables.feature_names(table, self.reading.columns, labels is not None)
+        kept = factor_columns(table, tables.Declared()) if self.reading.legacy_columns else []
+        names = tables.feature_names(table, self.reading.columns, labels is not None, kept)
         remedy = "fill it in, delete the row, or name the column in --data.factors"
         vectors = InMemory({"vectors": tables.finite(table[names], remedy)}, name)
         rest = table.drop(columns=names)

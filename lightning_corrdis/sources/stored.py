@@ -1,5 +1,6 @@
 """Serve batches from uint8 images, in a mapped file or in memory."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,6 @@ from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.pixels import to_tensor
 from lightning_corrdis.sources.devices import CPU, fits, send
-
-_UPLOAD_BYTES = 2**26
 
 
 class StoredImages:
@@ -27,7 +26,6 @@ class StoredImages:
     def __init__(self, pixels: Path | Array) -> None:
         self._origin = pixels
         self._device = CPU
-        self._mapped: Array | None = None
         self._resident: Tensor | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -37,14 +35,17 @@ class StoredImages:
     def __len__(self) -> int:
         return len(self.pixels)
 
-    @property
+    @cached_property
     def pixels(self) -> Array:
         """The images as they are stored."""
-        if not isinstance(self._origin, Path):
-            return self._origin
-        if self._mapped is None:
-            self._mapped = _map(self._origin)
-        return self._mapped
+        if not isinstance(path := self._origin, Path):
+            return path
+        try:
+            return np.asarray(np.load(path, mmap_mode="r"))
+        except FileNotFoundError:
+            raise CorrdisError(f"{path} is missing: call the source's prepare() first") from None
+        except (ValueError, EOFError) as error:
+            raise CorrdisError(f"{path} is damaged: delete it, and it is made again") from error
 
     def images(self, rows: IntArray) -> Tensor:
         """Float32 images (rows, channels, height, width) in [0, 1], or the vectors."""
@@ -60,22 +61,4 @@ class StoredImages:
             return
         self._device, self._resident = device, None
         if fits(self.pixels.nbytes, device):
-            self._resident = _upload(self.pixels, device)
-
-
-def _map(path: Path) -> Array:
-    try:
-        return np.asarray(np.load(path, mmap_mode="r"))
-    except FileNotFoundError:
-        raise CorrdisError(f"{path} is missing: call the source's prepare() first") from None
-    except (ValueError, EOFError) as error:
-        raise CorrdisError(f"{path} is damaged: delete it, and it is made again") from error
-
-
-def _upload(pixels: Array, device: torch.device) -> Tensor:
-    """Copy in pieces, so that the host never holds a second copy of the whole."""
-    resident = torch.empty(pixels.shape, dtype=getattr(torch, pixels.dtype.name), device=device)
-    step = max(1, _UPLOAD_BYTES // pixels[0].nbytes)
-    for start in range(0, len(pixels), step):
-        resident[start : start + step] = torch.from_numpy(pixels[start : start + step].copy())
-    return resident
+            self._resident = torch.tensor(self.pixels, device=device)

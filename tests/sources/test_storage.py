@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.resize import resize, resize_weights
+from lightning_corrdis.io.pixels import resize, resize_weights
 from lightning_corrdis.sources import stored
 from lightning_corrdis.sources.cache import cache_folder, convert_once
 from lightning_corrdis.sources.stored import StoredImages

@@ -9,10 +9,10 @@ from lightning_corrdis.io.tables import (
     Declared,
     as_codes,
     feature_names,
-    held_out,
     read_codes,
     read_table,
     settle,
+    split_of,
 )
 
 
@@ -190,6 +190,6 @@ def test_a_doubtful_split_is_refused(columns, named):
 
 def test_the_default_split_is_the_released_one_and_keeps_copies_together():
     codes = np.random.default_rng(0).normal(size=(30, 2))
-    tested = held_out(as_codes(np.tile(codes, (2, 1))), seed=3)
+    tested = split_of(as_codes(np.tile(codes, (2, 1))), seed=3) == 2
     assert tested[:30].tolist() == tested[30:].tolist()
     assert np.flatnonzero(tested[:30]).tolist() == [3, 10, 14, 16, 17, 18, 19, 23, 24, 26]

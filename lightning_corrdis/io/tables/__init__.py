@@ -11,7 +11,6 @@ from lightning_corrdis.io.tables.codes import (
 from lightning_corrdis.io.tables.codes_file import (
     CodesFile,
     first_copies,
-    held_out,
     split_of,
     write_codes,
     write_table,
@@ -38,9 +37,8 @@ from lightning_corrdis.io.tables.values import (
 
 __all__ = [
     "MAX_COLUMNS", "MIN_ROWS", "TABLE_SUFFIXES", "CodesFile", "Declared", "archive_table",
-    "as_codes", "as_text", "column_error", "feature_names", "finite", "first_copies",
-    "given_codes", "held_out", "is_missing",
-    "is_number", "join_labels", "label_table", "natural_key", "numbers", "read_codes", "read_table",
-    "read_weights", "roles_of", "settle", "split_of", "texts", "write_codes",
+    "as_codes", "as_text", "column_error", "feature_names", "finite", "first_copies", "given_codes",
+    "is_missing", "is_number", "join_labels", "label_table", "natural_key", "numbers", "read_codes",
+    "read_table", "read_weights", "roles_of", "settle", "split_of", "texts", "write_codes",
     "write_table",
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from lightning_corrdis.text.phrases import listing
 
 MIN_ROWS = 20
 
-_USUAL_FACTORS = ("target", "label", "class", "group", "y")
+_USUAL_FACTORS = ("target", "label", "class", "y")
 _CODE_NAMES = (r"(?i)z[ _.]?\d+", r"(?i)(code|embedding|latent)s?[ _.]?\d+")
 
 
@@ -62,10 +62,8 @@ def read_codes(
     if isinstance(path, str | os.PathLike):
         archive = open_archive(Path(path), "codes")
     if archive:
-        latents, table = (
-            _archive_codes(archive, declared),
-            archive_table(archive, "codes", apart is None),
-        )
+        latents = _archive_codes(archive, declared)
+        table = archive_table(archive, "codes", apart is None)
         declared = _as_written(archive, table, declared)
     else:
         table = read_table(path, encoding)
@@ -153,8 +151,17 @@ def given_codes(
     return replace(file, split=as_codes(file.codes[:, :1], split=split, partial=True).split)
 
 
-def feature_names(table: pd.DataFrame, declared: Declared, labelled_apart: bool) -> list[str]:
-    """The columns to train on: those of numbers that are no factors, ids or split."""
+def feature_names(
+    table: pd.DataFrame, declared: Declared, labelled_apart: bool, kept: Collection[str] = ()
+) -> list[str]:
+    """The columns to train on: those of numbers that are no factors, ids or split.
+
+    Args:
+        table: All the columns.
+        declared: What the user said of them.
+        labelled_apart: Whether the factors are in another table.
+        kept: Columns that count even under a name such as `patient_id`, `set` or `group`.
+    """
     file, flag = table.attrs.get("file", "the table"), declared.prefix
     roles = roles_of(table.drop(columns=[] if labelled_apart else declared.named(table)))
     if "file" in roles.values() and not declared.factors:
@@ -162,10 +169,12 @@ def feature_names(table: pd.DataFrame, declared: Declared, labelled_apart: bool)
             f"{file} names image files: give their folder as the source and this table as "
             f"{flag}labels, or, to use its numbers, name its factors in {flag}factors"
         )
-    names = [name for name in roles if roles[name] == "factor" and _is_feature(table[name])]
+    names = [n for n in roles if n in kept or (roles[n] == "factor" and not _is_id(table[n]))]
+    names = [n for n in names if _has_numbers(table[n])]
     if not declared.factors and not labelled_apart:
-        series, usual = _series(names), [n for n in names if n.casefold() not in _USUAL_FACTORS]
-        names = series if len(series) > 0.7 * len(names) else usual
+        usual = [n for n in names if n.casefold() not in _USUAL_FACTORS]
+        usual = [n for n in usual if n.casefold() != "group" or n in kept]
+        names = series if len(series := _series(names)) > 0.7 * len(names) else usual
     if not names:
         raise CorrdisError(f"{file} has no column of numbers to train on: add the features")
     return names
@@ -229,11 +238,14 @@ def _code_names(table: pd.DataFrame, declared: Declared, factors: list[str]) -> 
     )
 
 
-def _is_feature(column: pd.Series) -> bool:
-    """Whether a column is mostly numbers, other than whole ones under `patient_id` or `set`."""
-    known = numbers(column)[~is_missing(column)]
-    is_id = re.fullmatch(".* id|(sub)?set", words(str(column.name))) and not (known % 1).any()
-    return 2 * np.isfinite(known).sum() > len(known) and not is_id
+def _is_id(column: pd.Series) -> bool:
+    """Whether a column holds whole numbers under a name such as `patient_id` or `set`."""
+    named = re.fullmatch(".* id|(sub)?set", words(str(column.name)))
+    return bool(named) and not (numbers(column)[~is_missing(column)] % 1).any()
+
+
+def _has_numbers(column: pd.Series) -> bool:
+    return bool(2 * np.isfinite(numbers(column)).sum() > (~is_missing(column)).sum())
 
 
 def _series(names: list[str]) -> list[str]:

@@ -73,11 +73,6 @@ def split_of(file: CodesFile, seed: int = 0) -> IntArray:
     return np.where(is_test, TEST, TRAINING)[copy_of]
 
 
-def held_out(file: CodesFile, seed: int = 0) -> BoolArray:
-    """Which rows are for testing: those that the file marks, or else a seeded third."""
-    return rows_to_test(split_of(file, seed))
-
-
 def first_copies(file: CodesFile) -> IntArray:
     """For each row, the number of the first row of which it is a copy, or else its own.
 

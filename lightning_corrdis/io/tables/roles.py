@@ -91,10 +91,7 @@ def roles_of(table: pd.DataFrame, declared: Declared = NOTHING) -> dict[str, Rol
 
 
 def settle(
-    table: pd.DataFrame,
-    declared: Declared = NOTHING,
-    codes: pd.DataFrame | None = None,
-    most_steps: float = 40,
+    table: pd.DataFrame, declared: Declared = NOTHING, codes: pd.DataFrame | None = None
 ) -> CodesFile:
     """The labels, the split and the ids that a table holds, with notes on how it was understood.
 
@@ -102,17 +99,14 @@ def settle(
         table: All columns but the codes.
         declared: What the user said of them.
         codes: The codes of the same rows, if there are any.
-        most_steps: With more distinct values than this, whole numbers may be a quantity.
     """
     codes, roles = table[[]] if codes is None else codes, roles_of(table, declared)
 
     def having(*wanted: Role) -> list[str]:
         return [name for role in wanted for name in roles if roles[name] == role]
 
-    names, ids = (
-        declared.columns("factors", table) or having("factor"),
-        having("file", "id", "index"),
-    )
+    names = declared.columns("factors", table) or having("factor")
+    ids = having("file", "id", "index")
     for part, used in (codes, codes.columns), (table, [*names, *having("split")]):
         if twice := [name for name in part.attrs.get("twice", ()) if name in used]:
             raise column_error(part[twice[0]], "appears twice: rename or delete one of the two")
@@ -121,7 +115,7 @@ def settle(
     return CodesFile(
         values.finite(codes, "mend it, or delete the row"),
         tuple(codes.columns),
-        _labels(table, names, declared, most_steps, notes),
+        _labels(table, names, declared, notes),
         split=_split(table[having("split")], notes) if having("split") else None,
         ids=tuple(texts(table[ids[0]])) if ids else None,
         notes=tuple(notes),
@@ -227,9 +221,7 @@ def _allowed(column: pd.Series) -> BoolArray:
     return allowed[places]
 
 
-def _labels(
-    table: pd.DataFrame, names: list[str], declared: Declared, most_steps: float, notes: list[str]
-) -> Labels:
+def _labels(table: pd.DataFrame, names: list[str], declared: Declared, notes: list[str]) -> Labels:
     """The factors. A column that cannot be one is left out, or an error if the user chose it."""
     flag = declared.prefix
     if len(names) > MAX_FACTORS:
@@ -246,7 +238,7 @@ def _labels(
         if not (labelled := int((~is_missing(table[name])).sum())):
             notes.append(f"Column {quoted(name)} is empty, and was left out.")
             continue
-        factor, note = _factor(table[name], kinds.get(name), most_steps, flag)
+        factor, note = _factor(table[name], kinds.get(name), flag)
         if (problem := _problem(factor, labelled, flag)) is None:
             factors.append(factor)
             notes += [f"Factor {quoted(name)} {note}."] * bool(note)
@@ -266,9 +258,7 @@ def _labels(
     )
 
 
-def _factor(
-    column: pd.Series, continuous: bool | None, most_steps: float, flag: str
-) -> tuple[Labels, str]:
+def _factor(column: pd.Series, continuous: bool | None, flag: str) -> tuple[Labels, str]:
     """One factor, and what the user should know of how it was read."""
     cells, known = numbers(column), ~is_missing(column)
     words = known & np.isnan(cells)
@@ -282,11 +272,12 @@ def _factor(
         remedy = "" if continuous else f", or pass {flag}discrete to read the column as text"
         raise column_error(column, f"where numbers belong: mend it{remedy}", int(bad.argmax()))
     steps = len(np.unique(cells[known]))
-    if continuous or (continuous is None and values.is_quantity(cells[known], most_steps)):
+    if continuous or (continuous is None and values.is_quantity(cells[known])):
         note = f"was taken as continuous: if its {steps:,} values are classes, pass {flag}discrete"
         return values.one_factor(column, cells, None, True), "" if continuous else note
     note = f"was taken as {steps:,} classes: if it is a quantity, pass {flag}continuous"
-    return values.numbered_classes(column), note * (continuous is None and steps > most_steps)
+    doubtful = continuous is None and steps > values.MOST_STEPS
+    return values.numbered_classes(column), note if doubtful else ""
 
 
 def _problem(factor: Labels, labelled: int, flag: str) -> str | None:

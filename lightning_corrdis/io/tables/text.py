@@ -100,9 +100,8 @@ def _find_header(head: list[list[str]]) -> int:
     """The first row that spans the table, unless a fuller row of names follows it."""
     ends, width = [_end(cells) for cells in head], median_high(map(len, head))
     least = max(median_high(ends) - 1, min(2, max(ends)))
-    top, *below = [i for i, n in enumerate(ends) if least <= n <= width + (head[i][0] == "#")] or [
-        0
-    ]
+    spanning = [i for i, n in enumerate(ends) if least <= n <= width + (head[i][0] == "#")]
+    top, *below = spanning or [0]
     for i in below[:-1]:
         if any(is_number(cell) or (cell and cell.casefold() in MISSING) for cell in head[i]):
             break

@@ -14,6 +14,9 @@ from lightning_corrdis.text.phrases import quoted
 
 MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null"})
 
+MOST_STEPS = 40
+"""With more distinct values than this, whole numbers may be a quantity."""
+
 _MOST_FRACTIONS = 64
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _FORMULA = re.compile(r"'*(\s*[-+=@]|[\t\r])")
@@ -97,17 +100,17 @@ def finite(table: pd.DataFrame, remedy: str) -> FloatArray:
     return values
 
 
-def is_quantity(values: FloatArray, most_steps: float) -> bool:
+def is_quantity(values: FloatArray) -> bool:
     """Whether numbers measure something, rather than number classes.
 
-    >>> [is_quantity(np.arange(first, 90.0), 40) for first in (0, 18, 70)]
+    >>> [is_quantity(np.arange(first, 90.0)) for first in (0, 18, 70)]
     [False, True, False]
     """
     steps = np.unique(values)
     if (steps % 1).any():
         return len(steps) > min(_MOST_FRACTIONS, 0.8 * len(values))
     counts = steps[0] in (0, 1) and len(steps) >= 0.9 * steps[-1]
-    return len(steps) > most_steps and not counts
+    return len(steps) > MOST_STEPS and not counts
 
 
 def numbered_classes(column: pd.Series) -> Labels:

@@ -23,8 +23,16 @@ from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import parts_named
 from lightning_corrdis.io.archives import as_array
-from lightning_corrdis.io.pixels import channels_first, convert, pixels_of, to_tensor
-from lightning_corrdis.io.resize import Framing, Size, cropped, sides
+from lightning_corrdis.io.pixels import (
+    Framing,
+    Size,
+    channels_first,
+    convert,
+    cropped,
+    pixels_of,
+    sides,
+    to_tensor,
+)
 from lightning_corrdis.io.tables import join_labels, read_table
 from lightning_corrdis.sources.base import hashes
 from lightning_corrdis.sources.own.source import LabelledSource, Reading

@@ -18,7 +18,7 @@ from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import TRAINING, part_named, parts_named, words
 from lightning_corrdis.io.tables import CodesFile, Declared, numbers, read_table, roles_of, settle
-from lightning_corrdis.sources.own.folder import list_folder
+from lightning_corrdis.sources.own.files import list_folder
 from lightning_corrdis.sources.own.names import Finder, Listing, join, names_image
 from lightning_corrdis.sources.own.source import Reading
 from lightning_corrdis.text.phrases import listing, quoted

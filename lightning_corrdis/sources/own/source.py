@@ -1,6 +1,5 @@
 """A user's images or vectors with their labels, as a source."""
 
-import math
 from abc import ABC
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -17,13 +16,12 @@ from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
-from lightning_corrdis.io.pixels import Range
-from lightning_corrdis.io.resize import Framing, Size
+from lightning_corrdis.io.pixels import Framing, Range, Size
 from lightning_corrdis.io.tables import CodesFile, Declared, read_table, roles_of, settle, texts
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.cache import cached_file, convert_once
-from lightning_corrdis.sources.own.folder import Folder
-from lightning_corrdis.sources.own.stack import Stack
+from lightning_corrdis.sources.own.files import Folder, Stack
+from lightning_corrdis.sources.own.legacy import with_kinds
 from lightning_corrdis.sources.stored import StoredImages
 from lightning_corrdis.text.phrases import quoted
 
@@ -39,6 +37,7 @@ class Reading:
     columns: Declared = field(default_factory=Declared)
     layout: str | None = None
     first_release: bool = False
+    legacy_columns: bool = False
 
     @property
     def unlabelled(self) -> bool:
@@ -68,7 +67,9 @@ class Reading:
     def settle(self, table: pd.DataFrame) -> CodesFile:
         """The labels, split and ids in a table. A column that is called an index is no id."""
         columns = Declared(factors=()) if self.unlabelled else self.columns
-        found = settle(table, columns, most_steps=math.inf if self.first_release else 40)
+        if self.first_release or self.legacy_columns:
+            columns = with_kinds(table, columns, self.first_release)
+        found = settle(table, columns)
         roles, by_header = roles_of(table, columns), roles_of(table.iloc[:1])
         keys = [n for n in table if roles[n] in ("file", "id", "index") and by_header[n] != "index"]
         ids = tuple(texts(table[keys[0]])) if keys else None
