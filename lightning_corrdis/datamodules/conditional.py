@@ -8,7 +8,6 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from lightning_corrdis.arrays import IntArray
-from lightning_corrdis.datamodules import first_release
 from lightning_corrdis.datamodules.examples import Arrays, Completion, Generation
 from lightning_corrdis.datamodules.steps import StepDataModule
 from lightning_corrdis.errors import CorrdisError
@@ -17,8 +16,8 @@ from lightning_corrdis.factors.joint import Joint, Kernel
 from lightning_corrdis.io.resize import Framing
 from lightning_corrdis.nn.batches import ConditionalBatch
 from lightning_corrdis.nn.ranks import share
-from lightning_corrdis.sources import GridSource, Source, open_source
-from lightning_corrdis.sources.parts import Splitting, check_splitting, own_split, split_rows
+from lightning_corrdis.sources import Source, open_source
+from lightning_corrdis.sources.parts import Splitting, check_splitting, conditional_parts
 from lightning_corrdis.sources.population import Rows, source_protocol
 from lightning_corrdis.streams import Stream
 
@@ -101,10 +100,11 @@ class ConditionalDataModule(StepDataModule):
     @cached_property
     def splits(self) -> tuple[Rows, Rows, Rows]:
         """The training, validation and test rows: disjoint, and the same for every seed."""
-        if self.split == "by_position":
-            parts = first_release.conditional_parts(self.source, self.held_out, self.validation)
-        else:
-            parts = self._parts()
+        split = self.source.split
+        if self.split == "by_position" and isinstance(self.source, Arrays):
+            split = self.source.first_release_split()
+        identities = self.source.identities
+        parts = conditional_parts(identities, split, self.split, self.held_out, self.validation)
         if not all(map(len, parts)):
             raise CorrdisError(
                 f"{self.source.name} gives {', '.join(str(len(part)) for part in parts)} rows for "
@@ -112,19 +112,6 @@ class ConditionalDataModule(StepDataModule):
             )
         training, validation, test = map(self._weighted, parts)
         return training, validation, test
-
-    def _parts(self) -> list[IntArray]:
-        """The data's own parts, and a share of the training rows for any that they lack."""
-        identities = self.source.identities
-        if (own := own_split(self.source.split, self.split)) is None:
-            split = split_rows(identities, self.validation * (1 - self.held_out), self.held_out)
-        else:
-            split = np.where(splits.rows_to_test(own), splits.TEST, own)
-            if splits.VALIDATION not in split:
-                training = split == splits.TRAINING
-                split[training] = split_rows(identities[training], self.validation, 0)
-        order = identities.argsort(kind="stable")  # So the first rows of a part are a fair sample.
-        return [order[split[order] == part] for part in splits.PARTS]
 
     def _weighted(self, rows: IntArray) -> Rows:
         if isinstance(self.source, Arrays):
@@ -150,13 +137,6 @@ class ConditionalDataModule(StepDataModule):
         }
         return source | super().protocol | own | self.examples.protocol
 
-    def prepare_data(self) -> None:
-        self.source.prepare()
-
-    def setup(self, stage: str | None = None) -> None:
-        self.source.prepare()
-        self.source.to(self.device)
-
     def batch(self, step: int, rank: int = 0, world: int = 1) -> ConditionalBatch:
         rows = self.splits[0].draw(self.batch_size, self.rng(step))
         return self.load(share(rows, rank, world))
@@ -173,11 +153,6 @@ class ConditionalDataModule(StepDataModule):
 
     def test_numbers(self) -> IntArray:
         return _fixed(self.splits[2], self.test_rows)
-
-    def predict_numbers(self) -> IntArray:
-        """Every row in order, or the test rows of a benchmark's grid."""
-        is_grid = isinstance(self.source, GridSource)
-        return self.test_numbers() if is_grid else np.arange(len(self.source))
 
 
 def _fixed(rows: Rows, most: int) -> IntArray:

@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from lightning_corrdis.arrays import Array, IntArray
-from lightning_corrdis.datamodules import first_release
 from lightning_corrdis.datamodules.steps import StepDataModule
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.joint import Joint, Kernel
@@ -120,11 +119,8 @@ class CorrelatedDataModule(StepDataModule):
     def population(self) -> Population:
         """The rows that train and the rows that are scored."""
         if isinstance(self.source, GridSource):
-            parts = None
-        elif self.split == "by_position":
-            parts = first_release.parts(len(self.source), self.held_out, self.subjects())
-        else:
-            parts = hold_out(self.source, self.held_out, self.split, self.subjects())
+            return Population(self.source, self.joint)
+        parts = hold_out(self.source, self.held_out, self.split, self.subjects())
         return Population(self.source, self.joint, parts)
 
     def subjects(self) -> IntArray | None:
@@ -159,12 +155,8 @@ class CorrelatedDataModule(StepDataModule):
         own |= {"labelled": self.labelled} if self.labelled else {}
         return self.population.protocol | super().protocol | own
 
-    def prepare_data(self) -> None:
-        self.source.prepare()
-
     def setup(self, stage: str | None = None) -> None:
-        self.source.prepare()
-        self.source.to(self.device)
+        super().setup(stage)
         if self.trainer:
             self._with_labels = getattr(self.trainer.lightning_module, "needs_labels", False)
 
@@ -213,10 +205,6 @@ class CorrelatedDataModule(StepDataModule):
     def test_numbers(self) -> IntArray:
         rng = Stream.TEST_ROWS.rng(self.seed)
         return self.population.sample(self.population.correlated[1], self.test_rows, rng)
-
-    def predict_numbers(self) -> IntArray:
-        """Every row in order, or the test rows of a benchmark's grid."""
-        return self.test_numbers() if self.population.is_grid else np.arange(len(self.source))
 
 
 class LabelledRows:

@@ -11,6 +11,7 @@ from torch import Tensor
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import find_factor
+from lightning_corrdis.factors.splits import TEST, TRAINING
 from lightning_corrdis.io.archives import open_archive
 from lightning_corrdis.io.tables import archive_table, settle
 from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
@@ -92,11 +93,8 @@ class Arrays:
 
     def __init__(self, path: Path) -> None:
         file = open_archive(path, "x") if path.is_file() else None
-        if file is None:
-            raise CorrdisError(f"{path} is no npz or h5 file: give one with the arrays x and y")
-        for key in "xy":
-            if not file.shape(key):
-                raise CorrdisError(f"{path} has no array {key!r}: save x and y, a row per example")
+        if file is None or not (file.shape("x") and file.shape("y")):
+            raise CorrdisError(f"{path} is no npz or h5 file with arrays 'x' and 'y': save both")
         file.require_rows("y", "x")
         self._x, self._y = (_numbers(path, key, file.read(key)) for key in "xy")
         self.split = settle(archive_table(file, "x", factors=False)).split
@@ -118,6 +116,13 @@ class Arrays:
         """Changes with the rows or their split."""
         split = b"" if self.split is None else self.split.astype(np.int8).tobytes()
         return digest([self.identities.tobytes(), split])
+
+    def first_release_split(self) -> IntArray | None:
+        """The split by the array `is_test`, since the first release obeyed no other."""
+        file = open_archive(Path(self.name), "x")
+        if file is None or "is_test" not in file:
+            return None
+        return np.where(file.read("is_test").ravel(), TEST, TRAINING)
 
     def prepare(self) -> None:
         """They are in memory already."""

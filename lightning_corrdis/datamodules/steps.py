@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, SharedError
-from lightning_corrdis.sources.base import in_batches
+from lightning_corrdis.sources.base import GridSource, in_batches
 from lightning_corrdis.streams import Stream
 
 MOST_BATCH_SIZE = 65_536
@@ -29,6 +29,9 @@ class StepDataModule(LightningDataModule):
         num_workers: Processes that read training batches ahead, for data on a slow disk. The
             batches are the same with any number.
     """
+
+    source: Any
+    """Where the rows come from."""
 
     def __init__(self, batch_size: int = 64, seed: int | None = None, num_workers: int = 0) -> None:
         super().__init__()
@@ -53,7 +56,7 @@ class StepDataModule(LightningDataModule):
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences on how the data were read and split."""
-        return ()
+        raise NotImplementedError
 
     @property
     def device(self) -> torch.device:
@@ -77,31 +80,37 @@ class StepDataModule(LightningDataModule):
         raise NotImplementedError
 
     def validation_numbers(self) -> IntArray:
-        """The rows that `validation_step` sees, on every rank. Without any, it is not run."""
-        return np.empty(0, np.int64)
+        """The rows that `validation_step` sees, on every rank."""
+        raise NotImplementedError
 
     def test_numbers(self) -> IntArray:
         """The rows that `test_step` sees."""
         raise NotImplementedError
 
-    def predict_numbers(self) -> IntArray:
-        """The rows that `Trainer.predict` encodes."""
-        raise NotImplementedError
-
     def score_all_rows(self) -> None:
         """Keep no rows back from the scores, since the model has trained on other data."""
+        raise NotImplementedError
+
+    def prepare_data(self) -> None:
+        self.source.prepare()
+
+    def setup(self, stage: str | None = None) -> None:
+        self.source.prepare()
+        self.source.to(self.device)
 
     def train_dataloader(self) -> Iterable[Any]:
         return WorkerLoader(self) if self.num_workers else Steps(self)
 
     def val_dataloader(self) -> Iterable[Any]:
-        return RowBatches(self, self.validation_numbers()) or []
+        return RowBatches(self, self.validation_numbers())
 
     def test_dataloader(self) -> Iterable[Any]:
         return RowBatches(self, self.test_numbers())
 
     def predict_dataloader(self) -> Iterable[Any]:
-        return RowBatches(self, self.predict_numbers())
+        """Every row in order, or the test rows of a benchmark's grid."""
+        is_grid = isinstance(self.source, GridSource)
+        return RowBatches(self, self.test_numbers() if is_grid else np.arange(len(self.source)))
 
     def position(self) -> tuple[int, int, int]:
         """The step that the trainer has reached, this process's rank, and the number of ranks."""

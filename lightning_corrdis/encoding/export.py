@@ -1,6 +1,5 @@
 """From an encoder and a source to a codes file."""
 
-import itertools
 import json
 import os
 import tempfile
@@ -8,9 +7,9 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -18,9 +17,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from lightning_corrdis import __version__
-from lightning_corrdis.arrays import FloatArray
-from lightning_corrdis.encoding.encoder import one_line
 from lightning_corrdis.encoding.loading import load_encoder
+from lightning_corrdis.encoding.loop import one_line
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import describe_split
 from lightning_corrdis.io.archives import MAX_ARRAY_BYTES
@@ -118,16 +116,25 @@ def encode(
     if (split := None if opened.split is None else opened.split[chosen]) is not None:
         notes.append(describe_split(split))
     ids = tuple(map(str, chosen if opened.row_names is None else opened.row_names[chosen]))
-    rest = CodesFile(np.empty((len(ids), 0)), (), opened.labels(chosen), ids=ids, split=split)
+    labels = opened.labels(chosen)
 
     versions = {"lightning-corrdis": __version__, "torch": str(torch.__version__)}
     made_by = plain(
         loaded.made_by
         | {"source": opened.name, "sample": sample, "device": place.type, "versions": versions}
     )
-    with closing(loaded.codes(opened, chosen, batch_size, place)) as codes:
-        shape = _write(out, rest, _checked(codes, ids), made_by)
-    return EncodedFile(out, shape, rest.labels.names, made_by, tuple(notes))
+    with (
+        closing(loaded.codes(opened, chosen, batch_size, place)) as batches,
+        atomic(out) as partial,
+        tempfile.TemporaryFile(dir=out.parent) as spool,
+    ):
+        codes = _spooled(batches, ids, spool)
+        names = tuple(f"z{i}" for i in range(codes.shape[1]))
+        write_codes(partial, CodesFile(codes, names, labels, ids=ids, split=split))
+        if out.suffix.lower() == ".npz":
+            with zipfile.ZipFile(partial, "a") as archive, archive.open("made_by.npy", "w") as file:
+                np.save(file, json.dumps(made_by))
+    return EncodedFile(out, (len(ids), len(names)), labels.names, made_by, tuple(notes))
 
 
 def require_replaceable(out: Path, *inputs: Any) -> None:
@@ -155,11 +162,11 @@ def _device(name: str | torch.device | None, movable: bool) -> torch.device:
     return torch.device(name)
 
 
-def _checked(codes: Iterator[Tensor], ids: Sequence[str]) -> Iterator[FloatArray]:
-    """The codes as float32 blocks, of which none is unfit for a codes file."""
+def _spooled(batches: Iterator[Tensor], ids: Sequence[str], spool: IO[bytes]) -> np.memmap:
+    """The codes as float32, in a file that is mapped, so that they are never all in memory."""
     done, width = 0, 0
     with tqdm(total=len(ids), desc="Encoding", unit=" rows", delay=1, mininterval=1) as progress:
-        for block in (batch.float().numpy(force=True) for batch in codes):
+        for block in (batch.float().numpy(force=True) for batch in batches):
             if block.shape[1] != (width := width or block.shape[1]) or width > MAX_COLUMNS:
                 raise CorrdisError(
                     f"the encoder returned {block.shape[1]:,} numbers for row {ids[done]}: pool "
@@ -170,36 +177,11 @@ def _checked(codes: Iterator[Tensor], ids: Sequence[str]) -> Iterator[FloatArray
                     f"the encoder returned NaN or infinity for row {ids[done + finite.argmin()]}: "
                     "check its weights, and that it runs in float32"
                 )
+            if not done and len(ids) > (most := MAX_ARRAY_BYTES // (8 * width)):
+                problem = f"audit and adapt read at most {most:,} such rows: sample with --rows"
+                warnings.warn(problem, CorrdisWarning, stacklevel=3)
+            spool.write(block.tobytes())
             done += len(block)
             progress.update(len(block))
-            yield block
-
-
-def _write(
-    out: Path, rest: CodesFile, blocks: Iterator[FloatArray], made_by: dict[str, Any]
-) -> tuple[int, int]:
-    """Write all but the codes, and those as they arrive, whole or not at all. Give their shape."""
-    first = next(blocks)
-    shape = len(rest.labels), first.shape[1]
-    if shape[0] > (most := MAX_ARRAY_BYTES // (8 * shape[1])):
-        problem = f"audit and adapt read at most {most:,} such rows: for them, sample with --rows"
-        warnings.warn(problem, CorrdisWarning, stacklevel=2)
-    content = (block.tobytes() for block in itertools.chain([first], blocks))
-    rest = replace(rest, code_names=tuple(f"z{i}" for i in range(shape[1])))
-    with atomic(out) as partial, tempfile.TemporaryDirectory(".partial", ".", out.parent) as aside:
-        if out.suffix.lower() == ".csv":
-            with (spool := Path(aside, "codes")).open("wb") as stream:
-                stream.writelines(content)
-            write_codes(partial, replace(rest, codes=np.memmap(spool, np.float32, "r", 0, shape)))
-            return shape
-        write_codes(others := Path(aside, "rest.npz"), rest)
-        with np.load(others) as written, zipfile.ZipFile(partial, "w") as archive:
-            arrays = {**written, "made_by": json.dumps(made_by)}
-            for name in sorted(arrays.keys() - {"codes"}):
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, arrays[name])
-            with archive.open("codes.npy", "w", force_zip64=True) as member:
-                header = {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
-                np.lib.format.write_array_header_1_0(member, header)
-                member.writelines(content)
-    return shape
+    spool.flush()
+    return np.memmap(spool, np.float32, "r", shape=(done, width))

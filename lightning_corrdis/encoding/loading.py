@@ -1,17 +1,19 @@
-"""From what the user gives to an `Encoder`: a library's model, a checkpoint, or their own code."""
+"""From what the user gives to an `Encoder`: a model of timm, a checkpoint, or their own code."""
 
 import inspect
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import torch
+from packaging.version import Version
+from PIL import Image
 from torch import Tensor, nn
 
 from lightning_corrdis.arrays import Array
-from lightning_corrdis.encoding.encoder import Encoder, as_image, one_line
-from lightning_corrdis.encoding.pretrained import pretrained
+from lightning_corrdis.encoding.loop import Encoder, one_line
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.pixels import prepare_pictures
 from lightning_corrdis.io.resize import Framing
@@ -19,6 +21,10 @@ from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.opening import open_source
 
 Sides = tuple[int, int]
+_OLDEST_TIMM = "1.0.26"
+"""Earlier releases unpickle some files of weights, which can run code."""
+_INSTALL_TIMM = 'in the folder of lightning-corrdis, run pip install ".[timm]"'
+_THREADS = 8
 _KINDS = (
     "give a run's checkpoints/last.ckpt, timm:NAME, or the import path of a module or of a "
     "function that builds it, as in my_file.encoder"
@@ -29,8 +35,8 @@ def load_encoder(given: Any, size: Sides | None, framing: Framing | None, trust:
     """The encoder of a name, a path or an object. `encode` says which there are."""
     name = getattr(given, "__qualname__", type(given).__name__)
     if isinstance(given, str | os.PathLike):
-        if encoder := pretrained(name := os.fspath(given), size, framing):
-            return encoder
+        if (name := os.fspath(given)).startswith("timm:"):
+            return _from_timm(name.removeprefix("timm:"), size, framing)
         given = _named(name, trust)
     if _is_factory(given):
         with one_line(f"cannot build {name}", "name a function without arguments that returns it"):
@@ -98,9 +104,7 @@ def _from_code(name: str, given: Any, size: Sides | None, framing: Framing | Non
     is_pair = isinstance(given, tuple) and len(given) == 2
     network, own = given if is_pair else (given, getattr(given, "transform", None))
     if not callable(network):
-        raise CorrdisError(
-            f"{name} gives a {type(network).__name__}, which is no encoder: {_KINDS}"
-        )
+        raise CorrdisError(f"{name} gives a {type(network).__name__}, not an encoder: {_KINDS}")
     if own and (size or framing):
         raise CorrdisError(f"{name} has a transform: leave out --resolution and --framing")
     channels, wanted = _input_shape(name, getattr(network, "__self__", network))
@@ -110,13 +114,13 @@ def _from_code(name: str, given: Any, size: Sides | None, framing: Framing | Non
     def prepare(original: Array) -> Tensor:
         if own:
             with one_line(f"the transform of {name} failed on a PIL image", "mend it"):
-                return torch.as_tensor(own(as_image(original, channels or 3)))
+                return torch.as_tensor(own(_as_image(original, channels or 3)))
         if original.ndim == 1:
             return torch.tensor(original, dtype=torch.float32)
         if original.dtype != "uint8" and size in (None, original.shape[:2]):
             return torch.tensor(original, dtype=torch.float32).permute(2, 0, 1)
         shape = (channels or original.shape[-1], *(size or original.shape[:2]))
-        image = as_image(original, shape[0])
+        image = _as_image(original, shape[0])
         return prepare_pictures(image, shape, framing or "stretch", levels=(0, 255))[0]
 
     def transform(originals: list[Array]) -> Tensor:
@@ -143,3 +147,68 @@ def _input_shape(name: str, network: Any) -> tuple[int | None, Sides | None]:
 
 def _resized(size: Sides, framing: Framing | None) -> str:
     return f"{'cropped' if framing == 'crop' else 'stretched'} to {size[0]} x {size[1]} px"
+
+
+def _from_timm(name: str, size: Sides | None, framing: Framing | None) -> Encoder:
+    """The pooled features that a timm model gives to its classifier."""
+    with one_line("cannot import timm", _INSTALL_TIMM):
+        import timm
+    if Version(timm.__version__) < Version(_OLDEST_TIMM):
+        raise CorrdisError(f"timm is {timm.__version__}, not yet {_OLDEST_TIMM}: {_INSTALL_TIMM}")
+    model = _timm_model(timm, name, size)
+    config = timm.data.resolve_model_data_config(model)
+    channels, *sides = config["input_size"]
+    config["input_size"] = (channels, *(size or sides))
+    if framing:
+        config |= {"crop_mode": "center" if framing == "crop" else "squash", "crop_pct": 1.0}
+    prepare = timm.data.create_transform(**config)
+
+    def transform(originals: list[Array]) -> Tensor:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            pictures = list(pool.map(prepare, (_as_image(one, channels) for one in originals)))
+        return torch.stack(pictures).contiguous(memory_format=torch.channels_last)
+
+    (height, width), share, published = size or sides, config["crop_pct"], model.pretrained_cfg
+    how = {"squash": "stretched", "border": "padded"}.get(config["crop_mode"], "cropped")
+    kept = f", keeping the central {share:.1%} of each side" if share < 1 else ""
+    made_by = {
+        "encoder": f"timm:{name}",
+        "preprocessing": f"{how} to {height} x {width} px{kept}, and normalised, by timm",
+        "model": ".".join(filter(None, (published["architecture"], published.get("tag")))),
+        "timm": {"version": timm.__version__, **config},
+    }
+    return Encoder(model, transform, made_by)
+
+
+def _timm_model(timm: Any, name: str, size: Sides | None) -> Any:
+    """It is loaded with its classifier, since only then does timm insist on every weight."""
+    found, path = name, Path(name).expanduser()
+    if name and path.is_dir():
+        found = f"local-dir:{path}"
+    elif name.count("/") == 1 and ":" not in name and not path.parent.is_dir():
+        found = f"hf-hub:{name}"
+    elif not (name.startswith(("hf-hub:", "local-dir:")) or timm.is_model(name)):
+        raise CorrdisError(f"{name!r} is no folder and no model of timm: try resnet18.a1_in1k")
+    remedy = "give a model that the Hugging Face Hub serves, or a config.json and its weights"
+    with one_line(f"cannot load timm:{name}", remedy):
+        model = timm.create_model(found, pretrained=True)
+        if size and model.pretrained_cfg.get("fixed_input_size"):
+            model = timm.create_model(found, pretrained=True, img_size=size)
+    if model.num_classes != model.pretrained_cfg["num_classes"]:
+        raise CorrdisError(
+            f"timm:{name} has two values of num_classes in its config.json, so missing weights "
+            "would stay random without a word: make them equal"
+        )
+    model.reset_classifier(0)
+    return model.float()
+
+
+def _as_image(original: Array, channels: int) -> Image.Image:
+    """A picture as a PIL image in RGB or in grey, for another library's transform."""
+    if original.ndim == 1 or original.dtype != "uint8":
+        raise CorrdisError(
+            "the encoder transforms pictures, but the source holds vectors or values outside "
+            "[0, 1]: give pictures, and take any normalisation out of your Dataset"
+        )
+    image = Image.fromarray(original[..., 0] if original.shape[-1] == 1 else original)
+    return image.convert("L" if channels == 1 else "RGB")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -148,13 +149,12 @@ def _checked(table: ArrayLike, space: FactorSpace, pairs: Sequence[Pair]) -> Flo
         raise CorrdisError("a joint table describes one pair: name exactly one with it")
     first, second = pairs[0]
     shape = (space.sizes[first], space.sizes[second])
-    expected = f"{shape[0]} rows ({space.names[first]}) of {shape[1]} ({space.names[second]})"
-    try:
+    with suppress(ValueError):
         weights = np.asarray(table, dtype=np.float64)
-    except ValueError:
-        raise CorrdisError(f"the joint table is no block of numbers: give {expected}") from None
-    if weights.shape != shape:
-        raise CorrdisError(f"the joint table has shape {weights.shape}: give {expected}")
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
-        raise CorrdisError("the joint table must hold finite weights, none negative, not all 0")
-    return weights
+        fit = weights.shape == shape and np.isfinite(weights).all()
+        if fit and weights.min() >= 0 and weights.any():
+            return weights
+    raise CorrdisError(
+        f"the joint table must have {shape[0]} rows ({space.names[first]}) of {shape[1]} "
+        f"({space.names[second]}) finite weights: give those, none negative and not all 0"
+    )

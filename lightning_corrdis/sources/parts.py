@@ -9,6 +9,7 @@ from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import PARTS, TEST, TRAINING, VALIDATION, rows_to_test
 from lightning_corrdis.sources.base import Source
+from lightning_corrdis.streams import Stream
 
 Splitting = Literal["own", "by_row", "by_position"]
 """Obey the data's own split if there is one; let each row's name or content decide; or shuffle the
@@ -16,6 +17,8 @@ positions, as the first release did."""
 
 _FEWEST = 3
 """The rows that a held-out part needs, to be scored."""
+_MOST_HELD_OUT, _MOST_VALIDATION = 15_000, 5_000
+"""The limits of `by_position`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +79,10 @@ def hold_out(
     source: Source, share: float = 0.2, how: Splitting = "own", subjects: IntArray | None = None
 ) -> Parts:
     """The data's own parts, or else a share of the rows: a third to test, the rest to validate."""
-    if (own := own_split(source.split, how)) is not None:
+    if (own := _obeyed(source.split, how)) is not None:
         return Parts.of(own, "own")
+    if how == "by_position":
+        return _by_position(len(source), share, subjects)
 
     def split_among(rows: Array) -> IntArray:
         together = None if subjects is None else subjects[rows]
@@ -95,15 +100,48 @@ def hold_out(
     return Parts.of(split, "by_row")
 
 
+def _by_position(count: int, share: float, subjects: IntArray | None) -> Parts:
+    held, rng = min(round(share * count), _MOST_HELD_OUT), Stream.SHUFFLE.rng()
+    if not 2 * _FEWEST <= held < count:
+        raise CorrdisError(f"{count:,} rows are too few to split: add rows, or change held_out")
+    subjects = np.arange(count) if subjects is None else subjects
+    order = np.lexsort((rng.random(count), rng.random(count)[subjects]))
+    validation, test, training = np.split(order, [held - held // 3, held])
+    return Parts(np.sort(training), validation, test, "by_position")
+
+
+def conditional_parts(
+    identities: Array, own: IntArray | None, how: Splitting, test: float, validation: float
+) -> list[IntArray]:
+    """The data's own parts, and a share of the training rows for any that they lack.
+
+    Each part is shuffled, so its first rows are a fair sample.
+    """
+    if how == "by_position":
+        order = Stream.SHUFFLE.rng().permutation(len(identities))
+        held = min(round(test * len(order)), _MOST_HELD_OUT)
+        tested = np.arange(len(order)) < held if own is None else own[order] == TEST
+        count = min(round(validation * (~tested).sum()), _MOST_VALIDATION)
+        return [order[~tested][count:], order[~tested][:count], order[tested]]
+    if (own := _obeyed(own, how)) is None:
+        split = split_rows(identities, validation * (1 - test), test)
+    else:
+        split = np.where(rows_to_test(own), TEST, own)
+        if VALIDATION not in split:
+            split[split == TRAINING] = split_rows(identities[split == TRAINING], validation, 0)
+    order = identities.argsort(kind="stable")
+    return [order[split[order] == part] for part in PARTS]
+
+
 def score_all(source: Source, how: Splitting) -> Parts:
     """For a model that trained elsewhere: the data's own test rows, or a third, and the rest."""
-    own = own_split(source.split, how)
+    own = _obeyed(source.split, how)
     tested = rows_to_test(split_rows(source.identities, 0, 1 / 3) if own is None else own)
     chosen = "by_row" if how == "own" and own is None else how
     return replace(Parts.of(np.where(tested, TEST, TRAINING), chosen), all_scored=True)
 
 
-def own_split(split: IntArray | None, how: Splitting) -> IntArray | None:
+def _obeyed(split: IntArray | None, how: Splitting) -> IntArray | None:
     """The data's own split, if it is to be obeyed and holds any row out."""
     if split is None or how != "own" or (split == TRAINING).all():
         return None

@@ -116,12 +116,12 @@ def test_a_sample_keeps_codes_and_labels_together(photos):
 
 
 def test_the_codes_are_never_all_in_memory(tmp_path):
-    source = open_source(np.arange(4000, dtype=np.float32).reshape(-1, 2))
+    source = open_source(np.arange(10_000, dtype=np.float32).reshape(-1, 2))
     tracemalloc.start()
     encode(lambda batch: batch.repeat(1, 2000), source, tmp_path / "codes.npz")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < (tmp_path / "codes.npz").stat().st_size / 5
+    assert peak < (tmp_path / "codes.npz").stat().st_size / 2  # numpy saves 16 MB at a time.
 
 
 def test_a_failure_halfway_keeps_the_older_file(photos):

@@ -12,7 +12,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import DSPRITES, MPI3D, SHAPES3D
 from lightning_corrdis.io.archives import open_archive
 from lightning_corrdis.sources import GridSource, open_source
-from lightning_corrdis.sources.official.layouts import read_labels
+from lightning_corrdis.sources.official.formats import read_labels
 
 
 @pytest.fixture

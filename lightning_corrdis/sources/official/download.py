@@ -18,7 +18,7 @@ from lightning_corrdis.io.archives import Archive, open_archive
 from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.sources.cache import make_once
 from lightning_corrdis.sources.official.catalog import SIDE, Dataset
-from lightning_corrdis.sources.official.layouts import image_shape
+from lightning_corrdis.sources.official.formats import image_shape
 
 _ROOM_FOR_UNKNOWN_SIZE = 10**9
 

@@ -21,8 +21,7 @@ from lightning_corrdis.sources.base import GridSource, Source
 from lightning_corrdis.sources.cache import cache_folder, cached_file, convert_once, human_size
 from lightning_corrdis.sources.official.catalog import DATASETS, SIDE, Dataset
 from lightning_corrdis.sources.official.download import blaming, fetch, open_official
-from lightning_corrdis.sources.official.formats import read_folder
-from lightning_corrdis.sources.official.layouts import image_key, read_labels
+from lightning_corrdis.sources.official.formats import image_key, read_folder, read_labels
 from lightning_corrdis.sources.own.source import OwnSource
 from lightning_corrdis.sources.own.stack import Stack
 from lightning_corrdis.sources.rendered.dsprites import RenderedDSprites
