@@ -1,18 +1,19 @@
 """The models, and the bases from which a new method derives."""
 
-from lightning_corrdis.models.ada_gvae import AdaGVAE, AdaMLVAE
 from lightning_corrdis.models.autoencoder import Autoencoder
 from lightning_corrdis.models.cvae import CVAE
-from lightning_corrdis.models.model import Model
-from lightning_corrdis.models.qlae import QLAE
-from lightning_corrdis.models.regularizers import (
+from lightning_corrdis.models.methods import (
     DIPVAE,
     HFSVAE,
+    QLAE,
+    AdaGVAE,
+    AdaMLVAE,
     AnnealedVAE,
     BetaTCVAE,
     BetaVAE,
     FactorVAE,
 )
+from lightning_corrdis.models.model import Model
 from lightning_corrdis.models.vae import VAE
 from lightning_corrdis.nn.batches import Latents
 from lightning_corrdis.nn.distributions import Gaussian

@@ -1,7 +1,6 @@
 """The base of every model that encodes its input and decodes it again."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,7 @@ from lightning_corrdis.models.model import Model
 from lightning_corrdis.models.saving import class_path
 from lightning_corrdis.nn import losses, networks
 from lightning_corrdis.nn.batches import Batch, Latents
-from lightning_corrdis.nn.distributions import LIKELIHOODS, Gaussian, LikelihoodName
-from lightning_corrdis.nn.layers import Standardise
+from lightning_corrdis.nn.distributions import Gaussian, LikelihoodName
 from lightning_corrdis.nn.modes import judging
 from lightning_corrdis.nn.ranks import gather
 
@@ -70,8 +68,8 @@ class Autoencoder(Model):
             encoder = networks.Encoder(self.shape, latents, self.outputs_per_latent)
         self.encoder = encoder
         self.decoder = networks.Decoder(self.shape, latents) if decoder is None else decoder
-        self.x_scale = None if self._images else Standardise(self.shape)
-        inputs.one_of("likelihood", likelihood, LIKELIHOODS)
+        self.x_scale = None if self._images else networks.Standardise(self.shape)
+        inputs.one_of("likelihood", likelihood, LikelihoodName)
         self._gaussian = likelihood == "gaussian" or not self._images
         self._noise_std = inputs.positive("noise_std", noise_std)
         self.label_weight = inputs.in_range("label_weight", label_weight)
@@ -79,7 +77,8 @@ class Autoencoder(Model):
         self.few_labels: FewLabelLoss | None = None
         self._bounded = True
         """Whether the training images lay in [0, 1]. Under a Gaussian they need not."""
-        self._inputs = inputs.TrainingInputs()
+        self._inputs: dict[str, Any] = {"features": (), "levels": {}}
+        """The training table's columns; black and white, by the training images' kind of number."""
 
     def bottleneck(self, encoded: Tensor) -> Tensor:
         """The code (batch, latents) of the encoder's output; by default, that output itself."""
@@ -119,7 +118,7 @@ class Autoencoder(Model):
                 the pictures are stored as they were, or else the usual range that holds them.
         """
         if not self._images:
-            return self._checked(self._inputs.vectors(pictures))
+            return self._checked(inputs.vectors(pictures, self._inputs["features"]))
         if not self._bounded:
             raise CorrdisError(
                 "this model was trained on images outside [0, 1]: pass your pictures through the "
@@ -127,7 +126,7 @@ class Autoencoder(Model):
             )
         framing = self.provenance.get("data", {}).get("framing", "stretch")
         return self._as_tensor(
-            prepare_pictures(pictures, self.shape, framing, layout, levels, self._inputs.levels)
+            prepare_pictures(pictures, self.shape, framing, layout, levels, self._inputs["levels"])
         )
 
     def encode(self, images: Any) -> Any:
@@ -147,10 +146,7 @@ class Autoencoder(Model):
 
     def decode(self, z: Any) -> Tensor:
         """The mean images (batch, *shape) of codes (batch, latents), in the training units."""
-        z = self._as_tensor(z)
-        if z.shape[-1:] != (self.latents,) or z.ndim < 2:
-            raise CorrdisError(f"z has the shape {tuple(z.shape)}: give (batch, {self.latents})")
-        output = self.decoder(z).float()
+        output = self.decoder(self._as_tensor(z)).float()
         if self.x_scale is not None:
             return self.x_scale.undo(output)
         mean = output if self._gaussian else output.sigmoid()
@@ -224,7 +220,7 @@ class Autoencoder(Model):
         self._learn_inputs(batch.images)
 
     def check_features(self, names: Sequence[str] | None) -> None:
-        self._inputs.check_features(names)
+        inputs.check_features(names or (), self._inputs["features"])
 
     def as_batch(self, batch: Any) -> Batch:
         """A `Batch` as it is; a tensor x, or a tuple (x, y) whose y becomes the labels, as one."""
@@ -232,7 +228,9 @@ class Autoencoder(Model):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._inputs = inputs.TrainingInputs.of(self._datamodule)
+        source = getattr(self._datamodule, "source", None)
+        features = tuple(map(str, getattr(source, "feature_names", None) or ()))
+        self._inputs = {"features": features, "levels": getattr(source, "levels", {})}
         if self.x_scale is not None and not self.x_scale.fitted:
             batches = map(self.as_batch, inputs.training_sample(self.trainer))
             self.x_scale.fit(self._checked(torch.cat([b.images.flatten(0, -2) for b in batches])))
@@ -248,14 +246,13 @@ class Autoencoder(Model):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint[KEY] |= {"shape": self.shape, "bounded": self._bounded}
-        checkpoint[KEY]["inputs"] = asdict(self._inputs)
+        checkpoint[KEY] |= {"shape": self.shape, "bounded": self._bounded, "inputs": self._inputs}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         entry = checkpoint[KEY]
         self._bounded = entry.get("bounded", True)
-        self._inputs = inputs.TrainingInputs(**entry.get("inputs", {}))
+        self._inputs = self._inputs | entry.get("inputs", {})
         if self._shape_open and "shape" in entry:
             self.shape, self._shape_open = tuple(entry["shape"]), False
 

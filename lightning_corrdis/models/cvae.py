@@ -14,17 +14,16 @@ from lightning_corrdis.models import inputs
 from lightning_corrdis.models.two_stage import TwoStageModel
 from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
 from lightning_corrdis.nn.distributions import (
-    LIKELIHOODS,
     Bernoulli,
     Code,
     Diagonal,
+    Family,
+    FamilyName,
     Gaussian,
     LikelihoodName,
     sample_code,
 )
-from lightning_corrdis.nn.families import Family, FamilyName
-from lightning_corrdis.nn.layers import Standardise
-from lightning_corrdis.nn.networks import Dense
+from lightning_corrdis.nn.networks import Dense, Standardise
 from lightning_corrdis.nn.ranks import share
 from lightning_corrdis.streams import Stream
 
@@ -80,7 +79,9 @@ class CVAE(TwoStageModel):
         self.latents = inputs.in_range("latents", latents, 1, inputs.MOST_LATENTS)
         self.components = inputs.in_range("components", components, 1)
         self.importance_samples = inputs.in_range("importance_samples", importance_samples, 1)
-        self.likelihood = inputs.one_of("likelihood", likelihood, LIKELIHOODS)
+        self.likelihood = inputs.one_of("likelihood", likelihood, LikelihoodName)
+        inputs.one_of("prior", prior, FamilyName)
+        inputs.one_of("posterior", posterior, FamilyName)
         inputs.in_range("the smallest size in hidden", min(hidden, default=0), 1)
         x_size, y_size = math.prod(x_shape), math.prod(y_shape)
         self._outputs = outputs = (2 if likelihood == "gaussian" else 1) * y_size
@@ -238,11 +239,6 @@ class CVAE(TwoStageModel):
 
     def _distribution(self, output: Tensor, rows: torch.Size) -> Bernoulli | Gaussian:
         """That of the standardised y (*rows, values), from a network's output."""
-        if output.numel() != math.prod(rows) * self._outputs:
-            raise CorrdisError(
-                f"the baseline or the generator returned the shape {tuple(output.shape)}: "
-                f"return {self._outputs} values for each row"
-            )
         output = output.float().reshape(*rows, self._outputs)
         if self.likelihood == "bernoulli":
             return Bernoulli(output)

@@ -4,8 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import torch
@@ -15,7 +14,6 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
-from lightning_corrdis.io.pixels import Range
 from lightning_corrdis.nn.batches import Batch
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.text.phrases import listing
@@ -27,48 +25,25 @@ _OVERSHOOT = 0.25
 _SAMPLED_ROWS = 20_000
 
 
-@dataclass(frozen=True)
-class TrainingInputs:
-    """How the training rows were stored, so that later ones can be read alike.
+def vectors(rows: Any, features: Sequence[str]) -> Array:
+    """Rows (rows, features) of an array, or of a DataFrame that has the features in any order."""
+    if hasattr(rows, "columns"):
+        named = {str(name).casefold(): name for name in rows.columns}
+        if features and all(name.casefold() in named for name in features):
+            rows = rows[[named[name.casefold()] for name in features]]
+        check_features([str(name) for name in rows.columns], features)
+    return np.atleast_2d(np.asarray(rows, np.float32))
 
-    Attributes:
-        features: The names of a table's columns, in their order.
-        levels: Black and white, by the kind of number that the images were stored as.
-    """
 
-    features: tuple[str, ...] = ()
-    levels: dict[str, Range] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, datamodule: Any) -> "TrainingInputs":
-        """What a datamodule's source says of them, if it has one."""
-        source = getattr(datamodule, "source", None)
-        features = getattr(source, "feature_names", None) or ()
-        return cls(tuple(map(str, features)), getattr(source, "levels", {}))
-
-    def vectors(self, rows: Any) -> Array:
-        """Rows (rows, features) of an array, or of a DataFrame with its columns in any order."""
-        if hasattr(rows, "columns"):
-            named = {str(name).casefold(): name for name in rows.columns}
-            if self.features and all(name.casefold() in named for name in self.features):
-                rows = rows[[named[name.casefold()] for name in self.features]]
-            self.check_features([str(name) for name in rows.columns])
-        return np.atleast_2d(np.asarray(rows, np.float32))
-
-    def check_features(self, names: Sequence[str] | None) -> None:
-        """Refuse columns that share names with the training table's, but not its order."""
-        known, given = ([name.casefold() for name in each] for each in (self.features, names or ()))
-        if known == given or not {*known} & {*given}:
-            return
-        lacking = [name for name in self.features if name.casefold() not in given]
-        extra = [name for name in names or () if name.casefold() not in known]
-        if lacking:
-            problem = f"lack {listing(lacking)}: add them"
-        elif extra:
-            problem = f"include {listing(extra)}: drop them, or name them among the factors"
-        else:
-            problem = f"are in another order: put them as in training, {listing(self.features)}"
-        raise CorrdisError(f"unlike those that the model was trained on, the features {problem}")
+def check_features(names: Sequence[str], features: Sequence[str]) -> None:
+    """Refuse columns that share names with the training table's features, but not their order."""
+    given, known = ([name.casefold() for name in each] for each in (names, features))
+    if given != known and (shared := {*given} & {*known}):
+        odd = [name for name in (*features, *names) if name.casefold() not in shared]
+        raise CorrdisError(
+            f"the features {f'differ by {listing(odd)}' if odd else 'are in another order'}: "
+            f"give those that the model was trained on, {listing(features)}"
+        )
 
 
 def unpack(batch: Any) -> tuple[Tensor, Tensor | None]:
@@ -171,8 +146,8 @@ def positive(name: str, value: float) -> float:
     return value
 
 
-def one_of(name: str, value: str, choices: Sequence[str]) -> str:
-    """An argument that must be one of these words."""
-    if value not in choices:
-        raise CorrdisError(f"unknown {name} {value!r}: choose {' or '.join(choices)}")
+def one_of(name: str, value: str, literal: Any) -> str:
+    """An argument that must be one of the words of a `Literal`."""
+    if value not in get_args(literal):
+        raise CorrdisError(f"unknown {name} {value!r}: choose {' or '.join(get_args(literal))}")
     return value

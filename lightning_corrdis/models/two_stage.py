@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
@@ -14,14 +13,8 @@ from lightning_corrdis.models.inputs import in_range
 from lightning_corrdis.models.model import Model
 from lightning_corrdis.streams import Stream
 
-
-@dataclass
-class _Best:
-    """The lowest validation loss of a stage, its weights, and the checks since."""
-
-    loss: float = math.inf
-    weights: dict[str, Tensor] = field(default_factory=dict)
-    checks_since: int = 0
+_UNCHECKED: dict[str, Any] = {"loss": math.inf, "weights": {}, "checks_since": 0}
+"""A stage's lowest validation loss, the weights that gave it, and the checks since."""
 
 
 class TwoStageModel(Model):
@@ -51,7 +44,7 @@ class TwoStageModel(Model):
         self.baseline_steps = in_range("baseline_steps", baseline_steps, 1)
         self.validate_every = in_range("validate_every", validate_every, 1)
         self.patience = in_range("patience", patience, 1)
-        self.stage, self._best = 0, _Best()
+        self.stage, self._best = 0, _UNCHECKED
 
     @property
     def _frozen(self) -> nn.Module:
@@ -86,20 +79,19 @@ class TwoStageModel(Model):
         if step % self.validate_every and not is_last:
             return
         trained = self.networks if self.stage else self.baseline
-        if (loss := self._validation_loss(step)) < self._best.loss:
-            self._best = _Best(loss, {k: v.clone() for k, v in trained.state_dict().items()})
+        if (loss := self._validation_loss(step)) < self._best["loss"]:
+            weights = {name: values.clone() for name, values in trained.state_dict().items()}
+            self._best = _UNCHECKED | {"loss": loss, "weights": weights}
         else:
-            self._best.checks_since += 1
-        if is_last or self._best.checks_since >= self.patience:
-            trained.load_state_dict(self._best.weights or trained.state_dict())
+            self._best = self._best | {"checks_since": self._best["checks_since"] + 1}
+        if is_last or self._best["checks_since"] >= self.patience:
+            trained.load_state_dict(self._best["weights"] or trained.state_dict())
             if self.stage == 1:
                 self.stopped_early = self.trainer.should_stop = True
-            self.stage, self._best = 1, _Best()
+            self.stage, self._best = 1, _UNCHECKED
 
     def _validation_batches(self) -> Iterable[Any]:
-        if hasattr(
-            self._datamodule, "validation_numbers"
-        ):  # Ours, even with validation turned off.
+        if hasattr(self._datamodule, "validation_numbers"):  # Ours, even with validation off.
             return self._datamodule.val_dataloader()
         if self.trainer.val_dataloaders is None:
             raise CorrdisError(
@@ -125,9 +117,9 @@ class TwoStageModel(Model):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint[KEY] |= {"stage": self.stage, "best": asdict(self._best)}
+        checkpoint[KEY] |= {"stage": self.stage, "best": self._best}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self.stage, self._best = checkpoint[KEY]["stage"], _Best(**checkpoint[KEY]["best"])
+        self.stage, self._best = checkpoint[KEY]["stage"], checkpoint[KEY]["best"]
         self.stopped_early = "stopped_early" in self.provenance

@@ -7,10 +7,9 @@ from torch import Tensor, nn
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.models.autoencoder import Autoencoder
-from lightning_corrdis.models.inputs import in_range
+from lightning_corrdis.models.inputs import in_range, one_of
 from lightning_corrdis.nn.batches import Batch, Latents
-from lightning_corrdis.nn.distributions import Gaussian
-from lightning_corrdis.nn.families import Prior, PriorName, build_prior, divergence
+from lightning_corrdis.nn.distributions import Gaussian, Prior, PriorName, build_prior, divergence
 from lightning_corrdis.nn.ranks import share
 
 
@@ -43,6 +42,7 @@ class VAE(Autoencoder):
         **kwargs: Any,
     ) -> None:
         super().__init__(shape=shape, latents=latents, encoder=encoder, decoder=decoder, **kwargs)
+        one_of("prior", prior, PriorName)
         self.prior_name = prior if type(self).prior is VAE.prior else "custom"
         if self.needs_standard_prior and self.prior_name != "standard":
             raise CorrdisError(
@@ -85,10 +85,7 @@ class VAE(Autoencoder):
         """
         noise = torch.randn(in_range("count", count, 1), self.latents, device=self.device)
         if context is not None:
-            context = torch.atleast_2d(self._as_tensor(context))
-            if len(context) not in (1, count):
-                raise CorrdisError(f"context has {len(context)} rows: give 1 or {count}")
-            context = context.expand(count, -1)
+            context = self._as_tensor(context).expand(count, -1)
         prior = self.prior(context)
         if prior is None or isinstance(prior, Gaussian):
             return self.decode(noise if prior is None else prior.sample(noise))

@@ -9,8 +9,7 @@ from lightning_corrdis.datamodules.examples import hide
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.models import CVAE
 from lightning_corrdis.nn.batches import ConditionalBatch
-from lightning_corrdis.nn.distributions import sample_code
-from lightning_corrdis.nn.families import Family
+from lightning_corrdis.nn.distributions import Family, sample_code
 
 FAMILIES = ["gaussian", "mixture", "flow"]
 combinations = pytest.mark.parametrize(

@@ -145,6 +145,9 @@ def test_a_users_networks_may_return_a_tuple_or_one_tensor():
         (models.QLAE, "levels", 1),
         (models.CVAE, "hidden", ()),
         (models.CVAE, "patience", 0),
+        (models.CVAE, "prior", "standard"),
+        (models.CVAE, "posterior", "standard"),
+        (models.DIPVAE, "variant", "iii"),
     ],
 )
 def test_a_bad_argument_is_named(cls, name, value):

@@ -4,8 +4,7 @@ from torch import nn
 from torch.nn.functional import conv_transpose2d
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.nn.layers import Upsample
-from lightning_corrdis.nn.networks import Decoder, Encoder
+from lightning_corrdis.nn.networks import Decoder, Encoder, Upsample
 
 
 @pytest.mark.parametrize("outputs", [1, 3, 8])

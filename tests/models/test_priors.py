@@ -5,7 +5,7 @@ from torch.distributions import MultivariateNormal, kl_divergence
 from lightning_corrdis import models
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.nn.batches import Batch
-from lightning_corrdis.nn.families import build_prior, divergence
+from lightning_corrdis.nn.distributions import build_prior, divergence
 
 SHAPE = (1, 8, 8)
 LEARNED = ["gaussian", "mixture", "flow"]

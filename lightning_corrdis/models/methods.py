@@ -1,16 +1,19 @@
-"""The VAEs that differ from the plain one in their regularizer."""
+"""The published methods, each a small change to `VAE` or `Autoencoder`."""
 
 import itertools
+import math
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear, softplus
 
+from lightning_corrdis.models.autoencoder import Autoencoder
 from lightning_corrdis.models.inputs import in_range, one_of
 from lightning_corrdis.models.vae import VAE
 from lightning_corrdis.nn import losses
 from lightning_corrdis.nn.batches import Latents
+from lightning_corrdis.nn.distributions import Gaussian
 
 
 class BetaVAE(VAE):
@@ -154,7 +157,7 @@ class DIPVAE(VAE):
     ) -> None:
         super().__init__(**kwargs)
         self.weight = in_range("weight", weight)
-        self.variant = one_of("variant", variant, ("i", "ii"))
+        self.variant = one_of("variant", variant, Literal["i", "ii"])
 
     def regularizer(self, latents: Latents) -> dict[str, Tensor]:
         matrix = losses.covariance(latents.posterior.mean)
@@ -200,3 +203,97 @@ class HFSVAE(VAE):
         drawn = torch.rand(pairs.shape[1], device=means.device).argsort()[: self.latent_pairs]
         support = losses.hausdorff_support(means, pairs[:, drawn])
         return {"kl": self.beta * latents.kl, "support": self.gamma * support}
+
+
+class AdaGVAE(BetaVAE):
+    """A β-VAE that averages the latents which a pair seems to share (Locatello et al., 2020).
+
+    A latent is shared where δ = KL(q1 ‖ q2) lies below (max δ + min δ) / 2.
+
+    Args:
+        beta: The weight of the KL divergence.
+        symmetric: Take δ as the mean of both directions, as some other libraries do.
+    """
+
+    paired = True
+
+    def __init__(self, beta: float = 1.0, symmetric: bool = False, **kwargs: Any) -> None:
+        super().__init__(beta, **kwargs)
+        self.symmetric = symmetric
+
+    def aggregate(self, posterior: Gaussian) -> Gaussian:
+        mean, logvar = (part.detach().split(1, dim=1) for part in posterior)
+        first, second = map(Gaussian, mean, logvar)
+        delta = (first.kl(second) + second.kl(first)) / 2 if self.symmetric else first.kl(second)
+        shared = delta < (delta.amax(-1, keepdim=True) + delta.amin(-1, keepdim=True)) / 2
+        average = self.average(posterior)
+        return Gaussian(
+            torch.where(shared, average.mean, posterior.mean),
+            torch.where(shared, average.logvar, posterior.logvar),
+        )
+
+    def average(self, posterior: Gaussian) -> Gaussian:
+        """The mean of both views' means and of their variances, as (pairs, 1, latents)."""
+        logvar = posterior.logvar.logsumexp(1, keepdim=True) - math.log(2)
+        return Gaussian(posterior.mean.mean(1, keepdim=True), logvar)
+
+
+class AdaMLVAE(AdaGVAE):
+    """Ada-GVAE with averages weighted by precision (Locatello et al., 2020)."""
+
+    def average(self, posterior: Gaussian) -> Gaussian:
+        """The variance 2·v1·v2 / (v1 + v2), and the mean weighted by 1 / v."""
+        log_precision = -posterior.logvar
+        mean = (log_precision.softmax(1) * posterior.mean).sum(1, keepdim=True)
+        return Gaussian(mean, math.log(2) - log_precision.logsumexp(1, keepdim=True))
+
+
+class QLAE(Autoencoder):
+    """An autoencoder whose every latent takes one of a few learned values (Hsu et al., 2023).
+
+    With z the encoder's output, q the nearest value and sg a stopped gradient, the decoder gets
+    z + sg(q - z), and the loss adds w·(sg(z) - q)² and w·(z - sg(q))², as means over latents.
+
+    Args:
+        levels: How many values each latent has. They start evenly spaced from -0.5 to 0.5.
+        weight: w, beside a reconstruction loss that is a mean over pixels, as its authors' is.
+        weight_decay: AdamW's, for the networks' weights but not for biases or the values.
+    """
+
+    strength_argument = "weight_decay"
+    latent_scale = 0.3
+
+    def __init__(
+        self, levels: int = 10, weight: float = 0.01, weight_decay: float = 0.1, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        in_range("levels", levels, 2, 1_024)
+        self.codebook = nn.Parameter(torch.linspace(-0.5, 0.5, levels).repeat(self.latents, 1))
+        self.weight = in_range("weight", weight)
+        self.weight_decay = in_range("weight_decay", weight_decay)
+
+    def nearest(self, encoded: Tensor) -> Tensor:
+        """Each latent's nearest value (batch, latents). Only the codebook gets its gradient."""
+        chosen = (encoded[..., None] - self.codebook).abs().argmin(-1)
+        return self.codebook.T.gather(0, chosen)
+
+    def bottleneck(self, encoded: Tensor) -> Tensor:
+        # In this order no rounding error splits one value into several.
+        return self.nearest(encoded).detach() + (encoded - encoded.detach())
+
+    def regularizer(self, latents: Latents) -> dict[str, Tensor]:
+        encoded = latents.posterior.mean
+        nearest = self.nearest(encoded)
+        # Our reconstruction loss is a sum over pixels, scaled to 64 px.
+        summed = self.shape[0] * (losses.PAPER_PIXELS if len(self.shape) > 1 else 1)
+        return {
+            "quantisation": self.weight * summed * (encoded.detach() - nearest).square().mean(),
+            "commitment": self.weight * summed * (encoded - nearest.detach()).square().mean(),
+        }
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
+        for parameter in self.parameters():
+            groups[parameter.ndim > 1 and parameter is not self.codebook].append(parameter)
+        decay = {"weight_decay": self.weight_decay, "decoupled_weight_decay": True}
+        return [{"params": groups[True], **decay}, {"params": groups[False], "weight_decay": 0.0}]
