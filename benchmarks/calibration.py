@@ -20,7 +20,8 @@ from tqdm import tqdm
 
 from lightning_corrdis import metrics
 from lightning_corrdis.metrics.leak import conditional_leak, score_leak
-from lightning_corrdis.metrics.readout import effect_angles, fit_probe
+from lightning_corrdis.metrics.probe import fit_probe
+from lightning_corrdis.metrics.readout import effect_angles
 
 R, NOISE, LEAKS = (0, 0.5, 0.8, 0.95), (0.1, 0.5, 1), (0, 0, 0.3, 0.6)
 REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "reference"

@@ -78,8 +78,7 @@ def audit(file: Path, backend: str) -> Audit:
 
 def export_codes(checkpoint: Path, file: Path) -> None:
     """Save the codes that `corrdis test` scores on the correlated distribution."""
-    from lightning_corrdis.evaluation.codebook import encode_rows
-
+    from lightning_corrdis.encoding.loop import encode_rows
     from lightning_corrdis.training.runs import load_run
 
     run = load_run(checkpoint)

@@ -14,7 +14,6 @@ from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError, TooCostlyError
 from lightning_corrdis.evaluation import later_scores, pairs, paper_scores, probes, recording
 from lightning_corrdis.evaluation.fitted import Backend, Fitted
-from lightning_corrdis.evaluation.hazards import find_hazards
 from lightning_corrdis.evaluation.sample import Sample, Unavailable
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.splits import TRAINING, VALIDATION, rows_to_test
@@ -118,7 +117,7 @@ class Evaluation(Fitted):
     @cached_property
     def hazards(self) -> dict[str, tuple[str, ...]]:
         """What in these codes moves some scores by their definition, with patterns of the keys."""
-        return find_hazards(self)
+        return recording.find_hazards(self)
 
     def record(self, groups: Sequence[Group] = GROUPS) -> Record:
         """The scores of `groups` on both distributions, with their matrices and protocol."""
@@ -154,7 +153,7 @@ class Evaluation(Fitted):
         if isinstance(self.independent, Unavailable):
             record.skip("independent/*", self.independent.reason)
         elif self.names:
-            there = (self.independent or self).findings(metric)
+            there = (self.on_independent or self).findings(metric)
             record.include(Findings(there.scores, skipped=there.skipped), "independent/")
         if metric.name not in BUILT_IN:
             for under, write in ("headlines", metric.headline), ("lines", metric.lines):

@@ -10,7 +10,8 @@ from lightning_corrdis.evaluation.fitted import MOST_PAIRS, Fitted
 from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.record import Findings, plain
-from lightning_corrdis.metrics.leak import Leaks, PairLeak, doubts
+from lightning_corrdis.metrics.leak import Leaks, PairLeak
+from lightning_corrdis.metrics.leak.pair_leak import rows_to_decide, scarce_combinations
 from lightning_corrdis.metrics.readout import Angle
 from lightning_corrdis.schema import Verdict
 from lightning_corrdis.text.verdicts import ranked, sentences
@@ -59,7 +60,7 @@ def entry(found: PairLeak | Angle, labels: Labels) -> Verdict:
             "not_fixed": [names[factor] for factor in found.loose],
         }
         if found.verdict == "undecided":
-            kept["rows_to_decide"] = doubts.rows_to_decide(found)
+            kept["rows_to_decide"] = rows_to_decide(found)
     shared = ("low", "high", "rows", "held", "confounded")
     return plain(kept | {name: getattr(found, name) for name in shared})
 
@@ -69,7 +70,7 @@ def _scarce(labels: Labels, pair: list[int]) -> list[Any]:
         return []
     first, second = groups = [Groups.of(labels, f, _MOST_CLASSES, _RANGES) for f in pair]
     columns = [own(labels.values[:, f]) for own, f in zip(groups, pair, strict=True)]
-    cells = sorted(doubts.scarce_combinations(*columns), key=lambda cell: cell[2] > 0)
+    cells = sorted(scarce_combinations(*columns), key=lambda cell: cell[2] > 0)
     return [[first.names[a], second.names[b], rows] for a, b, rows in cells[:_MOST_SCARCE]]
 
 

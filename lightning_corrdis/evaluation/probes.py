@@ -16,13 +16,8 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.record import Findings
 from lightning_corrdis.metrics.checks import MAX_CLASSES
 from lightning_corrdis.metrics.leak import Direction, score_leak
-from lightning_corrdis.metrics.readout import (
-    Angle,
-    GroupAccuracy,
-    effect_angles,
-    fit_probe,
-    group_accuracy,
-)
+from lightning_corrdis.metrics.probe import GroupAccuracy, fit_probe, group_accuracy
+from lightning_corrdis.metrics.readout import Angle, effect_angles
 
 KEYS = (
     *("worst_group", "balanced_accuracy", "weighted_accuracy", "probe_accuracy", "parity_gap"),

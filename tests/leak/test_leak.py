@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.metrics.leak import conditional_leak, doubts
+from lightning_corrdis.metrics.leak import conditional_leak
 from lightning_corrdis.metrics.leak.intervals import LARGEST, Length, ratio_interval
+from lightning_corrdis.metrics.leak.pair_leak import rows_to_decide
 
 
 def standard(values):
@@ -168,9 +169,7 @@ def test_the_interval_of_one_coefficient_is_the_normal_one():
 def test_the_rows_that_are_asked_for_do_decide():
     found = conditional_leak(*tied(300, noise=1))[0, 1]
     assert found.verdict == "undecided"
-    assert (
-        conditional_leak(*tied(doubts.rows_to_decide(found), noise=1))[0, 1].verdict == "separate"
-    )
+    assert conditional_leak(*tied(rows_to_decide(found), noise=1))[0, 1].verdict == "separate"
 
 
 def correlated(rng, rows=3000, r=0.8):

@@ -8,7 +8,8 @@ from scipy.stats import binomtest, ortho_group
 from sklearn.linear_model import LogisticRegression
 
 from lightning_corrdis.metrics.leak import score_leak
-from lightning_corrdis.metrics.readout import effect_angles, fit_probe, group_accuracy
+from lightning_corrdis.metrics.probe import fit_probe, group_accuracy
+from lightning_corrdis.metrics.readout import effect_angles
 
 
 def angle(code, codes=None):

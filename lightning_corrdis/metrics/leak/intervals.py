@@ -6,9 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from lightning_corrdis.arrays import FloatArray
-
-LARGEST = 100.0
-"""The high end of an interval that the rows do not bound."""
+from lightning_corrdis.schema import LARGEST
 
 _RATIOS = np.concatenate([np.linspace(0, 1, 1001)[:-1], np.geomspace(1, LARGEST, 1000)])
 _TAIL = 0.025

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.metrics.leak.carriers import CLEAR_SHARE, MOST_CARRIERS, find_carriers
-from lightning_corrdis.metrics.leak.combinations import Combinations, Shapes
+from lightning_corrdis.metrics.leak.combinations import Combinations, Shapes, leak_into
 from lightning_corrdis.metrics.leak.design import Design, Labelled
-from lightning_corrdis.metrics.leak.effects import Effects
-from lightning_corrdis.metrics.leak.one_latent import leak_into
+from lightning_corrdis.metrics.leak.effects import (
+    CLEAR_SHARE,
+    MOST_CARRIERS,
+    Effects,
+    find_carriers,
+)
 from lightning_corrdis.metrics.leak.pair_leak import SEPARATE_BELOW, Direction, Leaks, PairLeak
 
 _COMBINED = 0.25

@@ -1,17 +1,13 @@
-"""What the conditional leak finds, as data."""
+"""What the conditional leak finds, and what would decide an undecided pair."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from lightning_corrdis.arrays import FloatArray
-from lightning_corrdis.metrics.leak.intervals import LARGEST
-
-Verdict = Literal["entangled", "separate", "undecided", "not_held"]
-
-ENTANGLED_ABOVE, SEPARATE_BELOW = 0.15, 0.2
+from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.schema import ENTANGLED_ABOVE, LARGEST, SEPARATE_BELOW, Word
 
 
 @dataclass(frozen=True)
@@ -88,7 +84,7 @@ class PairLeak:
         return max(highs) if highs and None not in self.held else LARGEST
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Word:
         """Entangled if the interval lies above 0.15, and separate if it lies under 0.2."""
         if self.low > ENTANGLED_ABOVE:
             return "entangled"
@@ -123,3 +119,39 @@ class Leaks(Mapping[tuple[int, int], PairLeak]):
         for direction in (d for leak in self.found for d in leak.directions):
             matrix[direction.target, direction.source] = direction.leak
         return matrix
+
+
+_SCARCE = 0.5
+"""A combination is scarce with under this share of the rows that independence would give it."""
+
+
+def rows_to_decide(found: PairLeak) -> int | None:
+    """About how many rows like these would decide, were the estimate to stay where it is."""
+    if found.high >= LARGEST or math.isnan(found.leak):
+        return None
+    shrinking = []
+    if found.leak < SEPARATE_BELOW:
+        shrinking.append((found.high - found.leak) / (SEPARATE_BELOW - found.leak))
+    if found.leak > ENTANGLED_ABOVE:
+        shrinking.append((found.leak - found.low) / (found.leak - ENTANGLED_ABOVE))
+    rows = found.rows * max(min(shrinking) ** 2, 2)
+    unit = 10 ** math.floor(math.log10(rows))
+    return math.ceil(rows / unit) * unit
+
+
+def scarce_combinations(first: IntArray, second: IntArray) -> list[tuple[int, int, int]]:
+    """The combinations of two columns of groups that lack most rows, with the rows that they have.
+
+    >>> scarce_combinations(np.repeat([0, 1], 50), np.repeat([0, 1], [48, 52]))
+    [(1, 0, 0), (0, 1, 2)]
+    """
+    counts = _counts(first, second)
+    expected = np.outer(counts.sum(1), counts.sum(0)) / len(first)
+    cells = np.argwhere(counts < _SCARCE * expected).tolist()
+    cells.sort(key=lambda cell: (counts[*cell] + 1) / expected[*cell])
+    return [(row, column, int(counts[row, column])) for row, column in cells]
+
+
+def _counts(first: IntArray, second: IntArray) -> IntArray:
+    shape = first.max() + 1, second.max() + 1
+    return np.bincount(first * shape[1] + second, minlength=math.prod(shape)).reshape(shape)
