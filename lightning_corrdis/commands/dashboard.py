@@ -16,22 +16,17 @@ def main(argv: list[str]) -> None:
     args = parser.parse_args(argv)
 
     from lightning_corrdis.study.workspace import build_workspace
-    from lightning_corrdis.training.tracking import Tracking, has_key
+    from lightning_corrdis.training.tracking import Tracking
 
     tracking = Tracking(args.project, args.entity)
     workspace = build_workspace(args.entity or "", tracking.project, args.study)
     if tracking.mode == "online":
         print(_publish(workspace))
         return
-    panels = sum(len(section.panels) for section in workspace.sections)
-    why, remedy = "no W&B key is set", "wandb login"
-    if has_key():
-        why, remedy = "W&B is set to work offline", "unset WANDB_MODE; wandb online"
     print(
-        f"The workspace is valid: {panels} panels in {len(workspace.sections)} sections. "
-        f"It was not published, because {why}.\n"
+        "The workspace is valid. It was not published, as W&B is offline or has no key.\n"
         "To upload the offline runs of a study in DIR, and publish it:\n"
-        f"  {remedy}\n"
+        "  unset WANDB_MODE; wandb online; wandb login\n"
         "  wandb sync DIR/runs/*/wandb/offline-run-*\n"
         f"  {shlex.join(['corrdis', 'dashboard', *argv])}"
     )

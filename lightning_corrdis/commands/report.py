@@ -33,7 +33,7 @@ def main(argv: list[str]) -> None:
     if args.pick_seeds is not None and not args.pick:
         raise CorrdisError("--pick-seeds says which seeds pick a setting: add --pick udr, say")
 
-    from lightning_corrdis.study.report.page import compare, write_report
+    from lightning_corrdis.study.report import compare, template, write_report
     from lightning_corrdis.study.report.runs import read_runs
 
     root, runs = args.folder, read_runs(args.folder)
@@ -46,23 +46,9 @@ def main(argv: list[str]) -> None:
     seeds = 2 if args.pick_seeds is None else args.pick_seeds
     sections = compare(runs, root, args.baseline, args.scores, args.pick, seeds)
     written = write_report(runs, root, sections, args.plots)
-    for section in sections:
-        blocks = [[wrapped(f"{section.title} (n = {len(section.runs)})")]]
-        blocks += [[wrapped(t.title), t.as_text(), wrapped(t.caption)] for t in section.tables]
-        blocks.append([wrapped(section.notes)])
-        if section.findings and not args.baseline:
-            blocks.append(["The paper's findings", *(wrapped(t.title) for t in section.findings)])
-        for block in filter(any, blocks):
-            print(*filter(None, block), sep="\n", end="\n\n")
+    print(template("terminal.txt").render(sections=sections, baseline=args.baseline), end="")
     print(*written, sep="\n")
-    if missing := runs.missing.count():
-        _warn(f"runs with no final scores are left out of the figures: the page lists {missing}")
-    if stale := (runs.stale.astype(bool) & ~runs.replaced.astype(bool)).sum():
-        _warn(
-            f"the code or the data of {stale} runs have changed since they were trained, and "
-            "the page marks them as stale: corrdis study --redo-stale trains them again"
-        )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, CorrdisWarning, stacklevel=1)
+    stale = runs.stale[~runs.replaced].sum()
+    for count, state in (runs.missing.count(), "have no final scores"), (stale, "are stale"):
+        if count:
+            warnings.warn(f"{count} runs {state}: the page names them", CorrdisWarning, 1)

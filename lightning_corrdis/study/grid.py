@@ -1,9 +1,15 @@
-"""Read a study file, and spell out its grid as the flags of each run."""
+"""Read a study file, spell out its grid as named runs, pick among them and check their configs."""
 
+import hashlib
+import inspect
 import itertools
+import json
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+import pkgutil
+import random
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,13 +17,23 @@ from typing import Any
 import yaml
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.training.config_diff import Settings, flatten
+from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.training.config_diff import (
+    Settings,
+    canonical,
+    deciding,
+    flatten,
+    is_number,
+    shortening,
+)
 
 FORMAT = 1
 MAX_RUNS = 100_000
 MAX_BYTES = 1_000_000
 _BLOCK_KEYS = ("config", "set", "axes", "models")
 _RESERVED = ("ckpt_path", "trainer.default_root_dir")
+_ALWAYS_NAMED = ("model", "data", "seed_everything", "trainer.max_steps")
+_UNORDERED = ("evaluation.extra", "adaptation.labels")
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,28 @@ class Study:
 
     name: str
     points: list[Point]
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    """One model to train: its name, the parts that ask for it, its flags and all its settings."""
+
+    name: str
+    parts: tuple[str, ...]
+    flags: Settings
+    settings: Settings
+
+    @property
+    def steps(self) -> int:
+        """The number of training steps, or -1 where time or a callback ends the run."""
+        return int(self.settings["trainer.max_steps"])
+
+    def task(self, out: Path) -> Task:
+        """The run in its folder. It is scored even if its parent, in `init_from`, was not."""
+        scored = {"evaluation.at_end": True} if self.settings.get("init_from") else {}
+        arguments = tuple(as_arguments(self.flags | scored))
+        accelerator = str(self.settings["trainer.accelerator"])
+        return Task(out.resolve() / "runs" / self.name, arguments, accelerator)
 
 
 def bundled_studies() -> dict[str, Path]:
@@ -61,6 +99,77 @@ def read_study(name_or_file: str | Path) -> Study:
     except CorrdisError as error:
         raise CorrdisError(f"{path}: {error}") from None
     return Study(str(tree.get("name") or path.stem), points)
+
+
+def plan(study: Study) -> list[PlannedRun]:
+    """Name each distinct run of a study, seed by seed, so that a study cut short is balanced.
+
+    Runs that differ only in numbers share one pass through the parser, which is slow.
+    """
+    from lightning_corrdis.training import config
+
+    bare = flatten({k: v for k, v in config.resolve([]).items() if k not in ("model", "data")})
+    templates: dict[str, tuple[Settings, Settings]] = {}
+    runs: dict[str, PlannedRun] = {}
+    for point in study.points:
+        flags = {"wandb.group": study.name} | point.flags
+        if (shape := _shape(flags)) not in templates:
+            tree = _tried(config.resolve, flags)
+            templates[shape] = canonical(flatten(tree)), canonical(bare | _defaults(tree, ""))
+        template, defaults = templates[shape]
+        numbers = {key: canonical(v) for key, v in flags.items() if is_number(v)}
+        if "optimizer.lr" in numbers:
+            numbers["model.learning_rate"] = numbers.pop("optimizer.lr")
+        settings = template | numbers
+        name = run_name(settings, defaults)
+        run = runs.setdefault(name, PlannedRun(name, (), flags, settings))
+        if differing := shortening(settings).items() ^ shortening(run.settings).items():
+            raise CorrdisError(
+                f"runs that differ only in {min(key for key, _ in differing)} would share a "
+                "folder: vary trainer.max_steps instead, or run a study for each value"
+            )
+        if point.part not in run.parts:
+            runs[name] = replace(run, parts=(*run.parts, point.part))
+    seeds = list(dict.fromkeys(run.settings["seed_everything"] for run in runs.values()))
+    return sorted(runs.values(), key=lambda run: seeds.index(run.settings["seed_everything"]))
+
+
+def run_name(settings: Settings, defaults: Settings) -> str:
+    """A readable prefix, then the hash of the scientific settings that are not at their default.
+
+    Defaults are left out so that a release that adds a key renames nothing.
+    """
+    identity = {
+        key: sorted(value) if key in _UNORDERED and value else value
+        for key, value in deciding(settings).items()
+        if key in _ALWAYS_NAMED or value != defaults.get(key)
+    }
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+    model = str(settings["model"]).rpartition(".")[2][:40]
+    prefix = f"{model}-sigma{settings.get('data.sigma')}-seed{settings['seed_everything']}"
+    return f"{re.sub(r'[^A-Za-z0-9.-]+', '_', prefix)[:100]}-{digest}"
+
+
+def check(runs: Sequence[PlannedRun]) -> None:
+    """Parse and build every distinct setting of each section, and each way of combining classes."""
+    from lightning_corrdis.training import config
+
+    seen: set[str] = set()
+    # In grid order one setting changes at a time; shuffled, each check covers several new ones.
+    for run in random.Random(0).sample(runs, len(runs)):
+        if not run.settings["evaluation.at_end"]:
+            raise CorrdisError("a study's run is finished once scored: set evaluation.at_end true")
+        ends = map(run.settings.get, ("trainer.max_time", "trainer.callbacks"))
+        if run.steps == -1 and not any(ends):
+            raise CorrdisError("with max_steps -1 a run never ends: set trainer.max_time too")
+        sections: dict[str, Settings] = {}
+        for key, value in run.flags.items():
+            sections.setdefault(key.split(".")[0], {})[key] = value
+        sections["data"] = sections.get("data", {}) | {"config": run.flags["config"]}
+        pieces = {_shape(run.flags), *map(repr, sections.values())}
+        if not pieces <= seen:
+            _tried(lambda arguments: config.build(config.parse(arguments)), run.flags)
+            seen |= pieces
 
 
 def as_arguments(flags: Settings) -> list[str]:
@@ -176,3 +285,32 @@ def _beside(config: Any, folder: Path) -> str:
     """A base config beside the study file comes before one in the current folder."""
     path = folder / str(config)
     return str(path.resolve()) if path.suffix and path.is_file() else str(config)
+
+
+def _shape(flags: Settings) -> str:
+    return repr({key: 0 if is_number(value) else value for key, value in flags.items()})
+
+
+def _tried(step: Callable[[list[str]], Any], flags: Settings) -> Any:
+    """Give a run's flags to a step of `fit`, and name the run if they are refused."""
+    arguments = as_arguments(flags)
+    try:
+        return step(arguments)
+    except CorrdisError as error:
+        raise CorrdisError(f"in the run `{' '.join(arguments)}`: {error}") from None
+
+
+def _defaults(tree: Any, prefix: str) -> Settings:
+    """The default of each argument of the classes in a resolved config."""
+    if not isinstance(tree, Mapping):
+        return {}
+    defaults: Settings = {}
+    if "class_path" in tree:
+        for base in reversed(getattr(pkgutil.resolve_name(tree["class_path"]), "__mro__", ())):
+            for name, parameter in inspect.signature(base.__init__).parameters.items():
+                if parameter.default is not parameter.empty:
+                    defaults[prefix + name] = parameter.default
+        tree = tree.get("init_args") or {}
+    for key, value in tree.items():
+        defaults |= _defaults(value, f"{prefix}{key}.")
+    return defaults

@@ -3,9 +3,11 @@
 from typing import Any
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.report import scores
-from lightning_corrdis.study.report.scores import LEAK, PAPER, Score
+from lightning_corrdis.study.report.statistics import LEAK, PAPER, SCORES, Score, in_tables
 
+_OF_THE_PAIR = [PAPER.key, "entanglement/median_other", "unfairness/pair"]
+_MEANS: dict[str, Any] = {"groupby_aggfunc": "mean", "groupby_rangefunc": "stderr"}
+_MEANS["max_runs_to_show"] = 100
 FIGURES = ["figures/leak", "figures/importance", "figures/pair_latents", "figures/traversals"]
 
 
@@ -26,21 +28,12 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
             y=[score.key],
             title_x="The pair's Pearson r, which rises as σ falls",
             groupby=wr.Config("label"),
-            groupby_aggfunc="mean",
-            groupby_rangefunc="stderr",
             aggregate=True,
-            max_runs_to_show=100,
+            **_MEANS,
         )
 
     def bars(title: str, *keys: str) -> Any:
-        return wr.BarPlot(
-            title=title,
-            metrics=list(keys),
-            groupby_aggfunc="mean",
-            groupby_rangefunc="stderr",
-            max_runs_to_show=100,
-            max_bars_to_show=100,
-        )
+        return wr.BarPlot(title=title, metrics=list(keys), max_bars_to_show=100, **_MEANS)
 
     def scatter(title: str, x: Any) -> Any:
         y, z = wr.SummaryMetric(LEAK.key), wr.Config("sigma_order")
@@ -50,15 +43,13 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
     sections = {
         "Leak": [
             by_sigma(LEAK),
-            bars("The pair's leak against the other pairs'", LEAK.key, scores.LEAK_OTHERS.key),
-            scatter("The leak against reconstruction", wr.SummaryMetric(scores.RECONSTRUCTION.key)),
+            bars("The pair's leak against the other pairs'", LEAK.key, "leak/median_other"),
+            scatter("The leak by reconstruction", wr.SummaryMetric("validation/reconstruction")),
             scatter("The leak by strength", wr.Config("strength")),
             scatter("The leak by the pair's Pearson r", wr.Config("r")),
         ],
-        "The correlated pair": [
-            by_sigma(score) for score in (PAPER, scores.PAPER_OTHERS, scores.UNFAIRNESS)
-        ],
-        "The whole model": [by_sigma(score) for score in scores.OF_THE_MODEL],
+        "The correlated pair": [by_sigma(SCORES[key]) for key in _OF_THE_PAIR],
+        "The whole model": [by_sigma(score) for score in in_tables("model")],
         "Adaptation": [
             bars(
                 f"{score.title} before, and after 100 labels by each map",
@@ -67,7 +58,7 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
             )
             for score in (LEAK, PAPER)
         ],
-        "Unseen combinations": [bars("Reconstruction error", *(s.key for s in scores.ERRORS))],
+        "Unseen combinations": [bars("Error", *(s.key for s in in_tables("errors")))],
         "Figures": [wr.MediaBrowser(title=key, media_keys=[key]) for key in FIGURES],
         "Training": [
             wr.LinePlot(title=key, x="trainer/global_step", y=[key])

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from lightning_corrdis.study.launch.tasks import Task
-from lightning_corrdis.study.report.page import compare
+from lightning_corrdis.study.report import compare
 from lightning_corrdis.study.report.runs import read_runs
 
 RECORDS = Path(__file__).parent / "records"

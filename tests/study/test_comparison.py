@@ -11,6 +11,7 @@ from scipy import stats
 
 from lightning_corrdis.commands.report import main
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.study.report import template
 from lightning_corrdis.study.report.statistics import holm, p_value
 from lightning_corrdis.study.report.tables import Table
 
@@ -20,6 +21,10 @@ LABELS = ["BetaVAE (16)", "SparseVAE (10)", "SparseVAE (40)"]
 @pytest.fixture
 def study(recorded):
     return recorded("sparse")
+
+
+def exported(table, suffix):
+    return template(f"table.{suffix}").render(table=table)
 
 
 def by_seed(study, key):
@@ -104,7 +109,7 @@ def test_the_seeds_that_pick_are_not_reported(study, report, by, key, sign):
     for label, cell in zip(tables["scores"].Method, tables["scores"]["ELBO ↑"], strict=True):
         assert cell.startswith(f"{by_seed(study, 'validation/elbo')[label].loc[2:].mean():.1f} ±")
     assert list(tables["differences"].Seeds) == ["5"]
-    for text in (section.methods[0], *(table.as_latex() for table in section.tables)):
+    for text in (section.methods[0], *(exported(table, "tex") for table in section.tables)):
         assert "seeds 0, 1" in text
 
 
@@ -147,12 +152,13 @@ def test_a_new_report_removes_its_outdated_files_and_no_others(add_run, tmp_path
 
 def test_names_stay_text_in_markdown_and_latex():
     name = r"my_vae_2 & 5% | <b>*x* [a](b) \input{y} #~^"
-    table = Table("t", "Title", pd.DataFrame({"σ": ["0.2"], name: [name]}), 2, name)
-    shown = markdown.markdown(table.as_markdown().replace(r"\~", "~"), extensions=["tables"])
+    table = Table("t", "Title", pd.DataFrame({"σ": ["0.2"], name: [name]}), name)
+    shown = markdown.markdown(exported(table, "md").replace(r"\~", "~"), extensions=["tables"])
     escaped = name.replace("&", "&amp;").replace("<b>", "&lt;b&gt;")
     assert re.findall("<td>(.*)</td>", shown)[1] == escaped
     escaped = (
         r"my\_vae\_2 \& 5\% $|$ $<$b$>${*}x{*} {[}a{]}(b) \textbackslash{}input\{y\} "
         r"\#\textasciitilde{}\textasciicircum{}"
     )
-    assert table.as_latex().count(escaped) == 3 and f"0.2 & {escaped} \\\\" in table.as_latex()
+    assert exported(table, "tex").count(escaped) == 3
+    assert f"0.2 & {escaped} \\\\" in table.as_latex()

@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
+from lightning_corrdis.study.report import tables
 from lightning_corrdis.study.report.paper import judge
-from lightning_corrdis.study.report.tables import findings_tables
 
 PAIR, OTHERS, UNFAIR = "leak/pair", "leak/median_other", "unfairness/pair"
 DCI, ADAPTED = "dci/disentanglement", "adapted_100_linear/leak/pair"
@@ -57,9 +57,9 @@ def test_all_hold_on_the_papers_figures_and_give_them():
 
 
 def test_both_measures_stand_side_by_side():
-    table = list(findings_tables(findings({0.2: {ADAPTED: 0.37}})))[3]
-    assert [cell.split(":")[0] for cell in table.cells.iloc[0, 1:]] == ["did not hold", "held"]
-    assert "disagree" in table.title
+    cells = tables.findings(findings({0.2: {ADAPTED: 0.37}}).query("claim == 4"))
+    assert list(cells) == ["Runs", "By the leak", "By the paper's score"]
+    assert [cell.split(":")[0] for cell in cells.iloc[0, 1:]] == ["did not hold", "held"]
 
 
 def test_runs_without_a_leak_are_counted_and_judged_by_the_papers_score_alone():

@@ -74,7 +74,7 @@ def test_a_study_of_the_first_release_is_reported_without_the_leak(recorded, rep
     protocols = tables["protocols"].to_numpy().tolist()
     assert ["source", "shapes3d_rendered", "shapes3d"] in protocols
     assert ["steps", "4000", "300000"] in protocols
-    assert len(section.findings) == 6
+    assert [table.name for table in section.findings] == [f"finding-{n}" for n in range(1, 7)]
 
 
 def test_few_seeds_are_listed_and_more_get_a_capped_mean(add_run, tmp_path, report):
@@ -84,7 +84,7 @@ def test_few_seeds_are_listed_and_more_get_a_capped_mean(add_run, tmp_path, repo
     section, tables = report(tmp_path)
     cells = ["3 entangled, 1 not held", "4", "0.50, 1.00, 70.00 (n = 3)"]
     assert list(tables["pair"].iloc[0, 2:]) == cells
-    assert "1 of 4" in section.tables[0].caption and "±" not in section.notes
+    assert "1 of 4" in section.tables[0].caption
 
     for seed in (3, 4):
         add_run({"leak/pair": 2.0}, seed=seed)
@@ -252,20 +252,18 @@ def test_each_remedy_has_a_row_that_counts_the_seeds_it_failed_on(add_run, tmp_p
         }
         scores = {"leak/pair": 1.3 + seed, "adapted_100/leak/pair": after}
         add_run(scores, seed=seed, verdict="entangled", adaptation=adaptation)
-    section, tables = report(tmp_path)
+    _, tables = report(tmp_path)
     assert tables["adaptation"].iloc[:, 2:].to_numpy().tolist() == [
         ["none", "2 entangled", "2", "1.30, 2.30"],
         ["linear, 100 labels", "–", "2", "0.60, 0.70"],
         ["gp, 100 labels", "1 separate", "2", "0.10 (n = 1)"],
     ]
-    curves = section.charts[-1].points.groupby(["line", "step"]).y.mean()
-    assert list(curves) == pytest.approx([1.3, 0.1, 1.8, 0.65])
 
     main([str(tmp_path / "run0001")])
     assert "<td>gp, 100 labels</td>" in (tmp_path / "run0001/report.html").read_text()
 
 
-@pytest.mark.parametrize(("name", "message"), [("", "holds no runs"), ("absent", "is no folder")])
-def test_a_folder_without_runs_is_refused(tmp_path, name, message):
-    with pytest.raises(CorrdisError, match=message):
+@pytest.mark.parametrize("name", ["", "absent"])
+def test_a_folder_without_runs_is_refused(tmp_path, name):
+    with pytest.raises(CorrdisError, match="--out"):
         main([str(tmp_path / name)])

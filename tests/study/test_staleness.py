@@ -11,9 +11,8 @@ import yaml
 from lightning_corrdis.commands import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import read_checkpoint, write_checkpoint
-from lightning_corrdis.study.grid import Point, Study
+from lightning_corrdis.study.grid import Point, Study, plan
 from lightning_corrdis.study.launch import pool
-from lightning_corrdis.study.planning import plan
 from lightning_corrdis.study.report.grouping import by_section
 from lightning_corrdis.study.report.runs import read_runs
 
@@ -144,6 +143,14 @@ def test_a_study_names_its_diverged_runs_and_succeeds(study, monkeypatch):
     monkeypatch.setattr(pool, "run_locally", on_other_machines)
     _, code, text = study(models=["VAE", "BetaVAE"])
     assert code == 0 and "It grew." in text and "1 of 2" in text
+
+
+def test_only_keeps_the_runs_that_match_every_filter(study):
+    models = ["VAE", "BetaVAE", "FactorVAE"]
+    text = study("--dry-run", "--only", "model=vae,BetaVAE", "pair=[a,b]", models=models)[2]
+    assert text.splitlines()[-1] == "2 runs"
+    _, code, text = study("--only", "model=Mine", models=models)
+    assert code == 2 and "FactorVAE" in text
 
 
 def test_an_axis_that_names_no_run_apart_is_refused():

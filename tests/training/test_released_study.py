@@ -9,10 +9,9 @@ import pytest
 import yaml
 
 from lightning_corrdis.commands import main
-from lightning_corrdis.study.grid import read_study
+from lightning_corrdis.study.grid import plan, read_study
 from lightning_corrdis.study.launch import pool
-from lightning_corrdis.study.planning import plan
-from lightning_corrdis.study.report.page import compare
+from lightning_corrdis.study.report import compare
 from lightning_corrdis.study.report.runs import read_runs
 from lightning_corrdis.training.config_diff import differences
 

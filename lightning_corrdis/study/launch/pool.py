@@ -85,7 +85,7 @@ def run_locally(tasks: Sequence[Task], places: Sequence[Slot]) -> Outcome:
     """Train what is unfinished, in order. A task that another process holds goes to the back."""
     waiting = deque(task for task in tasks if not task.is_over())
     active: dict[int, Attempt] = {}
-    outcome, elsewhere = Outcome(), set()
+    outcome = Outcome()
     with _catching_stops() as caught, progress_bar(len(tasks), len(waiting)) as bar:
         try:
             while (waiting or active) and not caught:
@@ -102,9 +102,7 @@ def run_locally(tasks: Sequence[Task], places: Sequence[Slot]) -> Outcome:
                         outcome.add(task, True, bar)
                     else:
                         waiting.append(task)
-                        if task not in elsewhere:
-                            bar.write(f"another process is training {task.folder}", sys.stderr)
-                        elsewhere.add(task)
+                        bar.set_description("another process has a run", refresh=not bar.desc)
                 time.sleep(_POLL_SECONDS)
         finally:
             _stop(active.values(), caught)

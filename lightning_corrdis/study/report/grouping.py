@@ -63,7 +63,7 @@ def by_section(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     `setting` is a method's strength and any other of its arguments that the runs vary. `recipe` is
     the method with whatever else sets it apart, and `label` is both: `BetaVAE (4), steps=1000`.
     """
-    runs = runs[runs.missing.isna() & ~runs.replaced.astype(bool)]
+    runs = runs[runs.missing.isna() & ~runs.replaced]
     if runs.empty:
         return {}
     traits = _traits(runs)
@@ -92,15 +92,15 @@ def by_remedy(runs: pd.DataFrame) -> pd.DataFrame:
         after = runs[list(columns[kind, budget])].rename(columns=columns[kind, budget])
         tried = after.notna().any(axis=1).groupby(seeds_of(runs).ngroup()).transform("any")
         own = runs.loc[tried, ["sigma", "label", "seed"]].join(after)
-        parts.append(own.assign(remedy=f"{kind}, {budget} labels", map=kind, budget=budget))
+        parts.append(own.assign(remedy=f"{kind}, {budget} labels", budget=budget))
     before = runs[runs.index.isin([name for part in parts for name in part.index])]
-    rows = pd.concat([before.assign(remedy="none", map=None, budget=0), *parts], ignore_index=True)
+    rows = pd.concat([before.assign(remedy="none", budget=0), *parts], ignore_index=True)
     return rows.assign(remedy=pd.Categorical(rows.remedy, rows.remedy.unique()))
 
 
 def _traits(runs: pd.DataFrame) -> pd.DataFrame:
     """All that is known of how each run was made, but for its method, strength, σ and seed."""
-    described = runs.select_dtypes(object)
+    described = runs.select_dtypes(exclude=float)
     rows = [_traits_of(run) for run in described.to_dict("records")]
     traits = pd.DataFrame(rows, runs.index, dtype=object)
     optional = ["resolution", "fingerprint", "view", "model.code"]
@@ -149,7 +149,7 @@ def _is_of_the_data(key: str) -> bool:
 def _labelled(runs: pd.DataFrame, traits: pd.DataFrame) -> pd.DataFrame:
     """Name the runs of one section, and count a seed once. A repeat adds only missing scores."""
     method = runs.method.fillna("codes").map(str)
-    paired = runs.reindex(columns=["pairing"]).pairing.notna()
+    paired = runs.pairing.notna()
     # A label names what sets runs apart from their own kind and, with pairs, from the rest too.
     shown = pd.DataFrame(False, traits.index, traits.columns)
     for _, kind in traits.groupby(paired):

@@ -1,21 +1,20 @@
 """Träuble et al. (ICML 2021): the published figures, and fixed rules that judge the six findings.
 
 `published.csv` has the paper's means at each σ, with the number of the table that each is from.
+`section.txt.jinja` has each claim and its rule in words.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
-from importlib import resources
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from lightning_corrdis.study.report import scores
-from lightning_corrdis.study.report.grouping import number
+from lightning_corrdis.study.report.grouping import number, spelled
 from lightning_corrdis.study.report.runs import pairs_of
-from lightning_corrdis.study.report.scores import DCI, MIG, UNFAIRNESS
-from lightning_corrdis.study.report.statistics import capped
+from lightning_corrdis.study.report.statistics import SCORES, capped, in_tables
 
 VARIANTS = {
     "A": ("shapes3d", [{"object_size", "azimuth"}]),
@@ -35,36 +34,20 @@ PROTOCOL = {
     "test_rows": 5_000,
     "trees": "sklearn",
 }
-CLAIMS = {
-    1: "The pair's entanglement rises as σ falls, while the other pairs' stays flat",
-    2: "Global scores show that less clearly than a pairwise score",
-    3: "The pair's unfairness rises with the correlation",
-    4: "100 labels remove most of the entanglement",
-    5: "Weak supervision removes it with no labels, and lowers the unfairness",
-    6: "Models still reconstruct combinations that they never saw",
-}
-RULES = {
-    1: "The pair's score is clearly higher at the smallest σ than at the largest, no step towards "
-    "a smaller σ clearly lowers it, and the others' means span less than half of that rise.",
-    2: "Between the same two σ, the pair's score rises, and by more standard deviations (Cohen's "
-    "d) than any global score falls. It is unclear unless the pair's rise is clear.",
-    3: "The pair's unfairness is clearly higher at the smallest σ than at the largest, and no step "
-    "towards a smaller σ clearly lowers it.",
-    4: "For each map and each strong σ: the pair's score clearly falls, by more than half of "
-    "its excess over the other pairs.",
-    5: "At the smallest σ that both have, against the unsupervised method with the most runs: the "
-    "pair's score is clearly lower, by more than three quarters of that method's excess over the "
-    "other pairs, and the pair's unfairness is clearly lower.",
-    6: "At the smallest σ with unseen combinations, their error is at most twice that on seen "
-    "ones, and under half of the mean image's. It needs evaluation.extra [ood].",
-}
 MIN_SEEDS = 3
 STRONG, WEAK = 0.4, 0.7
 TOO_FEW = "too few runs"
-_MEASURES = {
-    "the leak": (scores.LEAK.key, scores.LEAK_OTHERS.key),
-    "the paper's score": (scores.PAPER.key, scores.PAPER_OTHERS.key),
+_PUBLISHED = pd.read_csv(Path(__file__).with_name("published.csv"), index_col="key")
+_UNFAIRNESS, _DCI = "unfairness/pair", "dci/disentanglement"
+_ENTANGLEMENT = {
+    "the leak": ("leak/pair", "leak/median_other"),
+    "the paper's score": ("entanglement/pair", "entanglement/median_other"),
 }
+_MEASURES = {
+    3: {"unfairness": (_UNFAIRNESS,)},
+    6: {"reconstruction": tuple(score.key for score in in_tables("errors"))},
+}
+"""The scores that judge the claims which are not about entanglement."""
 
 Verdict = tuple[str, str] | None
 """Whether a claim held, and the figures that this rests on; `None` with too few runs."""
@@ -76,7 +59,7 @@ def variant_of(run: pd.Series) -> str | None:
     A user's class is none of the paper's methods, whatever it is called.
     """
     run = run.dropna()
-    methods = {"AdaGVAE"} if run.paired else set(_published().method)
+    methods = {"AdaGVAE"} if run.paired else set(_PUBLISHED.method)
     own = ("data.invert", "data.confounder", "data.table", "data.labelled", "init_from")
     if (
         run.get("method") not in methods
@@ -92,130 +75,127 @@ def variant_of(run: pd.Series) -> str | None:
 
 def published(run: pd.Series) -> pd.Series:
     """The figures that may stand beside a run, by key. Its σ must mean what theirs does."""
-    figures = _published()
-    if run.paired or run.get("kernel") != "band" or run.sigma not in figures:
+    if run.paired or run.get("kernel") != "band" or run.sigma not in _PUBLISHED:
         return pd.Series(dtype=float)
-    theirs = (figures.variant == variant_of(run)) & figures.method.isin([run.method, "all"])
-    return figures.loc[theirs, run.sigma].dropna()
+    theirs = (_PUBLISHED.variant == variant_of(run)) & _PUBLISHED.method.isin([run.method, "all"])
+    return _PUBLISHED.loc[theirs, run.sigma].dropna()
+
+
+def departures(runs: pd.DataFrame) -> pd.DataFrame:
+    """The settings in which these runs of one variant differ from the paper's."""
+    theirs = {"source": VARIANTS[str(variant_of(runs.iloc[0]))][0]} | PROTOCOL
+    ours = runs.reindex(columns=list(theirs)).map(lambda own: spelled(own).removesuffix("-true"))
+    rows = [[key, ", ".join(sorted(set(ours[key]))), str(theirs[key])] for key in theirs]
+    return pd.DataFrame(rows, columns=["Setting", "Here", "Published"]).query("Here != Published")
 
 
 def judge(runs: pd.DataFrame) -> pd.DataFrame:
     """A `verdict` and its `evidence` for each `claim`, `subject` and `measure` of a section."""
+    rows = []
+    for claim, subject, own, rule in _cases(runs):
+        for measure, keys in _MEASURES.get(claim, _ENTANGLEMENT).items():
+            verdict, evidence = rule(own, *keys) or (TOO_FEW, "")
+            # A code that lacks a factor has no leak, which flatters the mean of the rest.
+            if lacking := capped(own, keys[0]).isna().sum():
+                evidence += f"; this score is missing in {lacking} of {len(own)} runs"
+            rows.append((claim, subject, measure, verdict, evidence.lstrip("; ")))
+    return pd.DataFrame(rows, columns=["claim", "subject", "measure", "verdict", "evidence"])
+
+
+def _cases(runs: pd.DataFrame) -> Iterator[tuple[int, str, pd.DataFrame, Callable[..., Verdict]]]:
+    """Each claim with a subject that it is about, that subject's runs, and the claim's rule."""
     labels = runs.groupby("label", observed=True)
     theirs = {label: own for label, own in labels if variant_of(own.iloc[0])}
     plain = {label: own for label, own in theirs.items() if not own.paired.any()}
-    rows: list[tuple[int, str, str, str, str]] = []
     for label, own in plain.items():
-        rows += _by_both(1, label, own, _rises)
-        rows += _by_both(2, label, own, _outdoes_global_scores)
-        rows.append((3, label, "unfairness", *(_unfairness(own) or (TOO_FEW, ""))))
+        for claim, rule in (1, _rises), (2, _outdoes_global_scores), (3, _rises), (6, _unseen):
+            yield claim, label, own, rule
         for sigma, seeds in own.groupby("sigma", observed=True):
             adapted = seeds.filter(regex="^adapted_100_").dropna(axis=1, how="all")
             stages = dict.fromkeys(key.partition("/")[0] for key in adapted)
             for stage in stages if number(sigma) <= STRONG else ():
                 subject = f"{label}, {stage.removeprefix('adapted_100_')} map, σ = {sigma}"
-                rows += _by_both(4, subject, seeds, partial(_labels_remove_it, stage))
-        rows.append((6, label, "reconstruction", *(_unseen(own) or (TOO_FEW, ""))))
+                yield 4, subject, seeds, partial(_labels_remove_it, stage)
     for label, own in theirs.items():
         if plain and label not in plain:
             alone = max(plain, key=lambda name: len(plain[name]))
-            both = pd.concat([plain[alone], own])
-            rows += _by_both(5, f"{label} against {alone}", both, _pairs_remove_it)
-    return pd.DataFrame(rows, columns=["claim", "subject", "measure", "verdict", "evidence"])
+            yield 5, f"{label} against {alone}", pd.concat([plain[alone], own]), _pairs_remove_it
 
 
-@cache
-def _published() -> pd.DataFrame:
-    with (resources.files(__package__) / "published.csv").open() as file:
-        return pd.read_csv(file, index_col="key")
-
-
-def _by_both(
-    claim: int, subject: str, runs: pd.DataFrame, rule: Callable[[pd.DataFrame, str, str], Verdict]
-) -> Iterator[tuple[int, str, str, str, str]]:
-    for measure, (key, others) in _MEASURES.items():
-        verdict, evidence = rule(runs, key, others) or (TOO_FEW, "")
-        # A code that lacks a factor has no leak, which flatters the mean of the rest.
-        if lacking := capped(runs, key).isna().sum():
-            evidence += f"; this score is missing in {lacking} of {len(runs)} runs"
-        yield claim, subject, measure, verdict, evidence.lstrip("; ")
-
-
-def _rises(runs: pd.DataFrame, key: str, rest: str) -> Verdict:
-    if not _spans(cells := _enough(runs, key, rest)):
+def _rises(runs: pd.DataFrame, key: str, *flat: str) -> Verdict:
+    if not _spans(cells := _enough(runs, key, *flat)):
         return None
-    pair, others = ([own[name] for own in cells.values()] for name in (key, rest))
-    flat = np.ptp([own.mean() for own in others]) < (pair[0].mean() - pair[-1].mean()) / 2
-    evidence = f"pair {_means(*pair)}; others {_means(*others)}; {_where(cells)}"
-    return _verdict(_falls(pair) and flat, _clearly_above(pair[0], pair[-1]), evidence)
+    pair = [own[key] for own in cells.values()]
+    rise = pair[0].mean() - pair[-1].mean()
+    turns = any(_clearly_above(weak, strong) for strong, weak in pairwise(pair))
+    stays = all(np.ptp([own[name].mean() for own in cells.values()]) < rise / 2 for name in flat)
+    return _verdict(rise > 0 and stays and not turns, _clearly_above(pair[0], pair[-1]), cells)
 
 
 def _outdoes_global_scores(runs: pd.DataFrame, key: str, _: str) -> Verdict:
-    if not _spans(cells := _enough(runs, key, DCI.key)):
+    if not _spans(cells := _enough(runs, key, _DCI)):
         return None
-    ends = {sigma: cells[sigma] for sigma in (min(cells, key=number), max(cells, key=number))}
-    strong, weak = (own[key] for own in ends.values())
-    rise, falls = _cohens_d(strong, weak), [0.0]
-    evidence = f"pair {_means(strong, weak)}, d = {rise:.1f}; "
-    for score in (DCI, MIG, *scores.STANDARD):
-        low, high = (capped(runs, score.key)[own.index].dropna() for own in ends.values())
-        if min(len(low), len(high)) >= MIN_SEEDS:
-            falls.append(_cohens_d(high, low))
-            evidence += f"{score.title} {_means(low, high)}, d = {falls[-1]:.1f}; "
-    return _verdict(rise > max(falls), _clearly_above(strong, weak), evidence + _where(ends))
-
-
-def _unfairness(runs: pd.DataFrame) -> Verdict:
-    if not _spans(cells := _enough(runs, UNFAIRNESS.key)):
-        return None
-    pair = [own[UNFAIRNESS.key] for own in cells.values()]
-    evidence = f"{_means(*pair)}; {_where(cells)}"
-    return _verdict(_falls(pair), _clearly_above(pair[0], pair[-1]), evidence)
+    keys = [key, _DCI, "mig", *(score.key for score in in_tables("standard"))]
+    ends = [min(cells, key=number), max(cells, key=number)]
+    strong, weak = (_scores(runs, keys).loc[cells[sigma].index] for sigma in ends)
+    known = (strong.count() >= MIN_SEEDS) & (weak.count() >= MIN_SEEDS)
+    strong, weak = strong.loc[:, known], weak.loc[:, known]
+    d = (strong.mean() - weak.mean()) / (((strong.var() + weak.var()) / 2) ** 0.5).clip(lower=1e-9)
+    rise, fall = d[key], max(0, -d.drop(key).min())
+    sizes = f"it rises by d = {rise:.1f}, and no global score falls by over d = {fall:.1f}"
+    both = dict(zip(ends, (strong, weak), strict=True))
+    return _verdict(rise > fall, _clearly_above(strong[key], weak[key]), both, sizes)
 
 
 def _labels_remove_it(stage: str, runs: pd.DataFrame, key: str, rest: str) -> Verdict:
-    for seeds in _enough(runs, key, f"{stage}/{key}", rest).values():
-        before, after, others = (values for _, values in seeds.items())
-        share, evidence = _removed(before, after, others)
+    for sigma, seeds in _enough(runs, key, f"{stage}/{key}", rest).items():
         # The same models are scored twice, so each run's own fall is what varies.
-        clear = (before - after).mean() > 2 * (before - after).sem()
-        return _verdict(share > 1 / 2, clear, f"{evidence}; {len(seeds)} of {len(runs)} seeds")
+        fall = seeds[key] - seeds[f"{stage}/{key}"]
+        share, said = _removed(fall.mean(), seeds[key] - seeds[rest])
+        return _verdict(share > 1 / 2, fall.mean() > 2 * fall.sem(), {sigma: seeds}, said)
     return None
 
 
 def _pairs_remove_it(runs: pd.DataFrame, key: str, rest: str) -> Verdict:
-    unfair = UNFAIRNESS.key
-    alone, paired = (_enough(runs[mask], key, rest, unfair) for mask in (~runs.paired, runs.paired))
-    sigma = next((s for s in paired if s in alone and number(s) <= STRONG), None)
-    if sigma is None:
-        return None
-    before, after = alone[sigma], paired[sigma]
-    share, evidence = _removed(before[key], after[key], before[rest])
-    return _verdict(
-        share > 3 / 4 and after[unfair].mean() < before[unfair].mean(),
-        all(_clearly_above(before[name], after[name]) for name in (key, unfair)),
-        f"{evidence}; unfairness {_means(before[unfair])} to {_means(after[unfair])}; at "
-        f"σ = {sigma} with {len(before)} seeds without pairs and {len(after)} with",
-    )
-
-
-def _unseen(runs: pd.DataFrame) -> Verdict:
-    for sigma, seeds in _enough(runs, *(score.key for score in scores.ERRORS)).items():
-        seen, unseen, blind = (values for _, values in seeds.items())
-        holds = unseen.mean() <= 2 * seen.mean() and unseen.mean() < blind.mean() / 2
-        evidence = f"error unseen {_means(unseen)}, seen {_means(seen)}, mean image {_means(blind)}"
-        return _verdict(holds, True, f"{evidence}; {_where({sigma: seeds})}")
+    keys = key, rest, _UNFAIRNESS
+    alone, paired = _enough(runs[~runs.paired], *keys), _enough(runs[runs.paired], *keys)
+    for sigma in (s for s in paired if s in alone and number(s) <= STRONG):
+        before, after = alone[sigma], paired[sigma]
+        fall = before.mean() - after.mean()
+        share, said = _removed(fall[key], before[key] - before[rest])
+        clear = all(_clearly_above(before[name], after[name]) for name in (key, _UNFAIRNESS))
+        cells = {f"{sigma} without pairs": before, f"{sigma} with pairs": after}
+        return _verdict(share > 3 / 4 and fall[_UNFAIRNESS] > 0, clear, cells, said)
     return None
 
 
-def _verdict(holds: bool, clear: bool, evidence: str) -> Verdict:
+def _unseen(runs: pd.DataFrame, *errors: str) -> Verdict:
+    for sigma, seeds in _enough(runs, *errors).items():
+        seen, unseen, blind = seeds.mean()
+        return _verdict(unseen <= 2 * seen and unseen < blind / 2, True, {sigma: seeds})
+    return None
+
+
+def _verdict(holds: bool, clear: bool, cells: Mapping[str, pd.DataFrame], *more: str) -> Verdict:
+    """The evidence is each score's mean in each of the cells that the rule read."""
+    means = []
+    for key, values in pd.concat(cells).items():
+        stats = values.groupby(level=0, sort=False).agg(["mean", "std"])
+        digits = 2 if stats["mean"].abs().max() >= 0.1 else 4
+        figures = ", ".join(f"{m:.{digits}f} (sd {sd:.{digits}f})" for m, sd in stats.to_numpy())
+        means.append(f"{SCORES[key].title if key in SCORES else 'With labels'} {figures}")
+    counts = ", ".join(str(len(own)) for own in cells.values())
+    evidence = "; ".join([*means, *more, f"at σ = {', '.join(cells)}, of {counts} seeds"])
     return "did not hold" if not holds else "held" if clear else "unclear", evidence
+
+
+def _scores(runs: pd.DataFrame, keys: Iterable[str]) -> pd.DataFrame:
+    return pd.DataFrame({key: capped(runs, key) for key in keys})
 
 
 def _enough(runs: pd.DataFrame, *keys: str) -> dict[str, pd.DataFrame]:
     """These scores of the runs that have them all, at each σ where those are enough seeds."""
-    complete = pd.DataFrame({key: capped(runs, key) for key in keys}).dropna()
-    cells = complete.groupby(runs.sigma, observed=True)
+    cells = _scores(runs, keys).dropna().groupby(runs.sigma, observed=True)
     return {sigma: own for sigma, own in cells if number(sigma) > 0 and len(own) >= MIN_SEEDS}
 
 
@@ -223,33 +203,12 @@ def _spans(cells: dict[str, pd.DataFrame]) -> bool:
     return any(number(s) <= STRONG for s in cells) and any(number(s) >= WEAK for s in cells)
 
 
-def _falls(steps: list[pd.Series]) -> bool:
-    turns = any(_clearly_above(weak, strong) for strong, weak in pairwise(steps))
-    return steps[0].mean() > steps[-1].mean() and not turns
-
-
 def _clearly_above(first: pd.Series, second: pd.Series) -> bool:
     return first.mean() - second.mean() > 2 * np.hypot(first.sem(), second.sem())
 
 
-def _cohens_d(first: pd.Series, second: pd.Series) -> float:
-    return (first.mean() - second.mean()) / max(np.sqrt((first.var() + second.var()) / 2), 1e-9)
-
-
-def _removed(before: pd.Series, after: pd.Series, others: pd.Series) -> tuple[float, str]:
+def _removed(fall: float, excess: pd.Series) -> tuple[float, str]:
     """The share of the pair's excess over the others that a remedy removes, and that in words."""
-    figures = f"pair {_means(before)} to {_means(after)}; others {_means(others)}"
-    if before.mean() <= others.mean():
-        return 0.0, f"{figures}; no excess to remove"
-    share = (before.mean() - after.mean()) / (before.mean() - others.mean())
-    return share, f"{figures}; {share:.0%} of the excess removed"
-
-
-def _means(*groups: pd.Series) -> str:
-    digits = 2 if max(abs(own.mean()) for own in groups) >= 0.1 else 4
-    return ", ".join(f"{own.mean():.{digits}f} (sd {own.std():.{digits}f})" for own in groups)
-
-
-def _where(cells: dict[str, pd.DataFrame]) -> str:
-    counts = ", ".join(str(len(own)) for own in cells.values())
-    return f"at σ = {', '.join(cells)} with {counts} seeds"
+    if excess.mean() <= 0:
+        return 0.0, "no excess to remove"
+    return fall / excess.mean(), f"{fall / excess.mean():.0%} of the excess removed"

@@ -18,9 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from lightning_corrdis.study.report import paper
-from lightning_corrdis.study.report.grouping import by_remedy, order, seeds_of
-from lightning_corrdis.study.report.scores import LEAK, PAPER, RECONSTRUCTION, Score
-from lightning_corrdis.study.report.statistics import capped, margin
+from lightning_corrdis.study.report.grouping import order
+from lightning_corrdis.study.report.statistics import LEAK, PAPER, Score, capped, margin
 
 _MOST_LINES, _MOST_DOTS = 7, 12
 _MOST_CHARTS = 12
@@ -53,8 +52,7 @@ class Chart:
 
     name: str
     title: str
-    xlabel: str
-    ylabel: str
+    score: Score
     points: pd.DataFrame
 
     def files(self, *formats: str) -> dict[str, bytes]:
@@ -71,7 +69,7 @@ class Chart:
 
 
 def charts(runs: pd.DataFrame, shown: Sequence[Score]) -> list[Chart]:
-    """The first score by σ, the methods across their settings, the other scores, the remedies."""
+    """The first score by σ, the methods across their settings, and the other scores."""
     main = LEAK if capped(runs, LEAK.key).count() else PAPER
     sweeps = {"": runs}
     if runs.label.nunique() > _MOST_LINES:
@@ -80,12 +78,11 @@ def charts(runs: pd.DataFrame, shown: Sequence[Score]) -> list[Chart]:
         shown = [score for score in shown if score in (LEAK, PAPER)]
     kinds = [_by_sigma(sweeps, score) for score in shown]
     kinds.insert(1, _trade_offs(runs, main))
-    kinds.append(_remedies(runs, main))
     return [c for kind in kinds for c in islice(kind, _MOST_CHARTS) if not c.points.empty]
 
 
 def _by_sigma(sweeps: dict[str, pd.DataFrame], score: Score) -> Iterator[Chart]:
-    name = _file_name(score.key.removesuffix("/pair").removeprefix("validation/"))
+    name = score.key.removesuffix("/pair").removeprefix("validation/")
     for suffix, runs in sweeps.items():
         points = _points(runs.label, runs.sigma, capped(runs, score.key))
         if score == PAPER:
@@ -96,33 +93,18 @@ def _by_sigma(sweeps: dict[str, pd.DataFrame], score: Score) -> Iterator[Chart]:
             style = points["style"].groupby(runs.method).transform("first")
             points = pd.concat([points, theirs.assign(style=style[theirs.index], published=True)])
         title = f"{score.title} by σ" + (f": {runs.recipe.iloc[0]}" if suffix else "")
-        yield Chart(name + suffix, title, "σ (smaller is more correlated)", score.axis, points)
+        yield Chart(_file_name(name + suffix), title, score, points)
 
 
 def _trade_offs(runs: pd.DataFrame, score: Score) -> Iterator[Chart]:
     """A stronger regularizer can lower the leak by learning less, which this shows."""
     points = _points(runs.recipe, runs.setting, capped(runs, score.key))
-    points = points.assign(x=capped(runs, RECONSTRUCTION.key)[points.index]).dropna()
+    points = points.assign(x=capped(runs, "validation/reconstruction")[points.index]).dropna()
     for sigma, own in runs.groupby("sigma", observed=True):
         if own.label.nunique() > 1:
-            yield Chart(
-                _file_name(f"strength-sigma{sigma}"),
-                f"{score.title} against reconstruction at σ = {sigma}, with each setting",
-                "Reconstruction error in nats (lower is better)",
-                score.axis,
-                points[points.index.isin(own.index)],
-            )
-
-
-def _remedies(runs: pd.DataFrame, score: Score) -> Iterator[Chart]:
-    for index, ((sigma, label), rows) in enumerate(seeds_of(by_remedy(runs)), 1):
-        before, curves = rows[rows.budget == 0], []
-        for kind, after in rows[capped(rows, score.key).notna()].groupby("map", sort=False):
-            curves += [before[before.seed.isin(after.seed)].assign(map=kind), after]
-        own = pd.concat(curves or [before[:0]], ignore_index=True)
-        points = _points(own["map"].map("{} map".format), own.budget, capped(own, score.key))
-        title = f"Adaptation of {label} at σ = {sigma}"
-        yield Chart(f"adaptation-{index}", title, "Labels", score.axis, points)
+            name = _file_name(f"strength-sigma{sigma}")
+            title = f"{score.title} against reconstruction at σ = {sigma}, with each setting"
+            yield Chart(name, title, score, points[points.index.isin(own.index)])
 
 
 def _points(line: pd.Series, step: pd.Series, y: pd.Series) -> pd.DataFrame:
@@ -139,7 +121,8 @@ def _figure(chart: Chart) -> Figure:
     names = [textwrap.fill(name, 50, max_lines=3) for name in lines]
     height = _HEIGHT + _LEGEND_LINE * sum(name.count("\n") + 1 for name in names)
     figure = Figure(figsize=(_WIDTH, height), layout="constrained")
-    axes = figure.add_subplot(xlabel=chart.xlabel, ylabel=chart.ylabel)
+    ylabel = chart.score.title + f"\n({chart.score.better} is better)" * bool(chart.score.better)
+    axes = figure.add_subplot(ylabel=ylabel, xlabel="Reconstruction error in nats")
     ticks = [] if "x" in chart.points else sorted(set(chart.points.step), key=order)
     handles = []
     for index, points in enumerate(lines.values()):
@@ -149,7 +132,7 @@ def _figure(chart: Chart) -> Figure:
         handles.append(_draw(axes, points, tagged=not ticks))
     if ticks:
         axes.set_xticks(range(len(ticks)), ["∞" if tick == "inf" else tick for tick in ticks])
-        axes.set_xlim(-0.5, len(ticks) - 0.5)
+        axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel="σ (smaller is more correlated)")
     if axes.get_ylim()[0] < 0 <= chart.points.y.min():
         axes.set_ylim(bottom=0)
     place: Any = "outside lower left"

@@ -26,10 +26,9 @@ import yaml
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.provenance import CODE, changes
 from lightning_corrdis.io.record import Record
-from lightning_corrdis.io.run_folders import OTHER_SCORES, REPLACED, SCORES, is_finished
+from lightning_corrdis.io.run_folders import CONFIG, OTHER_SCORES, REPLACED, SCORES, is_finished
 from lightning_corrdis.io.tables import write_table
-from lightning_corrdis.study.planning import read_manifest
-from lightning_corrdis.study.staleness import marked_changes
+from lightning_corrdis.study.folder import marked_changes, read_manifest
 from lightning_corrdis.training.config_diff import canonical, flatten, scientific
 
 VERDICTS = ("entangled", "undecided", "not_held", "separate")
@@ -47,24 +46,21 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 def read_runs(root: Path) -> pd.DataFrame:
     """Every run under `root`, and those that its study plans. An unreadable one stops nothing."""
-    if not root.is_dir():
-        raise CorrdisError(f"{root} is no folder: give a study's --out, or a folder of runs")
     rows: dict[str, dict[str, Any]] = {}
     scores = {}
     for folder in _run_folders(root):
         name = folder.relative_to(root).as_posix()
         try:
             rows[name], scores[name] = _read(folder, name)
-        except CorrdisError as error:
-            rows[name] = {"missing": str(error)}
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            rows[name] = {"missing": f"its scores.json is damaged ({error!r}): score it again"}
+        except (AttributeError, KeyError, OSError, TypeError, ValueError, yaml.YAMLError) as error:
+            rows[name] = {"missing": f"it cannot be read: {error}"}
     for name in read_manifest(root).get("runs", ()):
         rows.setdefault(f"runs/{name}", {"missing": "not started"})
     if not rows:
         raise CorrdisError(f"{root} holds no runs: give a study's --out, or a folder of runs")
-    blank = dict.fromkeys([*FIRST_COLUMNS, *_INTERNAL])
+    blank = dict.fromkeys([*FIRST_COLUMNS, *_INTERNAL, "diverged", "pairing", "view"])
     runs = pd.DataFrame([blank | row for row in rows.values()], list(rows), dtype=object)
+    runs = runs.astype({"stale": bool, "replaced": bool})
     numbers = pd.DataFrame(list(scores.values()), list(scores), dtype=float).sort_index(axis=1)
     numbers = numbers.where(np.isfinite(numbers))
     return runs.join(numbers.rename(columns=lambda key: f"scores.{key}" if key in runs else key))
@@ -73,7 +69,7 @@ def read_runs(root: Path) -> pd.DataFrame:
 def write_csv(path: Path, runs: pd.DataFrame) -> None:
     """Write the runs that have a record, with lists as JSON."""
     table = runs[runs.record.notna()].drop(columns=_INTERNAL).rename_axis("run")
-    described = table.select_dtypes(object).map(_as_cell)
+    described = table.select_dtypes(exclude=float).map(_as_cell)
     write_table(path, described.join(table.select_dtypes(float)).copy().reset_index())
 
 
@@ -97,7 +93,7 @@ def _run_folders(root: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         seen.add(real)
-        is_run = bool({SCORES.name, "config.yaml", "log.txt"} & {*files})
+        is_run = bool({SCORES.name, CONFIG.name, "log.txt"} & {*files})
         is_run &= "study.json" not in files
         skipped = {"wandb", *(_RUN_SUBFOLDERS if is_run else ())}
         subfolders[:] = sorted(s for s in subfolders if s not in skipped and s[0] != ".")
@@ -116,9 +112,15 @@ def _read(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     protocol = record.protocol
     changed = changed or changes({CODE: protocol.get(CODE)})
     replaced = bool(changed) and REPLACED.name in name.split("/")
-    missing = _why_unfinished(protocol)
+    missing = None
+    if cause := protocol.get("diverged"):
+        missing = f"diverged: {cause}"
+    elif not is_finished(protocol):
+        missing = f"at step {protocol['steps']} of {protocol['max_steps']}".removesuffix(" of -1")
     row = {k: v for k, v in canonical(flatten(protocol)).items() if not _UNTABULATED.search(k)}
-    row |= {f"config.{key}": value for key, value in _settings(folder / "config.yaml").items()}
+    if (folder / CONFIG).exists():
+        settings = scientific(flatten(yaml.load((folder / CONFIG).read_bytes(), _LOADER)))
+        row |= {f"config.{key}": value for key, value in settings.items()}
     row |= {
         "record": record,
         "pair": protocol.get("pair"),  # A factor's name may look like a number.
@@ -147,14 +149,6 @@ def _with_map(key: str, first_map: str) -> str:
     return key
 
 
-def _why_unfinished(protocol: Mapping[str, Any]) -> str | None:
-    if cause := protocol.get("diverged"):
-        return f"diverged: {cause}"
-    if not is_finished(protocol):
-        return f"at step {protocol['steps']} of {protocol['max_steps']}".removesuffix(" of -1")
-    return None
-
-
 def _verdict(verdicts: Sequence[Mapping[str, Any]], pairs: list[list[str]]) -> str | None:
     if pairs or len(verdicts) > 1:
         verdicts = [v for v in verdicts if {*v["factors"]} in map(set, pairs)]
@@ -171,12 +165,3 @@ def _remarks(record: Record, changed: list[str], replaced: bool) -> Iterator[str
         yield f"Changed on resuming: {change}"
     for cause, keys in record.protocol.get("warnings", {}).items():
         yield f"Take care with {', '.join(keys)}: {cause.rstrip('.')}."
-
-
-def _settings(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
-    try:
-        return scientific(flatten(yaml.load(path.read_bytes(), _LOADER)))
-    except (yaml.YAMLError, OSError):
-        raise CorrdisError("its config.yaml cannot be read: restore the file") from None

@@ -1,10 +1,13 @@
-"""What seeds can show: means and intervals, differences from a baseline, and a fair pick."""
+"""The scores that a report compares, and what seeds can show of them: means, differences, picks.
+
+`scores.csv` names the scores, and says which table each belongs to.
+"""
 
 import math
-import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +17,7 @@ from scipy import stats
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.study.report.grouping import order, seeds_of
-from lightning_corrdis.study.report.scores import Score
+from lightning_corrdis.study.report.runs import pairs_of
 
 ALPHA = 0.05
 FEWEST_SEEDS = 5
@@ -23,8 +26,61 @@ one method's too often end in one and all of the other's in another, which looks
 LARGEST_LEAK = 3.0
 """A leak is a ratio with no upper bound, so one run could decide a mean. Past this it counts as
 this: the latent then owes nine tenths of its movement to the other factor."""
-UDR = Score("udr", "UDR", "higher")
 _UDR_ROWS = 1_000
+
+
+class Score(NamedTuple):
+    """A score's key, its name, whether "lower" or "higher" is better, and its decimal places."""
+
+    key: str
+    title: str
+    better: str = ""
+    digits: int = 2
+
+    @property
+    def heading(self) -> str:
+        """The name, with an arrow that points the better way."""
+        return self.title + {"lower": " ↓", "higher": " ↑", "": ""}[self.better]
+
+
+_NAMED = pd.read_csv(Path(__file__).with_name("scores.csv"), index_col="table", na_filter=False)
+SCORES = {row.key: Score(*row) for row in _NAMED.itertuples(index=False)}
+LEAK, PAPER, UDR = SCORES["leak/pair"], SCORES["entanglement/pair"], Score("udr", "UDR", "higher")
+
+
+def in_tables(*names: str) -> list[Score]:
+    """The scores of these tables."""
+    return [SCORES[key] for key in _NAMED.key[_NAMED.index.isin(names)]]
+
+
+def present(scores: Iterable[Score], runs: pd.DataFrame) -> list[Score]:
+    """The scores that any of these runs has. A leak that every run lacks is still worth seeing."""
+    held = set(runs.select_dtypes(float).dropna(axis=1, how="all"))
+    if runs.verdict.notna().any() and "wide" not in set(runs["view"]):
+        held.add(LEAK.key)
+    return [score for score in scores if score.key in held]
+
+
+def of_each_factor(runs: pd.DataFrame, prefix: str, title: str) -> list[Score]:
+    """A score such as `worst_group/size` for each factor of a section's pairs."""
+    names = dict.fromkeys(name for pair in pairs_of(runs.iloc[0]) for name in pair)
+    return [Score(f"{prefix}/{name}", f"{title}, {name}", "higher") for name in names]
+
+
+def of_the_pair(runs: pd.DataFrame) -> list[Score]:
+    """The scores of a section's pair, led by the one that gives the verdict."""
+    first = SCORES["angle/pair"] if "wide" in set(runs["view"]) else LEAK
+    return [first, *in_tables("pair")[1:], *of_each_factor(runs, "worst_group", "Worst group")]
+
+
+def find_score(name: str, sections: Iterable[pd.DataFrame]) -> Score:
+    """The score with this key or title, in any letter case, which some run must have."""
+    for runs in sections:
+        known = [*of_the_pair(runs), *SCORES.values(), Score(name, name, digits=3)]
+        for score in present(known, runs):
+            if name.casefold() in (score.key.casefold(), score.title.casefold()):
+                return score
+    raise CorrdisError(f"no run has the score {name!r}: give a key of scores.json, such as mig")
 
 
 def capped(runs: pd.DataFrame, key: str) -> pd.Series:
@@ -96,35 +152,36 @@ def holm(p: ArrayLike) -> FloatArray:
 
 def pick_settings(
     runs: pd.DataFrame, by: Score, count: int, root: Path
-) -> tuple[pd.DataFrame, pd.DataFrame, list[int]] | None:
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Pick one setting for each recipe and σ on the `count` lowest seeds, if any has two.
 
     Returns:
-        The runs that are left to report; each setting's `merit` and whether it was `picked`; and
-        the seeds that picked. Every method gives those up, so that the rest can be paired.
+        The runs that are left to report, and each setting's `merit`, whether it was `picked`, and
+        on which `seeds`. Every method gives those up, so that the rest can be paired.
     """
+    if not by.better:
+        raise CorrdisError(f"more of {by.key!r} may be better or worse: --pick udr, leak or elbo")
+    if count < (fewest := 2 if by == UDR else 1):
+        raise CorrdisError(f"{by.title} cannot pick on so few seeds: give --pick-seeds {fewest}")
     rivals = runs.groupby(["sigma", "recipe"], observed=True).label.transform("nunique") > 1
     rivals &= runs.method.notna()
     if not rivals.any():
-        return None
-    seeds = sorted(runs.seed.unique(), key=order)
-    if count >= len(seeds):
-        raise CorrdisError(
-            f"{count} seeds are to pick, and only {len(seeds)} are finished, so none is left to "
-            "report on: train more seeds, or lower --pick-seeds"
-        )
-    picking, merits = runs.seed.isin(seeds[:count]), {}
-    for key, own in seeds_of(runs[rivals], "recipe"):
-        own = own[picking[own.index]]
-        if len(own) < count:
-            merits[key] = math.nan
-        else:
-            merits[key] = _udr(own, root) if by == UDR else capped(own, by.key).mean(skipna=False)
+        return runs, pd.DataFrame()
+    seeds = sorted(runs.seed.unique(), key=order)[:count]
+    if (picking := runs.seed.isin(seeds)).all():
+        raise CorrdisError("no seed is left to report on: train more, or lower --pick-seeds")
+
+    def merit(own: pd.DataFrame) -> float:
+        if len(own := own[picking[own.index]]) < count:
+            return math.nan
+        return _udr(own, root) if by == UDR else capped(own, by.key).mean(skipna=False)
+
+    merits = {key: merit(own) for key, own in seeds_of(runs[rivals], "recipe")}
     settings = pd.Series(merits, name="merit").rename_axis(["sigma", "label", "recipe"]).to_frame()
     ranks = settings.merit.groupby(["sigma", "recipe"]).rank("first", by.better == "lower")
-    settings["picked"] = ranks == 1
     lost = pd.MultiIndex.from_frame(runs[settings.index.names]).isin(ranks.index[ranks != 1])
-    return runs[~picking & ~lost], settings.reset_index(), seeds[:count]
+    settings = settings.assign(picked=ranks == 1, seeds=", ".join(map(str, seeds)))
+    return runs[~picking & ~lost], settings.reset_index()
 
 
 def _likelihood(runs: pd.DataFrame) -> tuple[str, float | None]:
@@ -144,7 +201,6 @@ def _udr(runs: pd.DataFrame, root: Path) -> float:
 
     codes, divergences, rows = [], [], None
     for name, record in runs.record.items():
-        print(f"Encoding with {name}", file=sys.stderr)
         if "validation/kl_z0" not in record.scores:
             raise CorrdisError(
                 f"UDR needs each latent's KL, which {name} lacks, as only a VAE with a "

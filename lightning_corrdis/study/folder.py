@@ -1,5 +1,6 @@
-"""Find the runs whose code, data or parent have changed since they began, and keep them apart.
+"""A study's folder: its plan, and the runs whose code, data or parent have changed since.
 
+study.json              every planned run's flags
 runs/NAME/stale.json    what has changed, while the run is stale
 replaced/N/NAME/        a stale run that the Nth redoing moved out of the way
 """
@@ -7,7 +8,7 @@ replaced/N/NAME/        a stale run that the Nth redoing moved out of the way
 import functools
 import itertools
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,33 @@ import yaml
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io import provenance
 from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.io.run_folders import REPLACED, scored_protocol
-from lightning_corrdis.study.grid import as_arguments
+from lightning_corrdis.io.run_folders import REPLACED, require_free, scored_protocol
+from lightning_corrdis.study.grid import PlannedRun, as_arguments
 from lightning_corrdis.study.launch.tasks import Task
-from lightning_corrdis.study.planning import PlannedRun
 from lightning_corrdis.training.config_diff import differences
 
 FORMAT = 1
 _MARK = "stale.json"
+
+
+def write_manifest(out: Path, name: str, runs: Sequence[PlannedRun]) -> None:
+    """Record the whole plan, so that a report can say how much of it is done."""
+    require_free(out, "study")
+    read_manifest(out)
+    planned = {run.name: {"parts": run.parts, "flags": as_arguments(run.flags)} for run in runs}
+    manifest = {"format": FORMAT, "name": name, "runs": planned}
+    write_text(out / "study.json", json.dumps(manifest))
+
+
+def read_manifest(out: Path) -> dict[str, Any]:
+    """The plan that `out` holds; empty where it is no study's folder."""
+    if not (path := out / "study.json").is_file():
+        return {}
+    with suppress(ValueError, KeyError, TypeError):
+        manifest = json.loads(path.read_bytes())
+        if manifest["format"] == FORMAT and isinstance(manifest["runs"], dict):
+            return manifest
+    raise CorrdisError(f"{path} is no plan that this release reads: move it away, or upgrade")
 
 
 def find_stale(tasks: Mapping[Task, PlannedRun]) -> dict[Task, list[str]]:
@@ -56,7 +76,7 @@ def mark(tasks: Iterable[Task], stale: Mapping[Task, list[str]]) -> None:
     for task in tasks:
         if task in stale:
             write_text(task.folder / _MARK, json.dumps({"format": FORMAT, "changes": stale[task]}))
-        elif (task.folder / _MARK).exists():
+        else:
             (task.folder / _MARK).unlink(missing_ok=True)
 
 
