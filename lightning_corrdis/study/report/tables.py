@@ -63,7 +63,8 @@ class Table:
     @property
     def left(self) -> int:
         """How many columns, from the left, hold names and not numbers."""
-        return list(self.cells).index("Seeds") if "Seeds" in self.cells else 3
+        names = list(self.cells)
+        return names.index("Seeds") if "Seeds" in names else min(3, len(names))
 
     def as_text(self) -> str:
         """For a terminal."""
