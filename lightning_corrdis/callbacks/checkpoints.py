@@ -11,8 +11,6 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from lightning_corrdis.callbacks.evaluator import Evaluator
-from lightning_corrdis.callbacks.monitoring import validates
 from lightning_corrdis.errors import CorrdisError, DivergedError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint, write_checkpoint
 from lightning_corrdis.io.run_folders import LAST
@@ -42,7 +40,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class Checkpoints(Callback):
-    """Saves `checkpoints/last.ckpt` at the start, at intervals, before scoring, and on a signal.
+    """Saves `checkpoints/last.ckpt` at the start, at intervals, at the end, and on a signal.
 
     Give it to the trainer ahead of the `Evaluator`, with `enable_checkpointing=False`.
 
@@ -64,7 +62,7 @@ class Checkpoints(Callback):
         self._signal = self._first_step = 0
         self._saved_step: int | None = None
         self._idle = False
-        """Whether the checkpoint is current, so that a signal can end the run at once."""
+        """Whether training is over and saved, so that a signal can end the run at once."""
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()
@@ -80,21 +78,13 @@ class Checkpoints(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         # Only now is the step before wholly over: validated, and seen by callbacks and schedulers.
-        self._idle = False
         if trainer.global_step > self._first_step:
             self._save_if_due(trainer)
             if trainer.world_size == 1 or trainer.global_step % _STEPS_BETWEEN_POLLS == 0:
                 self._stop_if_signalled(trainer)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        due = any(c.is_due(trainer) for c in trainer.callbacks if isinstance(c, Evaluator))  # type: ignore[attr-defined]
-        if due and not validates(trainer):
-            self._save(trainer)
-            self._stop_if_signalled(trainer)
-            self._idle = True
-
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._idle, self._saved_step = False, None  # Why training ended is news to the checkpoint.
+        self._saved_step = None  # Why training ended is news to the checkpoint.
         self._save(trainer)
         self._save_if_due(trainer)
         self._stop_if_signalled(trainer)
@@ -102,11 +92,8 @@ class Checkpoints(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict) -> None:
         checkpoint.setdefault(KEY, {}).update(self.extra)
-        if (
-            "loops" in checkpoint
-            and trainer.global_step
-            and math.isinf(trainer.num_training_batches)
-        ):
+        is_stream = math.isinf(trainer.num_training_batches)
+        if "loops" in checkpoint and trainer.global_step and is_stream:
             _mark_batch_end(checkpoint["loops"]["fit_loop"], trainer.global_step)
 
     def teardown(self, *_: Any, **__: Any) -> None:

@@ -2,32 +2,73 @@
 
 import importlib
 import math
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import torch
+from matplotlib.figure import Figure
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
-from torchmetrics import MeanMetric
 from tqdm import tqdm
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.callbacks.curve_log import CurveLog
 from lightning_corrdis.callbacks.divergence import DIVERGED, diagnose
-from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring, show_scores, skipped
-from lightning_corrdis.callbacks.scoring import Extra, Scoring
+from lightning_corrdis.callbacks.progress import CurveLog
 from lightning_corrdis.encoding.loop import encode_rows
 from lightning_corrdis.errors import CorrdisError, SharedError
-from lightning_corrdis.evaluation.core import Backend, find_metrics
+from lightning_corrdis.evaluation.core import Backend, Evaluation, find_metrics
 from lightning_corrdis.evaluation.plan import CodeBook, Plan, describe
 from lightning_corrdis.figures import save
-from lightning_corrdis.io.record import Scores
+from lightning_corrdis.io.record import Record, Scores
 from lightning_corrdis.io.run_folders import SCORES
 from lightning_corrdis.models import Autoencoder, Model
 from lightning_corrdis.nn.modes import judging
 from lightning_corrdis.nn.ranks import RankGroup
+from lightning_corrdis.sources.population import Population
+
+Extra = Literal["standard", "intervention", "ood"]
+
+
+@dataclass
+class Scoring:
+    """One round of scoring, which every `ScoreCallback` reads from and adds to.
+
+    Attributes:
+        model: The model, in evaluation mode.
+        data: The datamodule.
+        codes: From row numbers to codes. It encodes each row once, on all ranks.
+        plan: Sample sizes, trees and seed.
+        extra: The slower scores that are wanted.
+        final: Whether this is the end of `fit`, or `test`.
+        draw: Whether figures are wanted.
+        record: The scores so far.
+        figures: The figures so far, by name.
+    """
+
+    model: Any
+    data: Any
+    codes: Callable[[IntArray], FloatArray]
+    plan: Plan
+    extra: Collection[Extra] = ()
+    final: bool = True
+    draw: bool = True
+    record: Record = field(default_factory=Record)
+    figures: dict[str, Figure] = field(default_factory=dict)
+
+    @property
+    def population(self) -> Population:
+        """The rows that train and the rows that are scored: until the end, the validation rows."""
+        population = self.data.population
+        return population if self.final else population.validating
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        """The codes, and the one set of trees that is fitted to them."""
+        return self.plan.evaluate(self.codes, self.population)
 
 
 class ScoreCallback(Callback):
@@ -43,10 +84,9 @@ class ScoreCallback(Callback):
         """Add to `scoring.record` or `scoring.figures`."""
         raise NotImplementedError
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        callbacks = trainer.callbacks  # type: ignore[attr-defined]
-        if not any(isinstance(callback, Evaluator) for callback in callbacks):
-            callbacks.append(Evaluator())
+    def setup(self, trainer: Any, pl_module: LightningModule, stage: str) -> None:
+        if not any(isinstance(callback, Evaluator) for callback in trainer.callbacks):
+            trainer.callbacks.append(Evaluator())
 
 
 class Evaluator(Callback):
@@ -92,18 +132,16 @@ class Evaluator(Callback):
         self.metrics = find_metrics(metrics or ())
         self.latest: Scoring | None = None
         self._ranks = RankGroup(0, 1)
-        self._means: dict[str, MeanMetric] = defaultdict(_mean)
+        self._measures: list[dict[str, Tensor]] = []
         self._pending = False
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        data = _data(trainer)
-        if not hasattr(data, "test_rows"):
+    def setup(self, trainer: Any, pl_module: LightningModule, stage: str) -> None:
+        if not hasattr(data := trainer.datamodule, "test_rows"):
             raise CorrdisError("the score callbacks need a datamodule of lightning-corrdis")
         data.test_rows = self.plan.test_rows
-        self.plan = Plan(**vars(self.plan) | {"seed": data.seed})
+        self.plan = replace(self.plan, seed=data.seed)
         self._ranks = RankGroup(trainer.global_rank, trainer.world_size)
-        self._pending = self.at_end and stage == "fit"
-        self._means.clear()
+        self._pending, self._measures = self.at_end and stage == "fit", []
         scores = stage == "test" or self._pending or (stage == "fit" and self.every_n_steps)
         if scores and self.plan.trees == "xgboost" and isinstance(pl_module, Autoencoder):
             _require_xgboost()
@@ -118,10 +156,10 @@ class Evaluator(Callback):
         if self.is_due(trainer):
             self._score_in_fit(trainer, pl_module, final=False)
 
-    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_validation_start(self, trainer: Any, pl_module: LightningModule) -> None:
         # A callback that watches a score must not be shown that of earlier weights.
         fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
-        watched = any(map(needs_scoring, monitored(trainer.callbacks)))  # type: ignore[attr-defined]
+        watched = any(map(needs_scoring, monitored(trainer.callbacks)))
         if self.every_n_steps and fitting and watched and not self.is_due(trainer):
             self._score_in_fit(trainer, pl_module, final=False, keep=False)
 
@@ -135,24 +173,21 @@ class Evaluator(Callback):
         if self._pending:
             self.on_train_end(trainer, pl_module.to(trainer.strategy.root_device))
 
-    def on_test_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any
-    ) -> None:
-        self._accumulate(outputs)
+    def on_test_batch_end(self, trainer: Any, model: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        self._measures.append(outputs)
 
-    def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         scores = self._score(trainer, pl_module, get_args(Extra), final=True)
-        step = {"step": float(pl_module.provenance.get("steps", 0))}  # type: ignore[union-attr, operator]
+        step = {"step": float(pl_module.provenance.get("steps", 0))}
         pl_module.log_dict(scores | step, rank_zero_only=True)
 
-    def _score_in_fit(self, trainer: Trainer, model: Any, final: bool, keep: bool = True) -> None:
+    def _score_in_fit(self, trainer: Any, model: Any, final: bool, keep: bool = True) -> None:
         model.note_progress()
         with judging(model):
-            if trainer.is_global_zero:
-                for index, batch in enumerate(_data(trainer).test_dataloader()):
-                    self._accumulate(model.test_step(batch, index))
+            batches = trainer.datamodule.test_dataloader() if trainer.is_global_zero else ()
+            self._measures = [model.test_step(batch, index) for index, batch in enumerate(batches)]
             scores = self._score(trainer, model, self.extra, final, keep)
-        show_scores(trainer, scores)
+        _show(trainer, scores)
         scores = {key: value for key, value in scores.items() if not math.isnan(value)}
         for logger in trainer.loggers:
             if not isinstance(logger, CurveLog):
@@ -160,35 +195,27 @@ class Evaluator(Callback):
             elif not final:  # Its validation curves are the validation loop's alone.
                 logger.log_metrics({k: v for k, v in scores.items() if needs_scoring(k)})
 
-    def _accumulate(self, measures: dict[str, Tensor]) -> None:
-        for key, values in measures.items():
-            self._means[key].update(values.cpu())
-
     def _score(
-        self, trainer: Trainer, model: Any, extra: tuple[Extra, ...], final: bool, keep: bool = True
+        self, trainer: Any, model: Any, extra: tuple[Extra, ...], final: bool, keep: bool = True
     ) -> Scores:
-        data = _data(trainer)
+        data = trainer.datamodule
 
         def encode(rows: IntArray) -> FloatArray:
             return encode_rows(model.represent, data.source, rows, self.batch_size)
 
         def task(encode_everywhere: Callable[[IntArray], FloatArray]) -> Scores:
-            codes = CodeBook(
-                encode_everywhere, len(data.source) if isinstance(model, Autoencoder) else 0
-            )
+            rows = len(data.source) if isinstance(model, Autoencoder) else 0
+            codes = CodeBook(encode_everywhere, rows)
             scoring = Scoring(model, data, codes, self.plan, extra, final, self.figures and keep)
             self._fill(scoring, trainer)
             if keep:
                 self._keep(scoring, trainer)
-            watched = [] if final else monitored(trainer.callbacks)  # type: ignore[attr-defined]
-            return dict.fromkeys(skipped(watched, scoring.record), math.nan) | scoring.record.scores
+            watched = [] if final else monitored(trainer.callbacks)
+            return _undefined(watched, scoring.record) | scoring.record.scores
 
-        try:
-            return self._ranks.lead(encode, task)
-        finally:
-            self._means.clear()
+        return self._ranks.lead(encode, task)
 
-    def _fill(self, scoring: Scoring, trainer: Trainer) -> None:
+    def _fill(self, scoring: Scoring, trainer: Any) -> None:
         model, data = scoring.model, scoring.data
         described = {"seed": data.seed} | protocol(model, data)
         # On other data, a large loss says nothing about the training.
@@ -205,21 +232,23 @@ class Evaluator(Callback):
             for metric in self.metrics:
                 scoring.evaluation.add_to(scoring.record, metric)
         scoring.record.protocol |= described
-        scoring.record.add({key: float(mean.compute()) for key, mean in self._means.items()})
-        callbacks = [c for c in trainer.callbacks if isinstance(c, ScoreCallback)]  # type: ignore[attr-defined]
+        for key in self._measures[0] if self._measures else ():
+            values = torch.cat([batch[key].flatten().cpu() for batch in self._measures])
+            scoring.record.add({key: values.double().mean().item()})
+        callbacks = [c for c in trainer.callbacks if isinstance(c, ScoreCallback)]
         callbacks = [callback for callback in callbacks if isinstance(model, callback.model_class)]
         quiet = not scoring.final or trainer.progress_bar_callback is None
         for callback in tqdm(callbacks, "Scoring", leave=False, disable=quiet or None):
             callback.score(scoring)
 
-    def _keep(self, scoring: Scoring, trainer: Trainer) -> None:
+    def _keep(self, scoring: Scoring, trainer: Any) -> None:
         folder, record = Path(trainer.default_root_dir), scoring.record
         paths = {name: save(f, folder / "figures", name) for name, f in scoring.figures.items()}
         record.write(folder / SCORES)  # Last, because it marks a run as finished.
         for logger in trainer.loggers:
             for name, path in paths.items() if hasattr(logger, "log_image") else ():
                 step = record.protocol.get("steps")
-                logger.log_image(f"figures/{name}", [str(path)], step=step)  # type: ignore[attr-defined]
+                logger.log_image(f"figures/{name}", [str(path)], step=step)
         self.latest = scoring
 
 
@@ -242,10 +271,27 @@ def _require_xgboost() -> None:
         ) from error
 
 
-def _data(trainer: Trainer) -> Any:
-    return trainer.datamodule  # type: ignore[attr-defined]
+def monitored(callbacks: Iterable[Any]) -> list[str]:
+    """The keys that callbacks such as EarlyStopping and ModelCheckpoint watch."""
+    return [key for c in callbacks if isinstance(key := getattr(c, "monitor", None), str)]
 
 
-def _mean() -> MeanMetric:
-    # A NaN must not be dropped from the mean, and only rank 0 computes it.
-    return MeanMetric(nan_strategy="disable", sync_on_compute=False).set_dtype(torch.float64)  # type: ignore[return-value]
+def needs_scoring(key: str) -> bool:
+    """Whether a key comes from the `Evaluator`, and not from training or validation steps."""
+    return not key.startswith(("train/", "validation/")) and key not in ("step", "epoch")
+
+
+def _undefined(keys: list[str], record: Record) -> Scores:
+    """NaN for those keys whose scores exist, but are undefined for these codes."""
+    patterns = [p for entry in record.protocol.get("skipped", ()) for p in entry.split(", ")]
+    return {key: math.nan for key in keys if any(fnmatchcase(key, p) for p in patterns)}
+
+
+def _show(trainer: Any, scores: Scores) -> None:
+    """Give callbacks the scores. A NaN becomes the worst number, which counts as no gain."""
+    trainer.callback_metrics.update({key: torch.tensor(value) for key, value in scores.items()})
+    for callback in trainer.callbacks:
+        if math.isnan(scores.get(getattr(callback, "monitor", ""), 0)):
+            limits = torch.finfo()
+            worst = limits.min if getattr(callback, "mode", "min") == "max" else limits.max
+            trainer.callback_metrics[callback.monitor] = torch.tensor(worst)

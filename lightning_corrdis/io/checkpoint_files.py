@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,15 @@ from lightning_corrdis.io.atomic import atomic
 FORMAT = 1
 KEY = "corrdis"
 """The entry of a checkpoint that holds `format`, `model` and, from `corrdis fit`, `config`."""
+_MODULES = {
+    "nn.networks": "Encoder Decoder Dense",
+    "nn.layers": "Upsample Standardise",
+    "models": "AnnealedVAE BetaTCVAE BetaVAE DIPVAE FactorVAE HFSVAE",
+    "callbacks": "Adaptation Disentanglement Entanglement Fairness History Leak ScoreCallback",
+}
+"""Where each class lies today that a config can name, and that has moved since a release."""
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+_OLD_PATH = re.compile(rf"lightning_corrdis\.(?:\w+\.)+({'|'.join(_HOMES)})")
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
@@ -35,6 +45,21 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     if entry["format"] > FORMAT:
         raise CorrdisError(f"{path} has format {entry['format']}: upgrade lightning-corrdis")
     return checkpoint
+
+
+def migrated(value: Any) -> Any:
+    """A copy of any part of a config, in which each moved class has its present path.
+
+    >>> migrated({"encoder": {"class_path": "lightning_corrdis.networks.Encoder"}})
+    {'encoder': {'class_path': 'lightning_corrdis.nn.networks.Encoder'}}
+    """
+    if isinstance(value, dict):
+        return {key: migrated(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [migrated(part) for part in value]
+    if isinstance(value, str) and (old := _OLD_PATH.fullmatch(value)):
+        return f"lightning_corrdis.{_HOMES[old[1]]}.{old[1]}"
+    return value
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:

@@ -82,13 +82,12 @@ def require_free(folder: Path, command: str) -> None:
     begun = command != "fit" and all((folder / n).exists() for n in (CONFIG, LAST.parent))
     if begun or (folder / LAST).exists():
         raise CorrdisError(f"{folder} already holds a training run: {remedy}")
-    has_begun = any((folder / name).exists() for name in (LAST.parent, _LOCK))
-    for name in (CONFIG, CURVES) if command == "fit" and not has_begun else ():
+    taken = [] if scored_protocol(folder).get("command") == command else [SCORES]
+    if command == "fit" and not any((folder / name).exists() for name in (LAST.parent, _LOCK)):
+        taken += [CONFIG, CURVES]
+    for name in taken:
         if (folder / name).exists():
-            raise CorrdisError(f"the run would replace {folder / name}: {remedy}")
-    if (folder / SCORES).exists() and scored_protocol(folder).get("command") != command:
-        whose = "" if command in ("fit", "test") else f" that corrdis {command} did not write"
-        raise CorrdisError(f"{folder} already holds a scores.json{whose}: {remedy}")
+            raise CorrdisError(f"corrdis {command} would replace {folder / name}: {remedy}")
     _require_writable(folder)
 
 

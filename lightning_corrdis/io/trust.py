@@ -21,7 +21,7 @@ import yaml
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.cache_folder import cache_folder
-from lightning_corrdis.io.migration import migrated
+from lightning_corrdis.io.checkpoint_files import migrated
 from lightning_corrdis.io.run_folders import LAST
 
 IMPORT_PATH = re.compile(r"[^\W\d]\w*(?:[.:]\w+)+")

@@ -23,8 +23,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from lightning_corrdis.callbacks import CurveLog, History
 from lightning_corrdis.callbacks.checkpoints import Stopped
 from lightning_corrdis.callbacks.divergence import DIVERGED
-from lightning_corrdis.callbacks.evaluator import protocol
-from lightning_corrdis.callbacks.monitoring import monitored
+from lightning_corrdis.callbacks.evaluator import monitored, protocol
 from lightning_corrdis.datamodules.steps import RowBatches
 from lightning_corrdis.encoding.export import require_replaceable
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning, DivergedError, SharedError
@@ -38,14 +37,13 @@ from lightning_corrdis.io.tables import CodesFile, write_codes
 from lightning_corrdis.models import Autoencoder
 from lightning_corrdis.nn.modes import without_tf32
 from lightning_corrdis.text.phrases import aligned
-from lightning_corrdis.training import config, hardware, resuming, trainers
+from lightning_corrdis.training import config, hardware, trainers
 from lightning_corrdis.training.request import Request
 
 _DOING = {"fit": "Training", "validate": "Validating", "test": "Testing", "predict": "Running"}
 _ENDINGS = ("max_steps", "min_steps", "max_time", "callbacks")
 _REFUSING = ("pytorch_lightning.callbacks.", "torch.optim.lr_scheduler")
 """An error that these modules raise themselves is about their settings."""
-_MOST_NOTES = 4
 
 
 class CorrdisCLI(LightningCLI):
@@ -84,27 +82,26 @@ class CorrdisCLI(LightningCLI):
             is_vectors = len(getattr(data, "shape", ())) == 1  # bf16 would round their features.
             native = "32-true" if is_vectors else hardware.native_precision(stored["accelerator"])
             stored["precision"] = built.trainer.precision = native
-        self.start = resuming.Start()
         if run:
-            self.start = resuming.restore(request, run, model, data, training)
+            request.restore(run, model, data, training)
         elif request.pretrained:
-            self.start = resuming.warm_start(request.pretrained, model)
+            request.warm_start(request.pretrained, model)
         self.shares_folder = bool(run and request.is_in_place and run.shares_folder())
-        self.is_own = not (self.start.is_other_run or self.shares_folder)
+        self.is_own = not (request.is_other_run or self.shares_folder)
         if not training:
-            model.provenance |= self.start.facts
+            model.provenance |= request.facts
             return
         interval = trainers.validation_interval(request.config, built)
         stored["val_check_interval"] = built.trainer.val_check_interval = interval
         trainers.check_epochs(built.trainer)
         coded = [request.config[key] for key in ("model", "data", "optimizer", "lr_scheduler")]
         if code := provenance.hash_classes(trust.import_paths([*coded, stored["callbacks"]])):
-            self.start.facts[provenance.CODE] = code
+            request.facts[provenance.CODE] = code
 
     def fit(self) -> None:
         """Train, or go on training, and score the result."""
         run, has_ended = self.request.run, self._has_ended()
-        first: list[Any] = [History(self.start.facts)]
+        first: list[Any] = [History(self.request.facts)]
         if has_ended and "stopped_by_trainer" in self.model.provenance:  # It only lacks scores.
             first.append(LambdaCallback(on_fit_start=lambda t, _: setattr(t, "should_stop", True)))
         with self._placed(first) as folder:
@@ -185,7 +182,7 @@ class CorrdisCLI(LightningCLI):
     def _summarise(self, folder: Path, checkpoint: Path) -> None:
         _refuse_diverged(self.model.provenance)
         if scoring := self.config_init.evaluation.latest:
-            if checkpoint.exists() and not (self.start.is_other_run and self.command == "test"):
+            if checkpoint.exists() and not (self.request.is_other_run and self.command == "test"):
                 scoring.record.protocol["checkpoint"] = str(checkpoint)
             print(f"{scoring.record.text(self.request.flags.verbose)}\n")
             print(f"Scores:      {folder / SCORES}")
@@ -199,7 +196,7 @@ class CorrdisCLI(LightningCLI):
         if not isinstance(self.model, Autoencoder):
             kind = type(self.model).__name__
             raise CorrdisError(f"a {kind} has no code of factors: call its sample() in Python")
-        if self.start.is_other_run and request.is_in_place and not out:
+        if request.is_other_run and request.is_in_place and not out:
             raise CorrdisError("these codes would not be the run's own: name a file with --out")
         name = f"codes-{request.run.path.stem}.npz" if self.shares_folder else "codes.npz"
         path = Path(out).expanduser() if out else request.folder / name
@@ -215,7 +212,7 @@ class CorrdisCLI(LightningCLI):
             folder = made = run_folders.new_folder(name)
         elif request.run and request.is_in_place and self.command == "test" and not self.is_own:
             source = Path(str(self.datamodule.protocol.get("source", "data")))
-            name = source.stem if self.start.is_other_run else request.run.path.stem
+            name = source.stem if request.is_other_run else request.run.path.stem
             folder = made = run_folders.new_folder(name, folder / OTHER_SCORES)
         elif self.command in ("fit", "test") and not request.is_in_place:
             run_folders.require_free(folder, self.command)  # On every rank, or some would wait.
@@ -223,7 +220,7 @@ class CorrdisCLI(LightningCLI):
             self.trainer = trainers.build_trainer(
                 self.config_init, self.command, folder, first or []
             )
-            self.leads = hardware.leads(self.trainer)
+            self.leads = trainers.leads(self.trainer)
             yield folder
         finally:
             with suppress(OSError):
@@ -250,7 +247,7 @@ class CorrdisCLI(LightningCLI):
                 stack.enter_context(run_folders.occupy(folder))
                 if self.request.run and self.shares_folder:
                     kept = self.request.run.set_aside()
-                    self.start.notes.append(f"What the folder held is kept in {kept}.")
+                    self.request.notes.append(f"What the folder held is kept in {kept}.")
                 (folder / LAST.parent).mkdir(exist_ok=True)
                 write_text(folder / CONFIG, yaml.safe_dump(self.request.config, sort_keys=False))
                 trust.remember(self.request.config, folder)
@@ -276,13 +273,10 @@ class CorrdisCLI(LightningCLI):
         trainer, request = self.trainer, self.request
         doing = "Resuming" if self.command == "fit" and request.run else _DOING[self.command]
         where = f"{trainer.strategy.root_device.type} x {trainer.world_size}, {trainer.precision}"
-        notes = [*self.start.notes, *self.datamodule.notes]
+        notes = [*request.notes, *self.datamodule.notes]
         if (run := request.run or request.pretrained) and run.left_out:
             left_out = ", ".join(run.left_out)
             notes.insert(0, f"Left out of a checkpoint that needs --trust for them: {left_out}.")
-        if len(notes) > _MOST_NOTES and not request.flags.verbose:
-            hidden = len(notes) - _MOST_NOTES + 1
-            notes[-hidden:] = [f"More notes, which --verbose shows: {hidden}."]
         first = f"{doing} {self.model.protocol['method']} ({where}) in {folder}"
         print(first, *notes, sep="\n", file=sys.stderr)
 

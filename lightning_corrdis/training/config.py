@@ -17,7 +17,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 from lightning_corrdis.callbacks import Adaptation, Checkpoints, Evaluator
 from lightning_corrdis.datamodules import StepDataModule
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.migration import migrated
+from lightning_corrdis.io.checkpoint_files import migrated
 from lightning_corrdis.models import Model
 from lightning_corrdis.models.saving import find_class
 from lightning_corrdis.sources.official.catalog import RESERVED
@@ -129,8 +129,9 @@ def parse_stored(config: Config) -> Namespace:
         raise CorrdisError(f"the checkpoint's config cannot be used: {_cause(error)}") from error
     data = config["data"].get("init_args", {})
     is_grid = data.get("source") in RESERVED and "task" not in data
-    if "data.init_args.split" in settings and "split" not in data and not is_grid:
-        settings["data.init_args.split"] = "by_position"
+    for key, then in ("split", "by_position"), ("legacy_columns", True):
+        if f"data.init_args.{key}" in settings and key not in data and not is_grid:
+            settings[f"data.init_args.{key}"] = then
     settings.pop("optimizer.init_args.lr", None)
     return settings
 

@@ -1,9 +1,9 @@
-"""What a command line asks for: settings, a folder, and the run that it starts from."""
+"""What a command line asks for: settings, a folder, and a run to start from that allows them."""
 
 import argparse
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,14 @@ import yaml
 from jsonargparse import Namespace
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.checkpoint_files import read_checkpoint
+from lightning_corrdis.io.checkpoint_files import hash_weights, read_checkpoint
+from lightning_corrdis.io.provenance import DATA, changes
 from lightning_corrdis.io.run_folders import LAST, RUNS, folder_of
 from lightning_corrdis.io.tables import read_weights
 from lightning_corrdis.io.trust import IMPORT_PATH, REMEDY
 from lightning_corrdis.sources.official.catalog import RESERVED
-from lightning_corrdis.training import config, hardware
+from lightning_corrdis.training import config, trainers
+from lightning_corrdis.training.config_diff import differences
 from lightning_corrdis.training.runs import Run
 
 _FOLDER = "trainer.default_root_dir"
@@ -33,7 +35,7 @@ _COMMON = {
     "--init_from": "start a new run from this checkpoint's weights and settings",
 }
 _SWITCHES = {
-    "--verbose": "print every score and note",
+    "--verbose": "print every score",
     "--trust": "let the checkpoint import any code, and write wherever its settings say",
     "--accept_changes": "go on although the run's data or code have changed since it trained",
 }
@@ -42,6 +44,15 @@ _NOT_INHERITED = {"trainer.callbacks", "trainer.logger", "trainer.profiler"}
 _NOT_INHERITED |= {"wandb.name", "wandb.group"}
 _OUTSIDE = re.compile(r"""[/\\'"]\.\.[/\\]|://|::""")
 """In the state of a ModelCheckpoint, which would delete the files that it names."""
+_IDENTITY = ("model", "data", "seed_everything", "init_from")
+_TUNABLE = {"model.learning_rate", "data.batch_size", "lr_scheduler"}
+_TUNABLE |= {"trainer.precision", "trainer.gradient_clip_val"}
+"""What a run may change on its way. Its protocol then says so."""
+_FILES = {"data.source", "data.labels", "data.image_pairs", "init_from"}
+_READING = {f"data.{name}" for name in ("factors", "continuous", "discrete", "layout", "encoding")}
+_READING |= {"data.split", "data.task", "data.legacy_columns"}
+"""With the files, the settings on which the data's fingerprint depends."""
+_SPLITTING = {"data.held_out", "data.validation", "data.split"}
 
 
 @dataclass
@@ -56,6 +67,9 @@ class Request:
         run: The run of `--ckpt_path`.
         pretrained: The run of `--init_from`, where a new run begins.
         is_guessed: Whether `run` is merely the newest one under `runs/`.
+        facts: For the provenance: the `parent` that gave the weights, and the `changes` since.
+        notes: Sentences for the user.
+        is_other_run: Whether the results will not be those of the checkpoint's own run.
     """
 
     settings: Namespace
@@ -65,6 +79,9 @@ class Request:
     run: Run | None
     pretrained: Run | None
     is_guessed: bool
+    facts: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    is_other_run: bool = False
 
     @classmethod
     def parse(cls, command: str, args: list[str]) -> "Request":
@@ -97,7 +114,7 @@ class Request:
         if command == "predict":
             settings.trainer.update(Namespace(**_ONE_DEVICE))
         if isinstance(settings.seed_everything, bool):
-            drawn = hardware.random_seed(settings.trainer)
+            drawn = trainers.random_seed(settings.trainer)
             settings.seed_everything = run.settings.seed_everything if run else drawn
         _make_portable(settings)
         plain = config.as_config(settings)
@@ -111,6 +128,67 @@ class Request:
     def is_in_place(self) -> bool:
         """Whether the work goes on in the checkpoint's own folder."""
         return bool(self.run and self.folder and self.folder.resolve() == self.run.folder.resolve())
+
+    def warm_start(self, pretrained: Run, model: Any) -> None:
+        """Begin with the weights of `--init_from`, and note that run as the parent."""
+        weights = hash_weights(pretrained.checkpoint["state_dict"])
+        parent = {"path": str(pretrained.path), "step": pretrained.step, "weights": weights}
+        earlier = {k: v for k, v in pretrained.provenance.items() if k in ("minutes", "parent")}
+        self.facts["parent"] = parent | earlier
+        self.notes.append(f"From {pretrained.path} at step {pretrained.step:,}.")
+        if fresh := pretrained.lend_weights(model):
+            self.notes.append(f"These begin untrained: {', '.join(fresh)}.")
+
+    def restore(self, run: Run, model: Any, data: Any, training: bool) -> None:
+        """Load the run's weights, and refuse what would pass another run off as this one."""
+        model.restore(run.checkpoint)
+        changed = differences(run.config, self.config)
+        trained_on = run.provenance.get("data", {}).get(DATA)
+        is_same_data = trained_on and trained_on == data.protocol.get(DATA)
+        for key in changed.keys() & _FILES:
+            is_fingerprinted = key in ("data.source", "data.labels")
+            if (is_same_data and is_fingerprinted) or _has_moved(*changed[key]):
+                del changed[key]
+        said = {k: f"{k} changed from {a!s:.200} to {b!s:.200}" for k, (a, b) in changed.items()}
+        identity = [key for key in changed if key.split(".")[0] in _IDENTITY]
+        other = [key for key in identity if key not in _TUNABLE]
+        is_read_alike = not changed.keys() & (_FILES | _READING) - {"init_from"}
+        found = changes(run.provenance, data.protocol if is_read_alike else None)
+        is_other_data, accepted = "data.source" in changed, self.flags.accept_changes
+
+        anew = f"start a new run from its weights with --init_from {run.path}"
+        for key in ("optimizer", "lr_scheduler") if training else ():
+            if any(k.startswith(key) for k in changed) and (key == "optimizer" or run.config[key]):
+                raise CorrdisError(f"a resumed run keeps its {key}: leave --{key} out, or {anew}")
+        if training and identity and self.is_guessed:
+            raise CorrdisError(
+                f"{run.path} is the latest checkpoint, but {said[identity[0]]}: name the run's "
+                "folder with --trainer.default_root_dir"
+            )
+        if training and other and self.is_in_place:
+            first = said.get("data.source", said[other[0]])
+            raise CorrdisError(f"{first}, so another run would replace this one: {anew}")
+        for key in () if training or is_other_data or accepted else changed.keys() & _SPLITTING:
+            raise CorrdisError(
+                f"{said[key]}, which would score rows that were trained on: leave it out, or pass "
+                "--accept_changes"
+            )
+        if found and not accepted:
+            raise CorrdisError(
+                f"since this run was trained, {' and '.join(found)}: undo that, go on with "
+                f"--accept_changes, or {anew}"
+            )
+        model.check_features(getattr(getattr(data, "source", None), "feature_names", None))
+
+        when = f"At step {run.step:,}" if training else "After training"
+        noted = [said[key] for key in said if key in other or (training and key in _TUNABLE)]
+        self.notes += [f"{when}, {change}." for change in (*noted, *found)]
+        self.is_other_run = bool(other or found) and not (training and self.is_in_place)
+        if self.notes:
+            self.facts["changes"] = [*run.provenance.get("changes", ()), *self.notes]
+        if is_other_data and not training:
+            data.score_all_rows()
+            self.notes.append("These are other data, so none of their rows counts as trained on.")
 
 
 def _own_flags(command: str, args: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -204,3 +282,11 @@ def _make_portable(settings: Namespace) -> None:
         settings.init_from = str(_checkpoint_at(settings.init_from))
     if isinstance(data.get("table"), str):
         data["table"] = read_weights(Path(data["table"])).tolist()
+
+
+def _has_moved(old: Any, new: Any) -> bool:
+    """Whether a path is gone, and its name turns up elsewhere. A fingerprint then checks it."""
+    if not (isinstance(old, str) and isinstance(new, str) and Path(old).is_absolute()):
+        return False
+    is_alike = Path(old).name == Path(new).name or Path(old) == new / LAST
+    return is_alike and not Path(old).exists()

@@ -117,6 +117,25 @@ class Run:
             )
         return self.settings
 
+    def lend_weights(self, model: Any) -> list[str]:
+        """Give a new run's model each network that this run has too, and name the others."""
+        theirs, ours = self.checkpoint["state_dict"], model.state_dict()
+        for name in ours:
+            if name in theirs and theirs[name].shape != ours[name].shape:
+                raise CorrdisError(
+                    f"the weights of {self.path} do not fit ({name} has another shape): keep "
+                    "its latents, its networks, and the size and channels of its images"
+                )
+        fresh = {name.partition(".")[0] for name in ours.keys() ^ theirs.keys()}
+        shared = {name: theirs[name] for name in ours if name.partition(".")[0] not in fresh}
+        if shared.keys().isdisjoint(dict(model.named_parameters())):
+            raise CorrdisError(
+                f"{self.path} has none of the networks of this {type(model).__name__}: "
+                "keep its kind of model, or leave --init_from out"
+            )
+        missing = model.load_state_dict(shared, strict=False).missing_keys
+        return sorted({name.partition(".")[0] for name in missing})
+
     def shares_folder(self) -> bool:
         """Whether its folder holds results that may be those of another checkpoint."""
         last = self.folder / LAST

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -58,53 +59,47 @@ class Tracking:
             return "online"
         return "disabled" if wanted == "disabled" else "offline"
 
-    def start(self, folder: Path, run_id: str | None, config: dict[str, Any]) -> WandbLogger:
-        """Start a run, or continue the one called `run_id`."""
-        import wandb
-
-        patience = float(os.environ.get("WANDB_INIT_TIMEOUT") or _PATIENCE)
-
-        def start_in(mode: Mode) -> Any:
-            return wandb.init(
-                project=self.project,
-                entity=self.entity,
-                group=self.group,
-                name=self.name or folder.resolve().name,
-                id=run_id,
-                dir=folder,
-                config=plain(config),
-                mode=mode,
-                resume="allow",
-                reinit="create_new",
-                settings=wandb.Settings(silent=True, console="off", init_timeout=patience),
-            )
-
-        try:
-            run = start_in(mode := self.mode)
-        except wandb.Error as error:
-            if mode != "online":
-                raise
-            print(f"Weights & Biases cannot be reached ({error}); logging offline", file=sys.stderr)
-            wandb.teardown()  # Or the failed attempt keeps the run's id in use.
-            run = start_in("offline")
-        run.define_metric("*", step_metric="trainer/global_step")
-        return _SigmaLogger(experiment=run, save_dir=folder)
-
     @contextmanager
     def running(
         self, folder: Path, run_id: str | None, config: dict[str, Any], model: Any, data: Any
     ) -> Iterator[WandbLogger]:
-        """A run with the keys that group it, which is finished however the block ends."""
+        """A new run, or the one called `run_id`, which is finished however the block ends."""
+        import wandb
+
         r = data.population.scores.get("data/pearson_r") if hasattr(data, "population") else None
         flat = flat_keys(data.protocol | model.protocol | {"seed": data.seed}, r)
-        logger, code = self.start(folder, run_id, config | flat), 1
+        patience = float(os.environ.get("WANDB_INIT_TIMEOUT") or _PATIENCE)
+        start = partial(
+            wandb.init,
+            project=self.project,
+            entity=self.entity,
+            group=self.group,
+            name=self.name or folder.resolve().name,
+            id=run_id,
+            dir=folder,
+            config=plain(config | flat),
+            resume="allow",
+            reinit="create_new",
+            settings=wandb.Settings(silent=True, console="off", init_timeout=patience),
+        )
         try:
-            yield logger
-            code = 0
-            if line := whereabouts(logger.experiment, folder):
-                print(line)
-        finally:
-            logger.experiment.finish(exit_code=code)
+            run = start(mode=self.mode)
+        except wandb.Error as error:
+            if self.mode != "online":
+                raise
+            print(f"Weights & Biases cannot be reached ({error}); logging offline", file=sys.stderr)
+            wandb.teardown()  # Or the failed attempt keeps the run's id in use.
+            run = start(mode="offline")
+        run.define_metric("*", step_metric="trainer/global_step")
+        try:
+            yield _SigmaLogger(experiment=run, save_dir=folder)
+        except BaseException:
+            run.finish(exit_code=1)
+            raise
+        if not run.disabled:
+            upload = f"wandb sync {shlex.quote(str(folder / 'wandb'))}/offline-run-*"
+            print("Weights & Biases:", f"offline; upload with {upload}" if run.offline else run.url)
+        run.finish()
 
 
 def has_key() -> bool:
@@ -149,13 +144,3 @@ def flat_keys(protocol: dict[str, Any], r: float | None) -> dict[str, Any]:
         "sigma_order": order,
         "r": r,
     }
-
-
-def whereabouts(run: Any, folder: Path) -> str | None:
-    """One line on where a run's W&B copy is."""
-    if run.disabled:
-        return None
-    if run.offline:
-        runs = f"{shlex.quote(str(folder / 'wandb'))}/offline-run-*"
-        return f"Weights & Biases ran offline. To upload: wandb sync {runs}"
-    return f"Weights & Biases: {run.url}"

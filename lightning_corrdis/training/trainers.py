@@ -1,9 +1,12 @@
-"""Build the trainer: the user's callbacks and plugins beside ours, for an endless stream."""
+"""Build the trainer: the user's callbacks beside ours, and its place among the ranks."""
 
+import os
+import secrets
 import warnings
 from pathlib import Path
 from typing import Any
 
+import torch
 from jsonargparse import Namespace
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import (
@@ -13,14 +16,20 @@ from pytorch_lightning.callbacks import (
     StochasticWeightAveraging,
     WeightAveraging,
 )
+from pytorch_lightning.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_corrdis import callbacks
-from lightning_corrdis.callbacks.monitoring import monitored, needs_scoring
+from lightning_corrdis.callbacks.evaluator import monitored, needs_scoring
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.training.config import Config
-from lightning_corrdis.training.hardware import with_environment
 
 VALIDATE_EVERY = 500
 """The most steps between validations, where something watches a score and no flag says."""
@@ -53,7 +62,7 @@ def build_trainer(built: Namespace, command: str, folder: Path, first: list[Call
         "default_root_dir": folder,
         "logger": listed(given.logger) or False,
         "callbacks": chosen + [callback for callback in own if callback not in chosen],
-        "plugins": with_environment(listed(given.plugins), given),
+        "plugins": _with_environment(listed(given.plugins), given),
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in own),
         "use_distributed_sampler": False,
     }
@@ -115,3 +124,49 @@ def listed(value: Any) -> list[Any]:
     if value is None or isinstance(value, bool):
         return []
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _with_environment(plugins: list[Any], trainer: Namespace) -> list[Any]:
+    """The user's plugins, and Lightning's launcher where Slurm starts no ranks for this run."""
+    own = [*plugins, getattr(trainer.strategy, "cluster_environment", None)]
+    is_chosen = any(isinstance(plugin, ClusterEnvironment) for plugin in own)
+    if is_chosen or TorchElasticEnvironment.detect() or not SLURMEnvironment.detect():
+        return plugins
+    if os.environ["SLURM_NTASKS"] == "1" or _is_one_process(trainer):
+        return [*plugins, LightningEnvironment()]
+    try:
+        return [*plugins, SLURMEnvironment(auto_requeue=False)]
+    except RuntimeError as error:
+        raise CorrdisError(f"Lightning cannot place this job's tasks: {error}") from error
+
+
+def leads(trainer: Trainer) -> bool:
+    """Whether this process is the one that writes and prints. It must fit its launcher."""
+    environment = getattr(trainer.strategy, "cluster_environment", None)
+    if environment is None and TorchElasticEnvironment.detect():
+        environment = TorchElasticEnvironment()
+    try:
+        if environment:
+            environment.validate_settings(trainer.num_devices, trainer.num_nodes)
+    except ValueError as error:
+        raise CorrdisError(
+            f"{error} Set --trainer.devices to the processes on each node, and "
+            "--trainer.num_nodes to the nodes"
+        ) from error
+    # Lightning sets this only for several devices. Loggers would take a lone task 3 for rank 3.
+    rank_zero_only.rank = trainer.global_rank  # type: ignore[attr-defined]
+    return trainer.is_global_zero
+
+
+def random_seed(trainer: Namespace) -> int:
+    """A random seed. Ranks share it by Lightning's variable; those started apart take 0."""
+    started = max(int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "SLURM_NTASKS"))
+    apart = trainer.num_nodes > 1 or (started > 1 and not _is_one_process(trainer))
+    return int(os.environ.get("PL_GLOBAL_SEED", 0 if apart else secrets.randbits(31)))
+
+
+def _is_one_process(trainer: Namespace) -> bool:
+    devices = len(trainer.devices) if isinstance(trainer.devices, list) else trainer.devices
+    if str(devices) in ("auto", "-1"):
+        devices = 1 if trainer.accelerator == "cpu" else torch.cuda.device_count() or 1
+    return trainer.num_nodes == 1 and str(devices) == "1"

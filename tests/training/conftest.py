@@ -48,14 +48,19 @@ MODELS = {
 
 
 class Corrdis:
-    """The command, on tiny settings."""
+    """The command, on tiny settings, and with few rows in place of the rendered grid."""
 
     models = MODELS
+
+    def __init__(self, source):
+        self.source = source
 
     def flags(self, folder, config="quickstart", settings=()):
         settings = dict(settings)
         classes = {key: settings.pop(key) for key in ("model", "data") if key in settings}
         chosen = {"config": config} | classes | TINY | {"trainer.default_root_dir": folder}
+        if config in ("quickstart", "weak", "hfs", "qlae"):
+            chosen["data.source"] = self.source
         return [str(w) for key, value in (chosen | settings).items() for w in (f"--{key}", value)]
 
     def fit(self, folder, config="quickstart", settings=()):
@@ -81,8 +86,14 @@ class Corrdis:
 
 
 @pytest.fixture(scope="session")
-def corrdis():
-    return Corrdis()
+def corrdis(tmp_path_factory):
+    path = tmp_path_factory.mktemp("source") / "colours.npz"
+    factors = np.tile(list(np.ndindex(3, 3, 3)), (12, 1))
+    images = np.random.default_rng(0).integers(40, size=(len(factors), 8, 8, 3))
+    images += 100 * factors[:, None, None]
+    names = ["floor_color", "object_size", "azimuth"]
+    np.savez(path, images=images.astype("u1"), factors=factors, factor_names=names)
+    return Corrdis(path)
 
 
 @pytest.fixture(params=MODELS)

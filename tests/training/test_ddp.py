@@ -30,8 +30,18 @@ def on_loopback():
     }
 
 
+def signalled(corrdis, folder):
+    settings = {"model": "my_models.EventfulVAE", "model.signal": signal.SIGTERM.value}
+    return corrdis.flags(folder, settings=settings | TWO | {"trainer.max_steps": 1000})
+
+
+def assert_stopped_once(corrdis, folder, errors):
+    assert errors.count("resume with") == 1 and "Traceback" not in errors
+    assert corrdis.saved(folder)["global_step"] == 5
+
+
 @pytest.mark.parametrize("subtle", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_every_model_gets_the_weights_gradients_and_scores_of_one_process(
+def test_two_ranks_train_and_score_as_one_process_and_stop_together(
     corrdis, small_grid, tmp_path, subtle
 ):
     models = {name: case for name, case in corrdis.models.items() if (name in SUBTLE) == subtle}
@@ -43,18 +53,15 @@ def test_every_model_gets_the_weights_gradients_and_scores_of_one_process(
     begun = corrdis.fit(tmp_path / "two/on", settings=scored | {"evaluation.at_end": "false"})
     more = ["--trainer.max_steps", "6", "--evaluation.at_end", "true", "--trainer.devices", "2"]
     calls.append(["--ckpt_path", str(begun), *more])
+    calls.append(signalled(corrdis, tmp_path / "stopped"))
     (tmp_path / "calls.json").write_text(json.dumps(calls))
     command = [sys.executable, Path(__file__).with_name("each_rank.py"), tmp_path / "calls.json"]
-    shared = on_loopback()
-    ranks = [subprocess.Popen(command, env=shared | {"LOCAL_RANK": rank}) for rank in "01"]
-    try:
-        for name, case in models.items():
-            corrdis.fit(tmp_path / "one" / name, *case)
-        corrdis.fit(tmp_path / "one/on", settings=scored | {"trainer.max_steps": 6})
-        assert [rank.wait(timeout=200) for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+    ranks = subprocess.run(command, env=on_loopback(), capture_output=True, text=True)
+    assert ranks.stdout.splitlines()[-1:] == [f"{128 + signal.SIGTERM} 0"], ranks.stderr
+    assert_stopped_once(corrdis, tmp_path / "stopped", ranks.stderr)
+    for name, case in models.items():
+        corrdis.fit(tmp_path / "one" / name, *case)
+    corrdis.fit(tmp_path / "one/on", settings=scored | {"trainer.max_steps": 6})
     for name in models:
         one, two = (corrdis.saved(tmp_path / count / name) for count in ("one", "two"))
         # Adam hides a gradient's scale from the weights, but not from its first moment.
@@ -77,11 +84,9 @@ def moments(checkpoint):
     return torch.cat([states[index]["exp_avg"].flatten() for index in sorted(states)])
 
 
-def test_a_signal_to_one_rank_stops_both_with_a_checkpoint(corrdis, tmp_path):
-    settings = {"model": "my_models.EventfulVAE", "model.signal": signal.SIGTERM.value}
-    flags = corrdis.flags(tmp_path, settings=settings | TWO | {"trainer.max_steps": 1000})
-    process = corrdis.start("fit", *flags, env=on_loopback())
+@pytest.mark.slow
+def test_a_signal_stops_the_ranks_that_lightning_started(corrdis, tmp_path):
+    process = corrdis.start("fit", *signalled(corrdis, tmp_path), env=on_loopback())
     _, errors = process.communicate(timeout=200)
     assert process.returncode == 128 + signal.SIGTERM, errors
-    assert errors.count("resume with") == 1 and "Traceback" not in errors
-    assert corrdis.saved(tmp_path)["global_step"] == 5
+    assert_stopped_once(corrdis, tmp_path, errors)

@@ -48,7 +48,18 @@ IN_TEST = [
 ]
 
 
-@pytest.mark.parametrize("name", sorted(set(config.bundled()) - {"cvae_mnist"}))
+ELSEWHERE = {"quickstart", "weak", "hfs", "qlae", "cvae", "vectors"}
+ELSEWHERE |= {f"paper_{letter}" for letter in "bcde"}
+"""Other tests train these, or they differ from one that is trained only in their data."""
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in ELSEWHERE))
+        for name in sorted(set(config.bundled()) - {"cvae_mnist"})
+    ],
+)
 def test_every_bundled_config_trains(corrdis, tmp_path, name):
     stated = yaml.safe_load(config.bundled()[name].read_text())
     settings = {"trainer.max_steps": 1, "trainer.devices": 1, "trainer.strategy": "auto"}
@@ -62,8 +73,8 @@ def test_every_bundled_config_trains(corrdis, tmp_path, name):
 
 @pytest.mark.parametrize("name", [name for name in config.bundled() if name.startswith("paper")])
 def test_the_papers_configs_hold_its_settings_and_need_no_download_to_check(name):
-    resolved = config.resolve(["--config", name])
-    config.build(config.parse(["--config", name]))
+    resolved = config.as_config(settings := config.parse(["--config", name]))
+    config.build(settings)
     data, model = resolved["data"]["init_args"], resolved["model"]["init_args"]
     assert (data["resolution"], data["batch_size"], data["kernel"]) == (64, 64, "band")
     assert (model["latents"], model["learning_rate"]) == (10, 1e-4)

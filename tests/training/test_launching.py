@@ -15,7 +15,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.training.command_line import CorrdisCLI
-from lightning_corrdis.training.hardware import random_seed
+from lightning_corrdis.training.trainers import random_seed
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
 

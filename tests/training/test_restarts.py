@@ -17,11 +17,12 @@ def assert_same_state(first, second):
 
 def test_stopped_and_resumed_equals_unbroken(corrdis, case, tmp_path):
     config, settings = case
-    corrdis.fit(tmp_path / "whole", config, settings)
-    corrdis.fit(tmp_path / "parts", config, settings | {"trainer.max_steps": 1})
-    for steps in (3, 4) if config == "cvae" else (4,):  # Once in each stage.
-        corrdis.again("fit", tmp_path / "parts", "--trainer.max_steps", steps)
-    assert_same_state(corrdis.saved(tmp_path / "whole"), corrdis.saved(tmp_path / "parts"))
+    corrdis.fit(tmp_path / "0", config, settings | {"checkpoint.keep_every_n_steps": 1})
+    for step in (1, 3) if config == "cvae" else (1,):  # Once in each stage.
+        (last := corrdis.last(folder := tmp_path / str(step))).parent.mkdir(parents=True)
+        (tmp_path / f"0/checkpoints/step-{step}.ckpt").replace(last)
+        corrdis.again("fit", folder, "--checkpoint.keep_every_n_steps", "null")
+        assert_same_state(corrdis.saved(tmp_path / "0"), corrdis.saved(folder))
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -1,4 +1,4 @@
-"""The figures of a run, and the check on combinations that it never saw."""
+"""The score callbacks of `corrdis fit` and `corrdis test`: metrics and figures."""
 
 from contextlib import suppress
 
@@ -9,16 +9,52 @@ from torch import Tensor
 
 from lightning_corrdis import figures
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.callbacks.evaluator import ScoreCallback
-from lightning_corrdis.callbacks.scoring import Scoring
+from lightning_corrdis.callbacks.evaluator import ScoreCallback, Scoring
 from lightning_corrdis.evaluation.core import Sample
 from lightning_corrdis.evaluation.unseen import unseen_cells, unseen_rows, unseen_scores
 from lightning_corrdis.metrics import pair_latents
+from lightning_corrdis.models import CVAE
+from lightning_corrdis.nn.batches import HIDDEN
 from lightning_corrdis.sources.population import UnavailableError
 from lightning_corrdis.streams import Stream
 
-_SHOWN = 9
-_MOST_TRAVERSED = 16
+_SHOWN, _MOST_TRAVERSED = 9, 16
+_COMPLETED, _DRAWS, _POINTS = 10, 5, 1000
+_VEIL = (0.62, 0.74, 0.86)
+"""The colour of hidden pixels, which no grey image has."""
+
+
+class Leak(ScoreCallback):
+    """How much of each factor leaks into the code of another, with the verdict on each pair."""
+
+    def score(self, scoring: Scoring) -> None:
+        for group in ("shortcuts", "leak"):
+            scoring.evaluation.add_to(scoring.record, group)
+
+
+class Disentanglement(ScoreCallback):
+    """DCI, MIG, InfoMEC, MCC, probes and the unsupervised scores; in `test`, every metric."""
+
+    def score(self, scoring: Scoring) -> None:
+        for group in ("disentanglement", "unsupervised", "infomec", "mcc", "probe"):
+            scoring.evaluation.add_to(scoring.record, group)
+        for group in ("standard", "intervention"):
+            if group in scoring.extra:
+                scoring.evaluation.add_to(scoring.record, group)
+
+
+class Entanglement(ScoreCallback):
+    """Pairwise entanglement, from the trees and from mutual information."""
+
+    def score(self, scoring: Scoring) -> None:
+        scoring.evaluation.add_to(scoring.record, "entanglement")
+
+
+class Fairness(ScoreCallback):
+    """Unfairness, or demographic parity where the data allow no intervention."""
+
+    def score(self, scoring: Scoring) -> None:
+        scoring.evaluation.add_to(scoring.record, "fairness")
 
 
 class Figures(ScoreCallback):
@@ -62,6 +98,37 @@ class OutOfDistribution(ScoreCallback):
             }
         if scoring.draw and unseen.codes.shape[1] > 1:
             scoring.figures["ood_latents"] = view.scatter(unseen)
+
+
+class Completions(ScoreCallback):
+    """The input, the baseline's guess, several draws and the truth, for held-out rows."""
+
+    model_class = CVAE
+
+    def score(self, scoring: Scoring) -> None:
+        if scoring.draw and scoring.model.stage:
+            draw = _points if scoring.data.task == "arrays" else _images
+            scoring.figures["completions"] = draw(scoring)
+
+
+def _points(scoring: Scoring) -> Figure:
+    x, y = scoring.data.examples.load(scoring.data.test_numbers()[:_POINTS])
+    shown = x, y, scoring.model.guess(x), scoring.model.sample(x)[0]
+    return figures.prediction_figure(*(values.flatten(1).cpu().numpy() for values in shown))
+
+
+def _images(scoring: Scoring) -> Figure:
+    model, examples, rows = scoring.model, scoring.data.examples, scoring.data.test_numbers()
+    x, y = examples.load(rows[:_COMPLETED])
+    shown = [model.guess(x), *model.sample(x, _DRAWS, means=True), y]
+    images = torch.stack([x, *shown] if examples.masked else shown).movedim(2, -1).cpu().numpy()
+    labels = ["baseline", *(f"sample {i + 1}" for i in range(_DRAWS)), "truth"]
+    if examples.masked:
+        veiled = np.where(images == HIDDEN, _VEIL, images)
+        return figures.image_rows(veiled, ["input", *labels], "Completions of held-out images")
+    given = examples.source.factors(rows[:_COMPLETED])[:, examples.columns]
+    title = f"Images generated from their factors (below: {', '.join(examples.names)})"
+    return figures.image_rows(images, labels, title, [", ".join(map(str, row)) for row in given])
 
 
 class _Pictures:
