@@ -59,9 +59,7 @@ class Reweighter(CodeMap):
         else:
             present, truth = np.unique(values.astype(int), return_inverse=True)
             rng, penalties = Stream.BALANCING.rng(train.seed), list(PENALTIES)
-            if (
-                np.bincount(groups).min() >= FOLDS
-            ):  # With fewer rows, the best is a matter of chance.
+            if np.bincount(groups).min() >= FOLDS:  # With fewer rows, chance would choose.
                 penalties.sort(key=lambda each: -_merit(inputs, truth, groups, each, train.seed))
             for penalty in penalties:
                 layer = _averaged(inputs, truth, groups, penalty, SUBSAMPLES, rng)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,9 +12,14 @@ import numpy as np
 from lightning_corrdis import metrics
 from lightning_corrdis.adaptation.balancing import Reweighter
 from lightning_corrdis.adaptation.base import CodeMap, targets
-from lightning_corrdis.adaptation.maps import checked_budgets, fit_map, map_class
-from lightning_corrdis.adaptation.pools import FilePool, Pool
-from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.adaptation.maps import (
+    FEWEST_LABELS,
+    MOST_LABELS,
+    checked_budgets,
+    fit_map,
+    map_class,
+)
+from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.evaluation.pairs import entry
@@ -21,12 +27,17 @@ from lightning_corrdis.evaluation.probes import ProbeReport, probed_rows
 from lightning_corrdis.factors.dependence import cramers_v, pearson_matrix
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.space import find_pair
+from lightning_corrdis.factors.splits import PART_NAMES, PARTS, TRAINING, VALIDATION, rows_to_test
 from lightning_corrdis.io.record import Record
-from lightning_corrdis.io.tables import CodesFile, given_codes
+from lightning_corrdis.io.tables import CodesFile, first_copies, given_codes, split_of
 from lightning_corrdis.metrics.leak import PairLeak, score_leak
 from lightning_corrdis.metrics.readout import effect_angles
+from lightning_corrdis.streams import Stream
+from lightning_corrdis.text.phrases import listing
 
 GROUPS = ("leak", "shortcuts", "disentanglement", "entanglement", "fairness", "unsupervised")
+FEWEST_SCORED, FEWEST_PROBED = 100, 20
+"""The labelled rows, unseen by the map, that scores need; and that a balanced map's probe does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +98,111 @@ class Result:
         return self.fits[budget].map.apply(self.file)
 
 
+@dataclass(eq=False)
+class Pool(ABC):
+    """The codes to adapt with one `kind` of map, and `notes` on how their rows were chosen."""
+
+    file: CodesFile
+    kind: str
+    trees: Backend
+    seed: int
+    notes: list[str] = field(default_factory=list, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise CorrdisError(f"the seed is {self.seed}: give a whole number from 0")
+
+    @abstractmethod
+    def draw(self, factors: list[int], count: int | None) -> tuple[Sample, FloatArray, str]:
+        """Rows with these labels alone, the codes of others like them, and their origin in words.
+
+        A larger count only adds rows.
+        """
+
+    @abstractmethod
+    def evaluation(self, taught: IntArray, pair: Pair) -> Evaluation | None:
+        """The rows to score, if there are enough. None of its test rows is among the `taught`."""
+
+
+@dataclass(eq=False)
+class FilePool(Pool):
+    """A file's own rows. Those that its split keeps for testing never teach.
+
+    The `chosen` rows teach first. Then come the validation rows for a balanced map, and the
+    training rows for any other. A split that we made ourselves only puts its test rows last.
+    """
+
+    chosen: IntArray
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if ((self.chosen < 0) | (self.chosen >= (count := len(self.file.codes)))).any():
+            raise CorrdisError(f"there are {count:,} rows: give row numbers from 0 to {count - 1}")
+        self.notes.extend(self.file.notes)
+        if self.file.is_test is not None and (tested := self.file.is_test[self.chosen].sum()):
+            self.notes.append(f"{tested:,} of your labelled rows are test rows, which never teach.")
+        self._split, self._balanced = split_of(self.file, self.seed), map_class(self.kind).balanced
+
+    def draw(self, factors: list[int], count: int | None) -> tuple[Sample, FloatArray, str]:
+        file, split, balanced = self.file, self._split, self._balanced
+        is_test, known = rows_to_test(split), file.labels.has(factors)
+        rank = np.where(is_test, 2, split != (VALIDATION if balanced else TRAINING))
+        rank[self.chosen] = -1
+        order = Stream.LABELLED_ROWS.rng(self.seed).permutation(len(rank))
+        order = order[np.argsort(rank[order], kind="stable")]
+        allowed = ~is_test | (file.split is None)
+        rows = order[(known & allowed)[order]]
+        if len(rows) < (least := count or FEWEST_LABELS):
+            raise CorrdisError(
+                f"{least:,} labelled rows are needed, but outside any that are kept for testing, "
+                f"{len(rows):,} have {listing(file.labels.select(factors).names)}: label more, "
+                "name others with --pair, or lower --labels"
+            )
+        if count is None and balanced and np.sum(split[rows] == VALIDATION) >= FEWEST_LABELS:
+            count = int(np.sum(rank[rows] <= 0))
+        elif count is None and known[allowed].all():  # A benchmark, on which labels are not scarce.
+            count = int(np.sum(rank[rows] < 0) or np.sum(~is_test[rows]))
+        rows = rows[:count][:MOST_LABELS]
+        parts = np.full(len(rows), TRAINING) if file.split is None else split[rows]
+        peers = split == np.bincount(parts).argmax()
+        peers[rows] = False
+        origin = f"the file's {' and '.join(PART_NAMES[part] for part in np.unique(parts))} rows"
+        labelled = Sample(file.codes[rows], file.labels[rows].select(factors), rows)
+        return labelled, file.codes[peers], "the file's own rows" if file.split is None else origin
+
+    def evaluation(self, taught: IntArray, pair: Pair) -> Evaluation | None:
+        file, split, balanced = self.file, self._split, self._balanced
+        numbers, known = first_copies(file), np.isfinite(file.labels.values)
+        left = ~np.isin(numbers, numbers[taught]) & known.any(1)
+        if file.ids is not None:
+            # Rows of one id are one sample too, but each part of a file may count its ids anew.
+            ids = np.unique(file.ids, return_inverse=True)[1]
+            ids = ids if file.split is None else ids * len(PARTS) + split
+            left &= ~np.isin(ids, ids[taught])
+        train, test = left & (split == TRAINING), left & rows_to_test(split)
+        numbers[taught] = taught
+        rows = Sample(file.codes, file.labels, numbers)
+        fewest = FEWEST_PROBED if balanced else FEWEST_SCORED
+        scored = (known[train | test].sum(0) >= fewest) & (known[test].sum(0) >= FEWEST_LABELS)
+        own = taught[split[taught] == TRAINING] if balanced or train.sum() < fewest else taught[:0]
+        train[own] = True
+        scored &= rows.take(train | test).varies & (train.sum() >= FEWEST_LABELS)
+        if not scored.all():
+            names = listing(np.array(file.labels.names)[~scored].tolist())
+            self.notes.append(
+                f"Not scored: {names}. That takes {fewest} labelled rows that the map did not see, "
+                "with test rows among them."
+            )
+        if not (factors := np.flatnonzero(scored).tolist()):
+            return None
+        if len(own):
+            self.notes.append("The map's rows also train the probes and trees that score it.")
+        rows, labelled = replace(rows, labels=file.labels.select(factors)), known[:, factors].any(1)
+        pairs = ((factors.index(pair[0]), factors.index(pair[1])),) if scored[[*pair]].all() else ()
+        parts = rows.take(train & labelled), rows.take(test & labelled)
+        return Evaluation(*parts, pairs, self.trees, self.seed, limit_cost=True)
+
+
 def adapt(
     data: Any,
     pair: Sequence[str] | None = None,
@@ -127,10 +243,8 @@ def adapt_pool(
 ) -> Result:
     """Adapt the codes of a file, a checkpoint or a run: all three come through here."""
     budgets: list[Any] = [None] if labels is None else checked_budgets(labels)
-    file = pool.file
-    factors = (
-        _default_pair(pool, budgets[0]) if pair is None else find_pair(pair, file.labels.names)
-    )
+    file, names = pool.file, pool.file.labels.names
+    factors = _default_pair(pool, budgets[0]) if pair is None else find_pair(pair, names)
 
     def fit(labelled: Sample, others: Any, origin: str) -> Fit:
         options: dict[str, Any] = {"backend": pool.trees, "seed": pool.seed, "unlabelled": others}
@@ -142,16 +256,15 @@ def adapt_pool(
     before = pool.evaluation(np.asarray(fits[0].labelled.rows), factors)
     record = before.record(GROUPS) if before else Record()
     result = Result(file, {len(fit.labelled.codes): fit for fit in fits[::-1]}, before, {}, record)
-    made: dict[str, Any] = {
-        "maps": [pool.kind],
-        "labels": [*result.fits],
-        "pair": [*result.pair],
-        "seed": pool.seed,
-    }
-    record.protocol |= {"command": "adapt", "pair": [*result.pair], "adaptation": made}
+    pair = [*result.pair]
+    made = {"maps": [pool.kind], "labels": [*result.fits], "pair": pair, "seed": pool.seed}
+    record.protocol |= {"command": "adapt", "pair": pair, "adaptation": made}
     if not (before and before.pairs):
         record.skip("*/pair", "too few other rows have the pair's labels")
-        made["held"] = _held(fits[0].labelled)
+        # Where no verdict can be had, the labelled rows may still show that a factor is missing.
+        codes, known = fits[0].labelled.codes, fits[0].labelled.labels
+        kinds = {"continuous": known.continuous, "ordered": known.ordered}
+        made["held"] = [*effect_angles(codes, known.values, pairs=[(0, 1)], **kinds)[0].held]
     for each in result.fits.values():
         _add_fit(result, each)
     record.notes.extend(pool.notes)
@@ -160,9 +273,8 @@ def adapt_pool(
 
 def _default_pair(pool: Pool, budget: int | None) -> Pair:
     """The only pair, or the one with the largest Cramér's V or |r| on the rows to label."""
-    if (count := len(names := pool.file.labels.names)) < 2:
-        have = f"only {names[0]!r} has labels" if names else "these data have no labels"
-        raise CorrdisError(f"{have}: adaptation needs labels of two factors, on about 100 rows")
+    if (count := len(pool.file.labels.names)) < 2:
+        raise CorrdisError(f"adaptation needs labels of two factors, but these data have {count}")
     if count == 2:
         return 0, 1
     if map_class(pool.kind).balanced:
@@ -171,18 +283,9 @@ def _default_pair(pool: Pool, budget: int | None) -> Pair:
     values = np.stack([targets(labels, factor)[0] for factor in range(count)], axis=1)
     classes = np.where(labels.continuous, metrics.discretize(values), labels.values)
     r = np.abs(pearson_matrix(values)) * np.outer(labels.ordered, labels.ordered)
-    pool.notes.insert(
-        0, f"No --pair was named: this is the most correlated on {len(labels):,} rows."
-    )
+    pool.notes.insert(0, f"Without --pair, this is the most correlated on {len(labels):,} rows.")
     pairs = itertools.combinations(range(count), 2)
     return max(pairs, key=lambda pair: max(r[pair], cramers_v(*classes[:, pair].T)))
-
-
-def _held(labelled: Sample) -> list[bool | None]:
-    """Where no verdict can be had, the labelled rows may still show that a factor is missing."""
-    labels = labelled.labels
-    kinds = {"continuous": labels.continuous, "ordered": labels.ordered}
-    return [*effect_angles(labelled.codes, labels.values, pairs=[(0, 1)], **kinds)[0].held]
 
 
 def _add_fit(result: Result, fit: Fit) -> None:
@@ -200,10 +303,8 @@ def _add_fit(result: Result, fit: Fit) -> None:
     if before and isinstance(fitted, Reweighter):
         # The code is as it was, and the map takes the probe's place.
         own.verdicts, tested = record.verdicts, probed_rows(before)
-        if before.pairs and tested.labelled(before.pairs[0]).varies[0]:
-            own.details = probe = ProbeReport.of(
-                fitted, before.train.labels, tested, before.pairs[0]
-            )
+        if (pairs := before.pairs) and tested.labelled(pairs[0]).varies[0]:
+            own.details = probe = ProbeReport.of(fitted, before.train.labels, tested, pairs[0])
             own.include(probe.findings, "")
             record.protocol.setdefault("groups", probe.findings.protocol["groups"])
     elif before:
@@ -225,9 +326,8 @@ def _own_leak(fitted: CodeMap, rows: Sample, pair: Pair) -> PairLeak | None:
     labels, directions = rows.labels, []
     kinds: dict[str, Any] = {"continuous": labels.continuous, "ordered": labels.ordered}
     for columns, own in zip(fitted.written, (pair, pair[::-1]), strict=True):
-        if not (
-            found := columns and score_leak(rows.codes[:, columns], labels.values, *own, **kinds)
-        ):
+        found = columns and score_leak(rows.codes[:, columns], labels.values, *own, **kinds)
+        if not found:
             return None
         directions.append(replace(found, latent=columns[found.latent]))
     return PairLeak(pair, tuple(directions), fitted.written, (True, True), rows=len(labels))

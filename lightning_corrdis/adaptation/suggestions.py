@@ -1,8 +1,12 @@
-"""Choose the rows that are most worth labelling."""
+"""Choose the rows most worth labelling, and take back the table that the user fills in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lightning_corrdis.adaptation.base import target_columns
 from lightning_corrdis.adaptation.regression import FIRMNESS, GaussianProcess, tuned_kernel
@@ -11,12 +15,14 @@ from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.groups import Groups, places_in_groups
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.io import tables
+from lightning_corrdis.io.tables import CodesFile, Declared
 from lightning_corrdis.metrics.checks import MAX_CLASSES, standardized
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
 
 MOST_SUGGESTED = 2_000
+_REMEDY = "give the codes that the table was made for"
 _MOST_CONSIDERED, _CANDIDATES = 50_000, 2_000
 _FEWEST_KNOWN, _MOST_KNOWN = 20, 1_000
 _NOISE, _RANGES = 0.05, 4
@@ -46,7 +52,7 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
         raise CorrdisError(f"give --suggest 1 to {MOST_SUGGESTED:,} rows, and a --seed from 0")
     rows = Stream.SUGGESTIONS.rng(seed).permutation(len(file.codes))
     rows = rows if file.is_test is None else rows[~file.is_test[rows]]
-    labels = labels_so_far(file, pair)[rows]
+    labels = _labels_so_far(file, pair)[rows]
     done = np.isfinite(labels.values).sum(1) == 2
     # Copies of a row would teach nothing new.
     order = np.argsort(~done, kind="stable")
@@ -74,7 +80,77 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
     return rows[some[near[_most_telling(kernel, promise[near], len(taught), count)]]]
 
 
-def labels_so_far(file: CodesFile, pair: Sequence[str]) -> Labels:
+def write_suggestions(path: Path, file: CodesFile, rows: IntArray, pair: Sequence[str]) -> None:
+    """Write each row's number and id, and a column for each factor with what is known of it."""
+    known = tables.label_table(_labels_so_far(file, pair)[rows]).rename(columns=str.casefold)
+    ids = {} if file.ids is None else {"id": [file.ids[row] for row in rows]}
+    labels = {name: known.get(name.casefold(), "") for name in pair}
+    tables.write_table(path, pd.DataFrame({"row": rows, **ids, **labels}))
+
+
+def read_labelled(
+    path: Path, filled: Sequence[Path], **options: Any
+) -> tuple[CodesFile, IntArray, list[str]]:
+    """A codes file with some tables' labels over its own, and those tables' rows and factors.
+
+    `options` are those of `read_codes`. They may name a factor that only the tables have.
+    """
+    found = [tables.read_table(each, options.get("encoding")) for each in filled]
+    tabled = {name.casefold() for table in found for name in table}
+    kinds = {flag: options.get(flag, ()) for flag in ("continuous", "discrete")}
+    options |= {k: [n for n in names if n.casefold() not in tabled] for k, names in kinds.items()}
+    file = tables.read_codes(path, partial=True, **options)
+    if not found:
+        return file, np.empty(0, int), []
+    merged, rows, given = tables.label_table(file.labels), [], set()
+    for table in found:
+        places, factors = _rows_and_factors(table, file)
+        rows.append(places)
+        for column in factors:
+            name = next((n for n in merged if n.casefold() == column.casefold()), column)
+            given.add(name)
+            cells = np.array(merged.get(name, [""] * len(file.codes)), object)
+            known = ~tables.is_missing(table[column])
+            cells[places[known]] = table[column].to_numpy()[known]
+            merged[name] = cells
+    for name, continuous in zip(file.labels.names, file.labels.continuous, strict=True):
+        if continuous or name not in given:
+            flag = "continuous" if continuous else "discrete"
+            kinds[flag] = [*kinds[flag], name]
+    read = tables.settle(merged, Declared(**kinds))
+    notes = (*(note for note in file.notes if not note.startswith("Factor ")), *read.notes)
+    factors = [name for name in read.labels.names if name in given]
+    return replace(file, labels=read.labels, notes=notes), np.concatenate(rows), factors
+
+
+def _rows_and_factors(table: pd.DataFrame, file: CodesFile) -> tuple[IntArray, list[str]]:
+    """The file's row for each of the table's, by a column `row` or by ids, and its factors."""
+    number = next((name for name in table if name.casefold() == "row"), None)
+    roles = {name: role for name, role in tables.roles_of(table).items() if name != number}
+    named = next((name for name in roles if roles[name] in ("id", "file")), None)
+    factors = [n for n in roles if roles[n] == "factor" and not tables.is_missing(table[n]).all()]
+    if not (number or named) or not factors:
+        raise CorrdisError(
+            f"{table.attrs['file']} needs a column 'row' or 'id', and labels beside it: "
+            "fill in the table that --suggest wrote"
+        )
+    if number is None:
+        places = pd.Series(range(len(file.ids or ())), file.ids or (), float)
+        rows = places[~places.index.duplicated(keep=False)].reindex(tables.texts(table[named]))
+    else:
+        rows = tables.numbers(table[number])
+    if not (valid := np.isin(rows, np.arange(len(file.codes)))).all():
+        problem = f"which names no single row of the codes: {_REMEDY}, with a column 'row'"
+        raise tables.column_error(table[number or named], problem, int(valid.argmin()))
+    rows, ids = np.asarray(rows, int), file.ids or ()
+    for at, text in enumerate(tables.texts(table[named]) if named and ids else ()):
+        # A spreadsheet drops the zeros that lead a number.
+        if tables.natural_key(text) != tables.natural_key(ids[rows[at]].strip()):
+            raise tables.column_error(table[named], f"not row {rows[at]}'s id: {_REMEDY}", at)
+    return rows, factors
+
+
+def _labels_so_far(file: CodesFile, pair: Sequence[str]) -> Labels:
     """The pair's labels that may steer a choice. A file that lacks none is only a trial."""
     names = [name.casefold() for name in file.labels.names]
     labels = file.labels.select([names.index(n.casefold()) for n in pair if n.casefold() in names])

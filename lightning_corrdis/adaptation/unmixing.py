@@ -91,11 +91,8 @@ class Unmixer(CodeMap):
     def fit(cls, train: TrainingSet) -> Self:
         # A row's copy would tell its label while it is left out.
         firsts = np.unique(np.c_[train.codes, train.labels.values], axis=0, return_index=True)[1]
-        codes, labels, seed = (
-            train.codes[np.sort(firsts)],
-            train.labels[np.sort(firsts)],
-            train.seed,
-        )
+        rows, seed = np.sort(firsts), train.seed
+        codes, labels = train.codes[rows], train.labels[rows]
         first, second = (target_columns(labels, factor) for factor in (0, 1))
         truth = np.hstack([first, second])
         if len(truth) < (least := _ROWS_PER_OUTPUT * truth.shape[1]):

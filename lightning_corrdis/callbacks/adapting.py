@@ -9,6 +9,7 @@ from lightning_corrdis.adaptation.maps import MAPS, checked_budgets, map_class
 from lightning_corrdis.callbacks.evaluator import ScoreCallback
 from lightning_corrdis.callbacks.scoring import Scoring
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.figures.evidence import change_figure
 
 Kind = Literal[*MAPS]  # type: ignore[valid-type]
 
@@ -50,7 +51,5 @@ class Adaptation(ScoreCallback):
                 made[name] = result.record.protocol["adaptation"][result.largest.name]
                 stages[f"{kind}, {budget:,} labels"] = name
         if stages and scoring.draw:
-            from lightning_corrdis.figures.before_after import change_figure
-
             scores = result.record.scores | record.scores
             scoring.figures["adaptation"] = change_figure(scores, scored.names, pair, stages)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_corrdis.adaptation import MAPS, Result, adapt, load_map, save_map, suggest_rows
-from lightning_corrdis.adaptation.label_tables import read_labelled, write_suggestions
+from lightning_corrdis.adaptation.suggestions import read_labelled, write_suggestions
 from lightning_corrdis.commands.parsing import CommandParser, column_options
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.run_folders import SCORES, new_folder, require_free
@@ -80,7 +80,7 @@ def main(argv: list[str]) -> None:
 
     # Imported last, so that a mistake is reported without waiting for matplotlib.
     from lightning_corrdis.figures import save
-    from lightning_corrdis.figures.before_after import adaptation_figures
+    from lightning_corrdis.figures.scores import adaptation_figures
 
     for name, figure in adaptation_figures(result).items():
         save(figure, out / "figures", name)
@@ -106,36 +106,25 @@ def _from_checkpoint(args: argparse.Namespace) -> Result:
     if reason := run.protocol.get("diverged"):
         raise CorrdisError(f"this run diverged ({reason.rstrip('.')}): train it again, then adapt")
     plan, kind = replace(run.plan, trees=args.trees or run.plan.trees), args.map or "linear"
-    result = adapt_encoder(
-        run.model.represent,
-        run.population,
-        args.budgets,
-        args.pair,
-        kind,
-        plan=plan,
-        seed=args.seed,
-    )
+    given = run.model.represent, run.population, args.budgets, args.pair, kind
+    result = adapt_encoder(*given, plan=plan, seed=args.seed)
     result.record.protocol = run.protocol | result.record.protocol | {"checkpoint": str(args.input)}
     return result
 
 
 def _apply(args: argparse.Namespace) -> None:
-    _refuse(
-        args, ("labels", "pair", "map", "seed", "trees", "suggest"), "does nothing with --apply"
-    )
+    _refuse(args, ("labels", "pair", "map", "seed", "trees", "suggest"), "does not go with --apply")
     if not args.out or args.out.exists():
         raise CorrdisError("--apply writes a new file: give --out a name that does not exist")
-    fitted, file = (
-        load_map(args.apply),
-        read_codes(args.input, partial=True, **column_options(args)),
-    )
+    fitted = load_map(args.apply)
+    file = read_codes(args.input, partial=True, **column_options(args))
     write_codes(args.out, fitted.apply(file))
     said = f"In all {len(file.codes):,} rows, {fitted.describe()}."
     print(*map(wrapped, [said, *file.notes]), f"Adapted codes: {args.out}", sep="\n")
 
 
 def _suggest(args: argparse.Namespace) -> None:
-    _refuse(args, ("map", "trees"), "does nothing with --suggest")
+    _refuse(args, ("map", "trees"), "does not go with --suggest")
     if args.budgets:
         raise CorrdisError("with --suggest, --labels takes only tables: leave the number out")
     if not args.out or args.out.suffix.lower() != ".csv" or args.out.exists():

@@ -10,12 +10,12 @@ from lightning_corrdis.text.verdicts import interval, shouted, size
 
 HARM = 0.05
 """A score is harmed if it falls by so much, and by more than the test rows' noise."""
-_MOST_LINES, _MOST_BUDGETS = 23, 6
+_MOST_LINES = 23
 
 
 def summary(record: Content, verbose: bool = False) -> str:
     """The result before and after, one table, the harms and a hint; if `verbose`, all the rest."""
-    change, protocol = _Change(record, verbose), record["protocol"]
+    change, protocol = _Change(record), record["protocol"]
     rows = [*(change.probes() if change.balanced else change.verdicts())]
     head = change.headline({row[0]: row[2 if change.balanced else 1] for row in rows})
     table = aligned(rows, 2) if len(rows) > 1 else []
@@ -38,11 +38,11 @@ def _joined(blocks: list[list[str]]) -> str:
 class _Change:
     """A record before and after each number of labels. A stage is the prefix of its keys."""
 
-    def __init__(self, record: Content, verbose: bool) -> None:
+    def __init__(self, record: Content) -> None:
         self.record, self.scores = record, record["scores"]
         self.made = record["protocol"]["adaptation"]
         self.after = {f"{count:,} labels": f"adapted_{count}/" for count in self.made["labels"]}
-        self.shown = [("before", ""), *[*self.after.items()][0 if verbose else -_MOST_BUDGETS :]]
+        self.shown = [("before", ""), *self.after.items()]
         self.last = self.made[self.shown[-1][1].rstrip("/")]
         # Stored records may not say whether their map is balanced.
         self.balanced = self.last.get("balanced", self.last["map"] in ("reweight", "erase"))
@@ -62,12 +62,8 @@ class _Change:
 
     def verdicts(self) -> Iterator[list[str]]:
         measure = "angle" if self.record["protocol"].get("view") == "wide" else "leak"
-        yield [
-            "",
-            "verdict",
-            f"{measure} (95% interval)",
-            *(f"accuracy: {short(n)}" for n in self.pair),
-        ]
+        headings = (f"accuracy: {short(name)}" for name in self.pair)
+        yield ["", "verdict", f"{measure} (95% interval)", *headings]
         for label, stage in self.shown:
             if verdict := self._verdict(stage):
                 accuracies = (self._number(stage + self._accuracy(name)) for name in self.pair)

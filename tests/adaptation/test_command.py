@@ -52,7 +52,6 @@ def test_it_writes_scores_codes_a_map_and_figures(capsys):
     np.testing.assert_array_equal(read_codes("again.csv").codes, adapted.codes)
 
 
-@pytest.mark.draws
 def test_a_last_layer_is_shown_by_its_groups(embeddings, capsys):
     write_codes("birds.npz", embeddings(sizes=(200, 16, 200)))
     run("birds.npz --map reweight --verbose --out out")
