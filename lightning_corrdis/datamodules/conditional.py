@@ -48,6 +48,7 @@ class ConditionalDataModule(StepDataModule):
             row's name or content decides its part. by_position is for runs of the first release.
         framing: Whether images of other proportions are stretched, or cropped about the centre.
         encoding: That of your text tables, if it is not UTF-8.
+        legacy_columns: Read columns as release 0.2 did. Its stored runs get this by themselves.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class ConditionalDataModule(StepDataModule):
         split: Splitting = "own",
         framing: Framing = "stretch",
         encoding: str | None = None,
+        legacy_columns: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -92,6 +94,7 @@ class ConditionalDataModule(StepDataModule):
             framing=framing,
             encoding=encoding,
             first_release=split == "by_position",
+            legacy_columns=legacy_columns,
         )
         self.source, self.joint = images, Joint.named(images.space, pair, sigma, kernel)
         completing = task == "completion"

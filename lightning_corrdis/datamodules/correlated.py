@@ -58,6 +58,7 @@ class CorrelatedDataModule(StepDataModule):
         framing: Whether images of other proportions are stretched, or cropped about the centre.
         encoding: That of your text tables, if it is not UTF-8.
         labelled: How many training rows show the model their labels for the pair.
+        legacy_columns: Read columns as release 0.2 did. Its stored runs get this by themselves.
     """
 
     paired = False
@@ -84,6 +85,7 @@ class CorrelatedDataModule(StepDataModule):
         framing: Framing = "stretch",
         encoding: str | None = None,
         labelled: int | None = None,
+        legacy_columns: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -100,6 +102,7 @@ class CorrelatedDataModule(StepDataModule):
             framing=framing,
             encoding=encoding,
             first_release=split == "by_position",
+            legacy_columns=legacy_columns,
         )
         space = self.source.space
         weights = read_weights(Path(table)) if isinstance(table, str | Path) else table

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.encoding.loop import Encoder, one_line
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.pixels import prepare_pictures
 from lightning_corrdis.io.resize import Framing
 from lightning_corrdis.sources.base import Source
@@ -80,6 +81,7 @@ def _from_model(name: str, model: Any, size: Sides | None, framing: Framing | No
         raise CorrdisError(f"{name} keeps its training size: leave out --resolution and --framing")
 
     def open_as_trained(data: Any, **reading: Any) -> Source:
+        reading.setdefault("legacy_columns", not sides and _has_legacy_columns(name))
         source = open_source(data, sides, framing=framed, **reading)
         model.check_features(source.feature_names)
         if source.shape != shape and not (sides and source.in_unit_range):
@@ -97,6 +99,13 @@ def _from_model(name: str, model: Any, size: Sides | None, framing: Framing | No
     how = f"{_resized(sides, framed) if sides else 'standardised'}, as in training"
     made_by = {"encoder": name, "preprocessing": how, "model": type(model).__name__}
     return Encoder(model.represent, transform, made_by, open_as_trained)
+
+
+def _has_legacy_columns(name: str) -> bool:
+    """Whether a checkpoint chose a table's features as release 0.2 did."""
+    is_file = name.lower().endswith(".ckpt")
+    config = read_checkpoint(Path(name).expanduser())[KEY].get("config") if is_file else None
+    return bool(config and config["data"].get("init_args", {}).get("legacy_columns", True))
 
 
 def _from_code(name: str, given: Any, size: Sides | None, framing: Framing | None) -> Encoder:
