@@ -62,7 +62,8 @@ def test_a_stored_run_on_a_table_keeps_its_features_and_its_factors_kinds(tmp_pa
     assert source.fingerprint == run.provenance["data"]["fingerprint"]
     assert source.fingerprint != open_source("rows.csv", factors=source.space.names).fingerprint
     assert source.feature_names == ("mass", "height", "patient_id", "set", "group")
-    assert encode(checkpoint, "rows.csv", factors=source.space.names).codes.shape == (300, 2)
+    encode(checkpoint, "rows.csv", out="codes.npz", factors=source.space.names)
+    assert np.load("codes.npz")["codes"].shape == (300, 2)
     assert not main(["fit", "--ckpt_path", checkpoint, "--trainer.max_steps", "3"])
     resumed = load_run(checkpoint)
     assert (resumed.step, resumed.data.source.fingerprint) == (3, source.fingerprint)
