@@ -18,7 +18,8 @@ _MODULES = {
     "nn.networks": "Encoder Decoder Dense",
     "nn.layers": "Upsample Standardise",
     "models": "AnnealedVAE BetaTCVAE BetaVAE DIPVAE FactorVAE HFSVAE",
-    "callbacks": "Adaptation Disentanglement Entanglement Fairness History Leak ScoreCallback",
+    "callbacks": "Adaptation Completions CurveLog Disentanglement Entanglement Fairness Figures "
+    "History Leak OutOfDistribution ScoreCallback",
 }
 """Where each class lies today that a config can name, and that has moved since a release."""
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

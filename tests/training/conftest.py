@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -45,6 +46,8 @@ MODELS = {
     "a few labels": ("quickstart", {"data.labelled": 20}),
     "a user's": ("quickstart", {"model": "my_models.CrossBatchVAE"}),
 }
+ALIKE = {"VAE", "BetaTCVAE", "DIPVAE-II", "AdaMLVAE", "HFSVAE", "CVAE", "iVAE"}
+"""Another of the models has each kind of state and noise that these have."""
 
 
 class Corrdis:
@@ -96,7 +99,15 @@ def corrdis(tmp_path_factory):
     return Corrdis(path)
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(scope="module", autouse=True)
+def _frozen_heap():
+    """Parsing makes much garbage, and each collection would walk all that torch has imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.fixture(params=[pytest.param(n, marks=[pytest.mark.slow] * (n in ALIKE)) for n in MODELS])
 def case(request):
     """A config and flags, for each model."""
     return MODELS[request.param]

@@ -3,6 +3,7 @@
 The ranks are forked, so that Lightning is imported once.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -21,6 +22,7 @@ def run(rank):
 
 
 if __name__ == "__main__":
+    gc.freeze()
     ranks = [multiprocessing.get_context("fork").Process(target=run, args=[n]) for n in "01"]
     for rank in ranks:
         rank.start()

@@ -81,7 +81,14 @@ def test_the_papers_configs_hold_its_settings_and_need_no_download_to_check(name
     assert resolved["trainer"]["max_steps"] == 300_000
 
 
-@pytest.mark.draws
+@pytest.fixture(
+    params=["blank", pytest.param("drawn", marks=[pytest.mark.draws, pytest.mark.slow])]
+)
+def _figures():
+    """Whether the figures are only built, or rendered too."""
+
+
+@pytest.mark.usefixtures("_figures")
 def test_fit_scores_and_draws_and_test_adds_every_metric_after_a_move(
     corrdis, small_grid, tmp_path, capsys
 ):

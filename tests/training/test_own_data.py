@@ -49,7 +49,10 @@ def test_listed_pairs_need_no_labels(corrdis, photos, tmp_path):
     assert {key.split("/")[0] for key in record["scores"]} == {"unsupervised", "validation", "data"}
 
 
-@pytest.mark.parametrize(("config", "name"), [("vectors", "t.csv"), ("weak", "t.jsonl")])
+@pytest.mark.parametrize(
+    ("config", "name"),
+    [("vectors", "t.csv"), pytest.param("weak", "t.jsonl", marks=pytest.mark.slow)],
+)
 def test_a_table_of_vectors_trains_resumes_and_is_no_config(corrdis, tmp_path, config, name):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(200, 4)), columns=["x0", "x1", "x2", "x3"])

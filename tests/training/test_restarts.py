@@ -25,7 +25,9 @@ def test_stopped_and_resumed_equals_unbroken(corrdis, case, tmp_path):
         assert_same_state(corrdis.saved(tmp_path / "0"), corrdis.saved(folder))
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
 def test_a_signal_saves_and_says_how_to_resume(corrdis, tmp_path, capsys, number):
     handler = signal.getsignal(number)
     with pytest.raises(SystemExit) as ending:

@@ -76,7 +76,9 @@ def test_a_moved_class_is_found_in_a_config_a_flag_and_a_checkpoint(corrdis, tmp
     }
     model = {"class_path": "lightning_corrdis.models.beta_vae.BetaVAE"}
     old = {"model": model | {"init_args": {"encoder": encoder}}}
-    old["trainer"] = {"callbacks": [{"class_path": "lightning_corrdis.callbacks.scores.Fairness"}]}
+    moved = "scores.Fairness figures.Figures figures.OutOfDistribution completions.Completions"
+    named = [{"class_path": f"lightning_corrdis.callbacks.{name}"} for name in moved.split()]
+    old["trainer"] = {"callbacks": named}
     (tmp_path / "old.yaml").write_text(yaml.safe_dump(old))
     path = corrdis.fit(tmp_path / "run", tmp_path / "old.yaml", {"model": model["class_path"]})
     checkpoint = torch.load(path)

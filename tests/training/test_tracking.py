@@ -110,7 +110,8 @@ def test_an_offline_run_holds_the_scores_and_every_key_that_a_panel_names(
 ):
     settings = small_grid | {
         "trainer.logger": "null",
-        "trainer.max_steps": 60,
+        "trainer.max_steps": 6,
+        "trainer.log_every_n_steps": 3,
         "data.sigma": 0.1,
         "evaluation.figures": "true",
         "evaluation.extra": "[ood]",
