@@ -24,7 +24,7 @@ import numpy as np
 import torch
 
 from lightning_corrdis.sources import Source, open_source
-from lightning_corrdis.sources.official.catalog import DATASETS
+from lightning_corrdis.sources.official import DATASETS
 
 DEPTH, TILE = 15_000, 4
 

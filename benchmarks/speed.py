@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 from lightning_corrdis.sources import open_source
-from lightning_corrdis.training.hardware import native_precision
+from lightning_corrdis.training.trainers import native_precision
 
 GFLOP = 5.94
 OURS, BF16, BARE = "BetaVAE", "BetaVAE, bf16", "BetaVAE, arithmetic alone"

@@ -19,7 +19,7 @@ from torch.func import functional_call, stack_module_state, vmap
 
 from lightning_corrdis.models import BetaVAE
 from lightning_corrdis.nn.batches import Batch
-from lightning_corrdis.training.hardware import keep_freed_memory, native_precision
+from lightning_corrdis.training.trainers import keep_freed_memory, native_precision
 
 BATCH, WORTH_STACKING = 64, 1.5
 PAPER_STEPS, DAY = 4_260 * 300_000, 86_400

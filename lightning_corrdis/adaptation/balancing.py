@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from lightning_corrdis.adaptation.base import CodeMap, TrainingSet, spread, target_columns
 from lightning_corrdis.adaptation.regression import winners
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.factors.groups import Groups, places_in_groups
-from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.labels import Groups, Labels, places_in_groups
 from lightning_corrdis.metrics.linear import quiet_fitting
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream

@@ -24,8 +24,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.evaluation.pairs import entry
 from lightning_corrdis.evaluation.probes import ProbeReport, probed_rows
-from lightning_corrdis.factors.dependence import cramers_v, pearson_matrix
-from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.joint import Pair, cramers_v, pearson_matrix
 from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.factors.splits import PART_NAMES, PARTS, TRAINING, VALIDATION, rows_to_test
 from lightning_corrdis.io.record import Record

@@ -18,8 +18,7 @@ from lightning_corrdis.encoding.loop import Represent, encode_rows
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation, Sample
 from lightning_corrdis.evaluation.plan import CodeBook, Plan, describe
-from lightning_corrdis.factors.dependence import cells
-from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.joint import Pair, cells
 from lightning_corrdis.io.tables import CodesFile
 from lightning_corrdis.models import Autoencoder
 from lightning_corrdis.sources.population import Population, UnavailableError

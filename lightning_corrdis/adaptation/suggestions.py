@@ -13,8 +13,7 @@ from lightning_corrdis.adaptation.regression import FIRMNESS, GaussianProcess, t
 from lightning_corrdis.adaptation.unmixing import MOST_UNLABELLED, Features
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.groups import Groups, places_in_groups
-from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.labels import Groups, Labels, places_in_groups
 from lightning_corrdis.io import tables
 from lightning_corrdis.io.tables import CodesFile, Declared
 from lightning_corrdis.metrics.checks import MAX_CLASSES, standardized

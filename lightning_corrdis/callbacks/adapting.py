@@ -6,8 +6,7 @@ from typing import Any, Literal
 from lightning_corrdis.adaptation.core import adapt_pool
 from lightning_corrdis.adaptation.encoder import SourcePool
 from lightning_corrdis.adaptation.maps import MAPS, checked_budgets, map_class
-from lightning_corrdis.callbacks.evaluator import ScoreCallback
-from lightning_corrdis.callbacks.scoring import Scoring
+from lightning_corrdis.callbacks.evaluator import ScoreCallback, Scoring
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.figures.evidence import change_figure
 

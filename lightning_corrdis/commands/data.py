@@ -9,8 +9,8 @@ from pathlib import Path
 from lightning_corrdis.commands.parsing import CommandParser, column_options
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import atomic
-from lightning_corrdis.sources.cache import cache_folder
-from lightning_corrdis.sources.official.catalog import DATASETS
+from lightning_corrdis.io.cache import cache_folder
+from lightning_corrdis.sources.official import DATASETS
 from lightning_corrdis.text.phrases import aligned
 
 _DOWNLOADS = ", ".join(name for name, dataset in DATASETS.items() if dataset.downloads)
@@ -34,7 +34,7 @@ def _list(args: argparse.Namespace) -> None:
 def _download(args: argparse.Namespace) -> None:
     if unknown := [name for name in args.names if name not in DATASETS]:
         raise CorrdisError(f"no dataset is called {unknown[0]!r}: choose from {_DOWNLOADS}")
-    from lightning_corrdis.sources.official.download import fetch
+    from lightning_corrdis.sources.official.sources import fetch
     from lightning_corrdis.sources.opening import checked_size, open_source
 
     for side in args.resolution:

@@ -1,6 +1,6 @@
 """`corrdis fit`, `validate`, `test` and `predict`."""
 
-from lightning_corrdis.study.launch.tasks import stop_with_launcher
+from lightning_corrdis.study.launch import stop_with_launcher
 from lightning_corrdis.training.command_line import CorrdisCLI
 
 

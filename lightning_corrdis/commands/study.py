@@ -14,9 +14,8 @@ import yaml
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.run_folders import REPLACED
-from lightning_corrdis.study import folder, grid
-from lightning_corrdis.study.launch import pool
-from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study import folder, grid, launch
+from lightning_corrdis.study.launch import Task
 from lightning_corrdis.text.phrases import aligned, some
 from lightning_corrdis.training.config_diff import canonical
 
@@ -44,9 +43,9 @@ def main(argv: list[str]) -> None:
     redone = stale if args.redo_stale else {}
     grid.check([run for task, run in runs.items() if task in redone or not task.is_over()])
     if args.slurm is None:
-        places = pool.slots(args.jobs, args.threads, pool.choose_gpus(args.gpus))
+        places = launch.slots(args.jobs, args.threads, launch.choose_gpus(args.gpus))
     else:
-        from lightning_corrdis.study.launch import slurm
+        from lightning_corrdis.study import slurm
 
         options = dict(option.partition("=")[::2] for option in args.slurm)
         cluster = slurm.executor(out, study.name, args.threads, args.jobs or 256, options)
@@ -64,7 +63,7 @@ def main(argv: list[str]) -> None:
         )
     current = [task for task in runs if task not in stale]
     if args.slurm is None:
-        outcome = pool.run_locally(current, places)
+        outcome = launch.run_locally(current, places)
     else:
         jobs = slurm.submit(current, cluster, args.threads)
         if args.detach:
@@ -109,7 +108,7 @@ def _summary(runs: Runs, stale: Collection[Task], out: Path) -> str:
     return "\n".join([*lines, f"{len(runs)} runs"])
 
 
-def _conclude(runs: Runs, outcome: pool.Outcome, out: Path) -> None:
+def _conclude(runs: Runs, outcome: launch.Outcome, out: Path) -> None:
     for task in runs:
         if cause := task.divergence():
             print(f"diverged: {task.folder}\n          {cause}", file=sys.stderr)

@@ -13,7 +13,7 @@ from lightning_corrdis.datamodules.steps import StepDataModule
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors import splits
 from lightning_corrdis.factors.joint import Joint, Kernel
-from lightning_corrdis.io.resize import Framing
+from lightning_corrdis.io.pixels import Framing
 from lightning_corrdis.nn.batches import ConditionalBatch
 from lightning_corrdis.nn.ranks import share
 from lightning_corrdis.sources import Source, open_source

@@ -15,12 +15,11 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.joint import Joint, Kernel
 from lightning_corrdis.factors.space import find_factor
 from lightning_corrdis.factors.splits import describe_split
-from lightning_corrdis.io.resize import Framing
+from lightning_corrdis.io.pixels import Framing
 from lightning_corrdis.io.tables import read_weights
 from lightning_corrdis.nn.batches import Batch
 from lightning_corrdis.nn.ranks import share
-from lightning_corrdis.sources.base import GridSource, Source, in_batches
-from lightning_corrdis.sources.devices import send
+from lightning_corrdis.sources.base import GridSource, Source, in_batches, send
 from lightning_corrdis.sources.opening import open_source
 from lightning_corrdis.sources.parts import Splitting, check_splitting, hold_out, score_all
 from lightning_corrdis.sources.population import Population

@@ -15,8 +15,7 @@ from lightning_corrdis.factors.splits import TEST, TRAINING
 from lightning_corrdis.io.archives import open_archive
 from lightning_corrdis.io.tables import archive_table, settle
 from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
-from lightning_corrdis.sources.base import Source, digest, hashes
-from lightning_corrdis.sources.devices import CPU, send
+from lightning_corrdis.sources.base import CPU, Source, digest, hashes, send
 
 
 def hide(images: Tensor, quadrants: int) -> Tensor:

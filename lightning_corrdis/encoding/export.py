@@ -23,8 +23,8 @@ from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import describe_split
 from lightning_corrdis.io.archives import MAX_ARRAY_BYTES
 from lightning_corrdis.io.atomic import atomic
+from lightning_corrdis.io.pixels import Framing, sides
 from lightning_corrdis.io.record import plain
-from lightning_corrdis.io.resize import Framing, sides
 from lightning_corrdis.io.tables import MAX_COLUMNS, CodesFile, write_codes
 from lightning_corrdis.sources.base import GridSource
 from lightning_corrdis.sources.opening import checked_size, open_source

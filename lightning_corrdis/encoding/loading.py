@@ -16,8 +16,7 @@ from lightning_corrdis.arrays import Array
 from lightning_corrdis.encoding.loop import Encoder, one_line
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
-from lightning_corrdis.io.pixels import prepare_pictures
-from lightning_corrdis.io.resize import Framing
+from lightning_corrdis.io.pixels import Framing, prepare_pictures
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.opening import open_source
 

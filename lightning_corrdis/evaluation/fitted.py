@@ -14,8 +14,7 @@ from lightning_corrdis.errors import TooCostlyError
 from lightning_corrdis.evaluation.baselines import baselines
 from lightning_corrdis.evaluation.judgement import Judgement, View, judge
 from lightning_corrdis.evaluation.sample import MANY_COPIES, Interventions, Sample, Unavailable
-from lightning_corrdis.factors.dependence import cramers_v
-from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.factors.joint import Pair, cramers_v
 from lightning_corrdis.io.record import Scores
 
 Backend = Literal["xgboost", "sklearn"]

@@ -7,8 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from lightning_corrdis.evaluation.fitted import MOST_PAIRS, Fitted
-from lightning_corrdis.factors.groups import Groups
-from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.labels import Groups, Labels
 from lightning_corrdis.io.record import Findings, plain
 from lightning_corrdis.metrics.leak import Leaks, PairLeak
 from lightning_corrdis.metrics.leak.pair_leak import rows_to_decide, scarce_combinations

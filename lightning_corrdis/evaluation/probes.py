@@ -10,9 +10,8 @@ import numpy as np
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.evaluation.fitted import Fitted
 from lightning_corrdis.evaluation.sample import Sample
-from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.joint import Pair
-from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.labels import Groups, Labels
 from lightning_corrdis.io.record import Findings
 from lightning_corrdis.metrics.checks import MAX_CLASSES
 from lightning_corrdis.metrics.leak import Direction, score_leak

@@ -8,7 +8,7 @@ import numpy as np
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.evaluation.fitted import Fitted
 from lightning_corrdis.evaluation.sample import Sample
-from lightning_corrdis.factors.dependence import likelihood_gap
+from lightning_corrdis.factors.joint import likelihood_gap
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.metrics import FEW_ROWS
 from lightning_corrdis.metrics.readout import WIDE

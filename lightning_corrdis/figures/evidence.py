@@ -13,9 +13,8 @@ from matplotlib.figure import Figure
 
 from lightning_corrdis.arrays import Array, FloatArray
 from lightning_corrdis.evaluation.probes import ProbeReport
-from lightning_corrdis.factors.groups import Groups
 from lightning_corrdis.factors.joint import Pair
-from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.labels import Groups, Labels
 from lightning_corrdis.figures.canvas import literal, page, room
 from lightning_corrdis.metrics.leak import Direction, PairLeak, pair_part
 from lightning_corrdis.schema import Content

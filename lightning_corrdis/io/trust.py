@@ -20,7 +20,7 @@ from typing import Any
 import yaml
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.cache_folder import cache_folder
+from lightning_corrdis.io.cache import cache_folder
 from lightning_corrdis.io.checkpoint_files import migrated
 from lightning_corrdis.io.run_folders import LAST
 

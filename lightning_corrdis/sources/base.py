@@ -1,4 +1,4 @@
-"""What every source of images or vectors offers."""
+"""What every source of images or vectors offers, and how its rows reach a device."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from torch import Tensor
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
-from lightning_corrdis.io.resize import Framing
+from lightning_corrdis.io.pixels import Framing
 from lightning_corrdis.streams import Stream
 
 
@@ -149,3 +149,19 @@ def hashes(contents: Iterable[bytes]) -> Array:
 def digest(contents: Iterable[bytes]) -> str:
     """Sixteen characters that stand for some contents, in their order."""
     return hashlib.sha256(hashes(contents).tobytes()).hexdigest()[:16]
+
+
+CPU = torch.device("cpu")
+
+
+def send(array: Array, device: torch.device) -> Tensor:
+    """An array as a tensor on `device`. A copy to a GPU is queued, not awaited."""
+    tensor = torch.from_numpy(array)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def fits(size: int, device: torch.device) -> bool:
+    """Whether `size` bytes can stay on a GPU and leave it two thirds of its free memory."""
+    return device.type == "cuda" and 3 * size <= torch.cuda.mem_get_info(device)[0]

@@ -18,11 +18,10 @@ from torch.utils.data import Dataset
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io import tables
 from lightning_corrdis.io.archives import Archive, InMemory, open_archive
+from lightning_corrdis.io.cache import cache_folder
 from lightning_corrdis.io.pixels import Framing, Size
 from lightning_corrdis.sources.base import Source
-from lightning_corrdis.sources.cache import cache_folder
-from lightning_corrdis.sources.official import formats
-from lightning_corrdis.sources.official.catalog import NAMES, RESERVED
+from lightning_corrdis.sources.official import NAMES, RESERVED, formats
 from lightning_corrdis.sources.official.sources import open_layout, open_named
 from lightning_corrdis.sources.own.dataset import DatasetSource
 from lightning_corrdis.sources.own.files import Folder, Stack

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from lightning_corrdis.arrays import FloatArray, IntArray
-from lightning_corrdis.factors.dependence import cramers_v
+from lightning_corrdis.factors.joint import cramers_v
 from lightning_corrdis.factors.splits import TRAINING, describe_split
 from lightning_corrdis.sources.base import GridSource, Source
 from lightning_corrdis.streams import Stream

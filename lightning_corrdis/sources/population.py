@@ -11,8 +11,7 @@ import numpy as np
 
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.dependence import cells, cramers_v, likelihood_gap
-from lightning_corrdis.factors.joint import Joint, Pair
+from lightning_corrdis.factors.joint import Joint, Pair, cells, cramers_v, likelihood_gap
 from lightning_corrdis.factors.splits import PART_NAMES, TEST, TRAINING, VALIDATION
 from lightning_corrdis.sources.base import GridSource, Source
 from lightning_corrdis.sources.parts import Parts, hold_out

@@ -11,7 +11,7 @@ from torch import Tensor
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.pixels import to_tensor
-from lightning_corrdis.sources.devices import CPU, fits, send
+from lightning_corrdis.sources.base import CPU, fits, send
 
 
 class StoredImages:

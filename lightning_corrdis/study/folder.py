@@ -20,7 +20,7 @@ from lightning_corrdis.io import provenance
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.run_folders import REPLACED, require_free, scored_protocol
 from lightning_corrdis.study.grid import PlannedRun, as_arguments
-from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study.launch import Task
 from lightning_corrdis.training.config_diff import differences
 
 FORMAT = 1

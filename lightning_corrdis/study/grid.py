@@ -17,7 +17,7 @@ from typing import Any
 import yaml
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study.launch import Task
 from lightning_corrdis.training.config_diff import (
     Settings,
     canonical,

@@ -20,7 +20,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import migrated
 from lightning_corrdis.models import Model
 from lightning_corrdis.models.saving import find_class
-from lightning_corrdis.sources.official.catalog import RESERVED
+from lightning_corrdis.sources.official import RESERVED
 from lightning_corrdis.training.tracking import Tracking
 
 FORMAT = 1

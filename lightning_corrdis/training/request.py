@@ -16,7 +16,7 @@ from lightning_corrdis.io.provenance import DATA, changes
 from lightning_corrdis.io.run_folders import LAST, RUNS, folder_of
 from lightning_corrdis.io.tables import read_weights
 from lightning_corrdis.io.trust import IMPORT_PATH, REMEDY
-from lightning_corrdis.sources.official.catalog import RESERVED
+from lightning_corrdis.sources.official import RESERVED
 from lightning_corrdis.training import config, trainers
 from lightning_corrdis.training.config_diff import differences
 from lightning_corrdis.training.runs import Run

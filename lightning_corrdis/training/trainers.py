@@ -1,6 +1,8 @@
 """Build the trainer: the user's callbacks beside ours, and its place among the ranks."""
 
+import ctypes
 import os
+import platform
 import secrets
 import warnings
 from pathlib import Path
@@ -170,3 +172,26 @@ def _is_one_process(trainer: Namespace) -> bool:
     if str(devices) in ("auto", "-1"):
         devices = 1 if trainer.accelerator == "cpu" else torch.cuda.device_count() or 1
     return trainer.num_nodes == 1 and str(devices) == "1"
+
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def native_precision(accelerator: str = "auto") -> str:
+    """bf16 where the hardware does it natively; emulated, it is slower than fp32."""
+    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif accelerator in ("auto", "cpu"):
+        abilities = torch.cpu.get_capabilities()
+        native = bool(abilities.get("amx_bf16") or abilities.get("avx512_bf16"))
+    else:
+        native = False
+    return "bf16-mixed" if native else "32-true"
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse a step's buffers; by default it maps fresh, zeroed pages for each one."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -18,8 +18,7 @@ from matplotlib.figure import Figure
 from lightning_corrdis.commands import main
 from lightning_corrdis.metrics import fairness
 from lightning_corrdis.metrics.trees import boosting
-from lightning_corrdis.study import grid
-from lightning_corrdis.study.launch import pool
+from lightning_corrdis.study import grid, launch
 
 ROOT = Path(__file__).parents[2]
 TINY = {
@@ -103,7 +102,7 @@ class Terminal:
     def run_locally(self, tasks, places):
         for task in [task for task in tasks if not task.finished()][: self.study_runs]:
             _corrdis(["fit", *task.arguments, "--trainer.default_root_dir", str(task.folder)])
-        return pool.Outcome()
+        return launch.Outcome()
 
     @property
     def _tiny(self):
@@ -156,7 +155,7 @@ def terminal(tmp_path, monkeypatch, shared):
     monkeypatch.setattr(fairness, "DRAWS", 1)
     monkeypatch.setattr(fairness, "ROWS_PER_VALUE", 10)
     monkeypatch.setattr(grid, "read_study", terminal.read_study)
-    monkeypatch.setattr(pool, "run_locally", terminal.run_locally)
+    monkeypatch.setattr(launch, "run_locally", terminal.run_locally)
     monkeypatch.setattr(
         Figure, "savefig", lambda _, to, **__: hasattr(to, "write") or Path(to).touch()
     )

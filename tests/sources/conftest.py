@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 
-from lightning_corrdis.sources.official.catalog import DATASETS
+from lightning_corrdis.sources.official import DATASETS
 
 SIZES = {
     "dsprites": [(3, 2, 2, 2, 3)],

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.resize import resize
+from lightning_corrdis.io.pixels import resize
 from lightning_corrdis.sources import open_source
 
 KINDS = ["shapes3d_rendered", "dsprites_rendered", "official", "grid file", "thinned file"]

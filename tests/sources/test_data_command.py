@@ -12,7 +12,7 @@ from PIL import Image
 from lightning_corrdis.commands.data import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.sources import open_source
-from lightning_corrdis.sources.official.catalog import DATASETS, NAMES
+from lightning_corrdis.sources.official import DATASETS, NAMES
 from lightning_corrdis.sources.overview import contact_sheet, describe
 
 

@@ -14,8 +14,8 @@ from scipy.io import savemat
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import TEST
 from lightning_corrdis.sources import GridSource, open_source
-from lightning_corrdis.sources.official.catalog import DATASETS
-from lightning_corrdis.sources.official.download import fetch
+from lightning_corrdis.sources.official import DATASETS
+from lightning_corrdis.sources.official.sources import fetch
 
 
 def as_the_reference(picture):

@@ -12,7 +12,7 @@ import pytest
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import DSPRITES, MPI3D, SHAPES3D
 from lightning_corrdis.sources import open_source
-from lightning_corrdis.sources.official.catalog import DATASETS
+from lightning_corrdis.sources.official import DATASETS
 
 
 def files_in(folder):

@@ -12,16 +12,16 @@ import torch
 from PIL import Image
 
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.cache import cache_folder, convert_once
 from lightning_corrdis.io.pixels import resize, resize_weights
 from lightning_corrdis.sources import stored
-from lightning_corrdis.sources.cache import cache_folder, convert_once
 from lightning_corrdis.sources.stored import StoredImages
 
 PIXELS = np.random.default_rng(0).integers(256, size=(10, 12, 12, 3), dtype=np.uint8)
 
 CONVERTER = """
 import sys, numpy, pathlib
-from lightning_corrdis.sources.cache import convert_once
+from lightning_corrdis.io.cache import convert_once
 
 def blocks():
     yield numpy.ones((1, 2, 2, 1), "u1")

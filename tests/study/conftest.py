@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study.launch import Task
 from lightning_corrdis.study.report import compare
 from lightning_corrdis.study.report.runs import read_runs
 
@@ -24,7 +24,7 @@ import json, os, signal, subprocess, sys, time
 flags = dict(zip(sys.argv[1::2], sys.argv[2::2]))
 if "--tied" in flags:
     sys.path += flags["--tied"].split(os.pathsep)
-    from lightning_corrdis.study.launch.tasks import stop_with_launcher
+    from lightning_corrdis.study.launch import stop_with_launcher
     stop_with_launcher()
 checkpoint = flags.get("--ckpt_path")
 os.chdir(os.path.dirname(checkpoint) + "/.." if checkpoint else flags["--trainer.default_root_dir"])

@@ -10,20 +10,19 @@ import pytest
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.run_folders import occupy
-from lightning_corrdis.study.launch import pool
-from lightning_corrdis.study.launch.pool import run_locally
-from lightning_corrdis.study.launch.tasks import Slot, start
+from lightning_corrdis.study import launch
+from lightning_corrdis.study.launch import Slot, run_locally, start
 
 LAUNCHER = """
 import pickle, sys
-from lightning_corrdis.study.launch.pool import Slot, run_locally
+from lightning_corrdis.study.launch import Slot, run_locally
 outcome = run_locally(pickle.loads(bytes.fromhex(sys.argv[1])), [Slot(1)] * 2)
 sys.exit(128 + outcome.signal if outcome.signal else len(outcome.failed))
 """
 
 
 @pytest.fixture
-def launch(tmp_path):
+def launcher_of(tmp_path):
     """Start a launcher of two slots in a process group of its own, as a shell does."""
     started = []
 
@@ -74,7 +73,7 @@ def test_scores_from_before_the_last_step_do_not_finish_a_run(make_task, attempt
 
 def test_each_run_gets_its_slots_threads_and_gpu_and_the_launchers_niceness(make_task, attempts):
     tasks = [make_task("a"), make_task("b")]
-    run_locally(tasks, pool.slots(None, 3, ["4", "7"]))
+    run_locally(tasks, launch.slots(None, 3, ["4", "7"]))
     seen = [(a["threads"], a["gpu"], a["nice"]) for task in tasks for a in attempts(task)]
     assert seen == [("3", "4", os.nice(0)), ("3", "7", os.nice(0))]
 
@@ -82,16 +81,16 @@ def test_each_run_gets_its_slots_threads_and_gpu_and_the_launchers_niceness(make
 def test_gpus_are_counted_among_the_visible_ones(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5,6")
-    assert pool.choose_gpus("all") == ["2", "5", "6"]
-    assert pool.choose_gpus("0, 2") == ["2", "6"]
-    assert pool.choose_gpus("none") == []
+    assert launch.choose_gpus("all") == ["2", "5", "6"]
+    assert launch.choose_gpus("0, 2") == ["2", "6"]
+    assert launch.choose_gpus("none") == []
     with pytest.raises(CorrdisError, match="3 GPUs"):
-        pool.choose_gpus("3")
+        launch.choose_gpus("3")
 
 
-def test_a_stop_leaves_no_process_and_loses_no_run(make_task, attempts, launch, wait_for):
+def test_a_stop_leaves_no_process_and_loses_no_run(make_task, attempts, launcher_of, wait_for):
     tasks = [make_task(name, "hold", flags=["--helper", "1"]) for name in "ab"] + [make_task("c")]
-    launcher, _ = launch(tasks)
+    launcher, _ = launcher_of(tasks)
     wait_for(lambda: attempts(tasks[0]) and attempts(tasks[1]))
     os.killpg(launcher.pid, signal.SIGTERM)
     assert launcher.wait() == 128 + signal.SIGTERM
@@ -104,9 +103,9 @@ def test_a_stop_leaves_no_process_and_loses_no_run(make_task, attempts, launch, 
     assert resumed == [[False, True], [False, True], [False]]
 
 
-def test_a_second_ctrl_c_ends_a_run_that_will_not_stop(make_task, attempts, launch, wait_for):
+def test_a_second_ctrl_c_ends_a_run_that_will_not_stop(make_task, attempts, launcher_of, wait_for):
     task = make_task("a", "hold", flags=["--deaf", "1"])
-    launcher, log = launch([task])
+    launcher, log = launcher_of([task])
     wait_for(lambda: attempts(task))
     launcher.send_signal(signal.SIGINT)
     wait_for(lambda: "Ctrl-C" in log.read_text())
@@ -116,9 +115,9 @@ def test_a_second_ctrl_c_ends_a_run_that_will_not_stop(make_task, attempts, laun
     assert not task.finished()
 
 
-def test_two_launchers_share_the_runs(make_task, attempts, launch, wait_for):
+def test_two_launchers_share_the_runs(make_task, attempts, launcher_of, wait_for):
     tasks = [make_task(str(index), "hold") for index in range(5)]
-    launchers = [launch(tasks)[0] for _ in range(2)]
+    launchers = [launcher_of(tasks)[0] for _ in range(2)]
     wait_for(lambda: sum(len(attempts(task)) for task in tasks) == 4)
     for task in tasks:
         (task.folder / "hold").unlink()
@@ -126,10 +125,10 @@ def test_two_launchers_share_the_runs(make_task, attempts, launch, wait_for):
     assert [len(attempts(task)) for task in tasks] == [1] * 5
 
 
-def test_the_run_of_a_killed_launcher_saves_and_stops(make_task, attempts, launch, wait_for):
-    paths = [str(Path(pool.__file__).parents[3]), *sys.path]
+def test_the_run_of_a_killed_launcher_saves_and_stops(make_task, attempts, launcher_of, wait_for):
+    paths = [str(Path(launch.__file__).parents[2]), *sys.path]
     task = make_task("a", "hold", flags=["--tied", os.pathsep.join(paths)])
-    launcher, _ = launch([task])
+    launcher, _ = launcher_of([task])
     wait_for(lambda: attempts(task))
     launcher.kill()
     wait_for(lambda: not alive(attempts(task)[0]["pid"]))
@@ -159,9 +158,9 @@ def test_on_a_mac_each_run_takes_a_core_unless_its_gpu_is_asked_for(
     monkeypatch.setattr("torch.backends.mps.is_available", lambda: True)
     tasks = [make_task("a"), make_task("b"), replace(make_task("c"), accelerator="mps")]
     for task, choice in zip(tasks, ["all", "mps", "all"], strict=True):
-        run_locally([task], pool.slots(None, 1, pool.choose_gpus(choice)))
+        run_locally([task], launch.slots(None, 1, launch.choose_gpus(choice)))
     assert [attempts(task)[0]["accelerator"] for task in tasks] == ["cpu", "mps", "mps"]
-    assert len(pool.slots(None, 1, pool.choose_gpus("mps"))) == 1
+    assert len(launch.slots(None, 1, launch.choose_gpus("mps"))) == 1
 
 
 def test_a_launcher_needs_nothing_that_windows_lacks(make_task):

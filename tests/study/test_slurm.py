@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.launch import slurm
-from lightning_corrdis.study.launch.tasks import Task
+from lightning_corrdis.study import slurm
+from lightning_corrdis.study.launch import Task
 
 
 @pytest.fixture

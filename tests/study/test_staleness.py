@@ -11,8 +11,8 @@ import yaml
 from lightning_corrdis.commands import main
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import read_checkpoint, write_checkpoint
+from lightning_corrdis.study import launch
 from lightning_corrdis.study.grid import Point, Study, plan
-from lightning_corrdis.study.launch import pool
 from lightning_corrdis.study.report.grouping import by_section
 from lightning_corrdis.study.report.runs import read_runs
 
@@ -63,7 +63,7 @@ def study(tmp_path, monkeypatch, capsys):
         for task in [task for task in tasks if not task.is_over()]:
             trained.append(task.next_arguments("cpu"))
             main(["fit", *trained[-1]])
-        return pool.Outcome()
+        return launch.Outcome()
 
     def run(*flags, models=("sparse_model.SparseVAE",), **settings):
         grid = {"config": "quickstart", "set": TINY | settings, "models": {m: {} for m in models}}
@@ -76,7 +76,7 @@ def study(tmp_path, monkeypatch, capsys):
             code = ending.code
         return list(trained), code, "".join(capsys.readouterr())
 
-    monkeypatch.setattr(pool, "run_locally", run_locally)
+    monkeypatch.setattr(launch, "run_locally", run_locally)
     yield run
     sys.modules.pop("sparse_model", None)
 
@@ -138,9 +138,9 @@ def test_a_study_names_its_diverged_runs_and_succeeds(study, monkeypatch):
             task.folder.mkdir(parents=True)
             record = {"format": 1, "protocol": {"steps": 2, "max_steps": 2} | kind, "scores": {}}
             (task.folder / "scores.json").write_text(json.dumps(record))
-        return pool.Outcome()
+        return launch.Outcome()
 
-    monkeypatch.setattr(pool, "run_locally", on_other_machines)
+    monkeypatch.setattr(launch, "run_locally", on_other_machines)
     _, code, text = study(models=["VAE", "BetaVAE"])
     assert code == 0 and "It grew." in text and "1 of 2" in text
 

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from lightning_corrdis.commands import main
+from lightning_corrdis.study import launch
 from lightning_corrdis.study.grid import plan, read_study
-from lightning_corrdis.study.launch import pool
 from lightning_corrdis.study.report import compare
 from lightning_corrdis.study.report.runs import read_runs
 from lightning_corrdis.training.config_diff import differences
@@ -62,9 +62,9 @@ def test_a_study_of_the_second_release_is_finished_extended_and_reported(tmp_pat
         for task in [task for task in tasks if not task.is_over()]:
             trained.append(task.folder.name)
             main(["fit", *task.next_arguments("cpu")])
-        return pool.Outcome()
+        return launch.Outcome()
 
-    monkeypatch.setattr(pool, "run_locally", run_locally)
+    monkeypatch.setattr(launch, "run_locally", run_locally)
     main(["study", "tiny.yaml", "--out", "."])
     assert len(stored) == 2 and not trained
 

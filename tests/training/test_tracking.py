@@ -12,8 +12,7 @@ import pytest
 import wandb
 import yaml
 
-from lightning_corrdis.commands import main
-from lightning_corrdis.study import workspace as dashboard
+from lightning_corrdis.commands import dashboard, main
 from lightning_corrdis.training import config, tracking
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")

@@ -21,7 +21,7 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import DSPRITES, SHAPES3D
 from lightning_corrdis.io.archives import Archive, Header, InMemory
 from lightning_corrdis.io.tables import natural_key
-from lightning_corrdis.sources.official.catalog import DATASETS, SIDE
+from lightning_corrdis.sources.official import DATASETS, SIDE
 
 BREAST_CANCER_FACTORS = DATASETS["breast_cancer"].space.names
 MAX_SIDE = 4096

@@ -20,10 +20,10 @@ from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io import pixels
 from lightning_corrdis.io.archives import MAX_ROWS, Archive
+from lightning_corrdis.io.cache import recall, stamp
 from lightning_corrdis.io.pixels import Framing, Size, sides
 from lightning_corrdis.io.tables import TABLE_SUFFIXES, natural_key
 from lightning_corrdis.sources.base import hashes
-from lightning_corrdis.sources.cache import recall, stamp
 from lightning_corrdis.sources.overview import SHEET_ENDING, is_sheet
 from lightning_corrdis.text.phrases import listing
 

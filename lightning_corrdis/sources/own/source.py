@@ -16,10 +16,10 @@ from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.space import FactorSpace
+from lightning_corrdis.io.cache import cached_file, convert_once
 from lightning_corrdis.io.pixels import Framing, Range, Size
 from lightning_corrdis.io.tables import CodesFile, Declared, read_table, roles_of, settle, texts
 from lightning_corrdis.sources.base import Source
-from lightning_corrdis.sources.cache import cached_file, convert_once
 from lightning_corrdis.sources.own.files import Folder, Stack
 from lightning_corrdis.sources.own.legacy import with_kinds
 from lightning_corrdis.sources.stored import StoredImages

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from lightning_corrdis.arrays import Array
-from lightning_corrdis.io.resize import Framing, Size, sides
-from lightning_corrdis.sources.base import GridSource
-from lightning_corrdis.sources.devices import CPU
+from lightning_corrdis.io.pixels import Framing, Size, sides
+from lightning_corrdis.sources.base import CPU, GridSource
 
 SIDE = 64
 """The width and height at which the scenes are drawn, before they are resized."""

@@ -10,8 +10,8 @@ from torch.nn.functional import embedding_bag, pad
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.factors.space import DSPRITES
-from lightning_corrdis.io.resize import cropped, resize_weights
-from lightning_corrdis.sources.devices import send
+from lightning_corrdis.io.pixels import cropped, resize_weights
+from lightning_corrdis.sources.base import send
 from lightning_corrdis.sources.rendered import SIDE, RenderedSource
 
 CROSSINGS = 4

@@ -18,8 +18,8 @@ from torch import Tensor
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.factors.space import SHAPES3D
-from lightning_corrdis.io.resize import resize
-from lightning_corrdis.sources.devices import send
+from lightning_corrdis.io.pixels import resize
+from lightning_corrdis.sources.base import send
 from lightning_corrdis.sources.rendered import SIDE, RenderedSource
 
 FLOOR, WALL, OBJECT, SKY = SURFACES = range(4)

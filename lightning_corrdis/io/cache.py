@@ -19,7 +19,6 @@ from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.archives import Npz
 from lightning_corrdis.io.atomic import atomic
-from lightning_corrdis.io.cache_folder import cache_folder as cache_folder
 
 FORMAT = 1
 """Part of each cached file's name. Raise it when the same input would give other pixels."""
@@ -148,3 +147,12 @@ def _make_room(target: Path, size: int) -> None:
             f"{target.name} needs {human_size(size)} but {target.parent} has "
             f"{human_size(free)} free: make room, or {_MOVE_THE_CACHE}"
         )
+
+
+def cache_folder(override: str | None = None) -> Path:
+    """The cache: `override`, else `$CORRDIS_CACHE`, else the user's cache folder."""
+    if chosen := override or os.environ.get("CORRDIS_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    import pooch
+
+    return Path(pooch.os_cache("lightning-corrdis"))

@@ -12,8 +12,7 @@ from filelock import FileLock
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.study.launch.pool import Outcome, progress_bar
-from lightning_corrdis.study.launch.tasks import SAVE_SECONDS, Slot, Task, start
+from lightning_corrdis.study.launch import SAVE_SECONDS, Outcome, Slot, Task, progress_bar, start
 
 try:
     import submitit

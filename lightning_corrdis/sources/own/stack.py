@@ -1,5 +1,0 @@
-"""This name is in `own.files`."""
-
-from lightning_corrdis.sources.own.files import Stack
-
-__all__ = ["Stack"]

@@ -1,1 +1,0 @@
-"""Train a study's runs, on this machine or on Slurm."""
