@@ -1,5 +1,6 @@
 """Keep every test offline, seeded and on one thread, so that two can run side by side."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -31,6 +32,14 @@ def reference():
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["CORRDIS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _frozen_heap():
+    """Parsing makes much garbage, and each collection would walk all that torch has imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

@@ -173,7 +173,9 @@ class Evaluator(Callback):
         if self._pending:
             self.on_train_end(trainer, pl_module.to(trainer.strategy.root_device))
 
-    def on_test_batch_end(self, trainer: Any, model: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_test_batch_end(
+        self, trainer: Any, pl_module: Any, outputs: Any, *_: Any, **__: Any
+    ) -> None:
         self._measures.append(outputs)
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:

@@ -49,7 +49,8 @@ class Progress(ProgressBar):
     def on_train_end(self, *_: Any) -> None:
         self._bar.close()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self._bar.close()
 
 
 class CurveLog(Logger):

@@ -15,9 +15,8 @@ FORMAT = 1
 KEY = "corrdis"
 """The entry of a checkpoint that holds `format`, `model` and, from `corrdis fit`, `config`."""
 _MODULES = {
-    "nn.networks": "Encoder Decoder Dense",
-    "nn.layers": "Upsample Standardise",
-    "models": "AnnealedVAE BetaTCVAE BetaVAE DIPVAE FactorVAE HFSVAE",
+    "nn.networks": "Encoder Decoder Dense Upsample Standardise",
+    "models": "AdaGVAE AdaMLVAE AnnealedVAE BetaTCVAE BetaVAE DIPVAE FactorVAE HFSVAE QLAE",
     "callbacks": "Adaptation Completions CurveLog Disentanglement Entanglement Fairness Figures "
     "History Leak OutOfDistribution ScoreCallback",
 }

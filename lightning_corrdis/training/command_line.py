@@ -37,7 +37,7 @@ from lightning_corrdis.io.tables import CodesFile, write_codes
 from lightning_corrdis.models import Autoencoder
 from lightning_corrdis.nn.modes import without_tf32
 from lightning_corrdis.text.phrases import aligned
-from lightning_corrdis.training import config, hardware, trainers
+from lightning_corrdis.training import config, trainers
 from lightning_corrdis.training.request import Request
 
 _DOING = {"fit": "Training", "validate": "Validating", "test": "Testing", "predict": "Running"}
@@ -61,7 +61,7 @@ class CorrdisCLI(LightningCLI):
 
     def __init__(self, args: list[str]) -> None:
         _quieten()
-        hardware.keep_freed_memory()
+        trainers.keep_freed_memory()
         self.command, *flags = args
         super().__init__(args=flags, run=False, load_from_checkpoint_support=False)
         getattr(self, self.command)()
@@ -80,7 +80,7 @@ class CorrdisCLI(LightningCLI):
         stored = request.config["trainer"]
         if stored["precision"] is None:
             is_vectors = len(getattr(data, "shape", ())) == 1  # bf16 would round their features.
-            native = "32-true" if is_vectors else hardware.native_precision(stored["accelerator"])
+            native = "32-true" if is_vectors else trainers.native_precision(stored["accelerator"])
             stored["precision"] = built.trainer.precision = native
         if run:
             request.restore(run, model, data, training)

@@ -66,7 +66,7 @@ def test_an_audit_fits_on_a_screen_and_its_next_command_runs(
     (command,) = (shlex.split(line)[1:] for line in said if line.startswith("Next:"))
     assert len(said) <= 25
     assert command[:2] == ["corrdis", "adapt"] and {remedy, "--factors"} <= {*command}
-    main([*command[1:], "--out", "mended"])
+    main([*command[1:], "--out", "mended", "--labels", "100"])
     assert Record.read("mended/scores.json").protocol["adaptation"]["maps"] == [remedy]
 
 

@@ -1,4 +1,3 @@
-import gc
 import json
 import subprocess
 import sys
@@ -97,14 +96,6 @@ def corrdis(tmp_path_factory):
     names = ["floor_color", "object_size", "azimuth"]
     np.savez(path, images=images.astype("u1"), factors=factors, factor_names=names)
     return Corrdis(path)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _frozen_heap():
-    """Parsing makes much garbage, and each collection would walk all that torch has imported."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture(params=[pytest.param(n, marks=[pytest.mark.slow] * (n in ALIKE)) for n in MODELS])

@@ -17,7 +17,7 @@ from lightning_corrdis.datamodules import CorrelatedDataModule
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.record import plain
 from lightning_corrdis.models import VAE, BetaVAE, load_model
-from lightning_corrdis.training import config, hardware
+from lightning_corrdis.training import config, trainers
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
 
@@ -186,7 +186,7 @@ def test_a_class_keeps_its_own_defaults():
 )
 def test_precision_follows_what_the_cpu_does_natively(monkeypatch, abilities, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: abilities)
-    assert hardware.native_precision("cpu") == precision
+    assert trainers.native_precision("cpu") == precision
 
 
 def test_bf16_trains_fp32_weights_and_is_recorded(corrdis, tmp_path):

@@ -1,6 +1,7 @@
 """What earlier releases stored still opens."""
 
 import json
+import pkgutil
 import shutil
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import yaml
 
 from lightning_corrdis import models
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.checkpoint_files import migrated
 from lightning_corrdis.io.provenance import changes
 from lightning_corrdis.models import load_model
 from lightning_corrdis.training import config
@@ -97,3 +99,12 @@ def test_the_default_networks_keep_the_names_and_shapes_that_checkpoints_hold():
         name, arguments = json.loads(call)
         weights = getattr(models, name)(**arguments).state_dict()
         assert {key: list(value.shape) for key, value in weights.items()} == shapes, call
+
+
+@pytest.mark.parametrize(
+    "old",
+    ["layers.Upsample", "nn.layers.Standardise", "models.ada_gvae.AdaGVAE", "models.qlae.QLAE"],
+)
+def test_a_class_is_found_by_the_file_that_a_release_kept_it_in(old):
+    now = pkgutil.resolve_name(migrated(f"lightning_corrdis.{old}"))
+    assert now.__name__ == old.rpartition(".")[2]

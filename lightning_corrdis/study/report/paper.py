@@ -39,11 +39,11 @@ STRONG, WEAK = 0.4, 0.7
 TOO_FEW = "too few runs"
 _PUBLISHED = pd.read_csv(Path(__file__).with_name("published.csv"), index_col="key")
 _UNFAIRNESS, _DCI = "unfairness/pair", "dci/disentanglement"
-_ENTANGLEMENT = {
+_ENTANGLEMENT: dict[str, Any] = {
     "the leak": ("leak/pair", "leak/median_other"),
     "the paper's score": ("entanglement/pair", "entanglement/median_other"),
 }
-_MEASURES = {
+_MEASURES: dict[Any, dict[str, Any]] = {
     3: {"unfairness": (_UNFAIRNESS,)},
     6: {"reconstruction": tuple(score.key for score in in_tables("errors"))},
 }
