@@ -76,8 +76,9 @@ def audit(
     record.protocol |= {"command": "audit", "latents": list(file.code_names)} | _origin(path, file)
     if isinstance(path, str | os.PathLike) and split is None:
         record.protocol["arguments"] = _arguments(path, codes=codes, factors=factors, **kinds)
-    for note in file.notes:
-        record.note(note)
+    record.notes.extend(file.notes)
+    if file.split is None:
+        record.note("There is no split, so a seeded third of the rows is tested on.")
     for metric in tqdm(chosen, "Scoring", leave=False, disable=None):
         evaluation.add_to(record, metric)
     if others := [name for name in GROUPS if name not in [metric.name for metric in chosen]]:

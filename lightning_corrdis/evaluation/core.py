@@ -117,7 +117,8 @@ class Evaluation(Fitted):
     @cached_property
     def hazards(self) -> dict[str, tuple[str, ...]]:
         """What in these codes moves some scores by their definition, with patterns of the keys."""
-        return recording.find_hazards(self)
+        with warnings.catch_warnings(action="ignore", category=FewRowsWarning):
+            return recording.find_hazards(self)
 
     def record(self, groups: Sequence[Group] = GROUPS) -> Record:
         """The scores of `groups` on both distributions, with their matrices and protocol."""

@@ -66,6 +66,7 @@ def latent_scatter(
             points.set_clim(-0.5, len(texts) - 0.5)
             _name_classes(bar.ax.yaxis, texts)
         axes.set(xlabel=across, ylabel=up, title=f"coloured by {literal(names[column])}")
+        axes.locator_params(nbins=4)
     return figure
 
 
@@ -100,7 +101,7 @@ def groups_figure(record: Content, targets: Sequence[str], stages: Mapping[str, 
     for target in targets:
         tables = [group_rows(record, target, prefix) for prefix in _prefixes(stages)]
         for worst in tables[0][: _MOST_GROUPS // len(targets)]:
-            name = f"{worst.name} ({worst.rows:,} rows)"
+            name = f"{worst.name} (n = {worst.rows:,})"
             name = f"for {target}: {name}" if len(targets) > 1 else name
             bars[name] = [g[1:4] for table in tables for g in table if g.name == worst.name]
     title = f"A linear probe for {' and for '.join(targets)}: the worst groups first"

@@ -42,7 +42,8 @@ def check_features(names: Sequence[str], features: Sequence[str]) -> None:
         odd = [name for name in (*features, *names) if name.casefold() not in shared]
         raise CorrdisError(
             f"the features {f'differ by {listing(odd)}' if odd else 'are in another order'}: "
-            f"give those that the model was trained on, {listing(features)}"
+            f"give those that the model was trained on, {listing(features)}, and name any "
+            "labels with --factors"
         )
 
 

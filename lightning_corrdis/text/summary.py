@@ -124,7 +124,7 @@ def _probes(record: Content) -> list[str]:
     rows = [
         [
             short(target),
-            f"{groups[0].name} ({groups[0].rows:,} rows)",
+            f"{groups[0].name} (n = {groups[0].rows:,})",
             f"{groups[0].accuracy:.2f}",
             _number(record, f"balanced_accuracy/{target}"),
             _number(record, f"probe_leak/{target}"),

@@ -29,6 +29,7 @@ from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.run_folders import CONFIG, OTHER_SCORES, REPLACED, SCORES, is_finished
 from lightning_corrdis.io.tables import write_table
 from lightning_corrdis.study.folder import marked_changes, read_manifest
+from lightning_corrdis.text.phrases import some
 from lightning_corrdis.training.config_diff import canonical, flatten, scientific
 
 VERDICTS = ("entangled", "undecided", "not_held", "separate")
@@ -164,4 +165,4 @@ def _remarks(record: Record, changed: list[str], replaced: bool) -> Iterator[str
     for change in record.protocol.get("changes") or ():
         yield f"Changed on resuming: {change}"
     for cause, keys in record.protocol.get("warnings", {}).items():
-        yield f"Take care with {', '.join(keys)}: {cause.rstrip('.')}."
+        yield f"Take care with {some(keys, 3)}: {cause.rstrip('.')}."
