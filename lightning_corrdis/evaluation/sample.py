@@ -34,20 +34,14 @@ class Sample:
 
     def labelled(self, factors: Sequence[int]) -> "Sample":
         """The rows that have all of these labels, with these factors alone."""
-        labels = Labels(
-            tuple(self.labels.names[factor] for factor in factors),
-            self.labels.values[:, list(factors)],
-            tuple(self.labels.classes[factor] for factor in factors),
-            tuple(self.labels.ordered[factor] for factor in factors),
-        )
+        labels = self.labels.select(factors)
         sample = replace(self, labels=labels)
         known = np.flatnonzero(np.isfinite(labels.values).all(axis=1))
         return sample if len(known) == len(labels) else sample.take(known)
 
     def joined(self, other: "Sample") -> "Sample":
         """These rows, and then another sample's of the same source or file."""
-        values = np.concatenate([self.labels.values, other.labels.values])
-        labels = replace(self.labels, values=values)
+        labels = self.labels.joined(other.labels)
         rows = None if self.rows is None or other.rows is None else np.r_[self.rows, other.rows]
         return Sample(np.concatenate([self.codes, other.codes]), labels, rows)
 

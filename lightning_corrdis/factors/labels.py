@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +21,19 @@ class Labels:
             its own values, and a row without a label NaN.
         classes: For each factor, the text of its classes in order; `None` if it is continuous.
         ordered: For each factor, whether its values have an order. Text has none.
+        subjects: (rows,) whose row each is, if rows repeat a patient, a speaker or a video. Any
+            values will do that are equal for one subject.
+        exact: Whether the labels are known to have no errors.
+        guessed: The factors that nobody named: a table's further columns.
     """
 
     names: tuple[str, ...]
     values: FloatArray
     classes: tuple[tuple[str, ...] | None, ...]
     ordered: tuple[bool, ...]
+    subjects: Array | None = None
+    exact: bool = False
+    guessed: frozenset[str] = frozenset()
 
     @classmethod
     def on_grid(cls, space: FactorSpace, factors: IntArray) -> "Labels":
@@ -37,7 +45,19 @@ class Labels:
         return len(self.values)
 
     def __getitem__(self, rows: Array | slice) -> "Labels":
-        return replace(self, values=self.values[rows])
+        subjects = None if self.subjects is None else self.subjects[rows]
+        return replace(self, values=self.values[rows], subjects=subjects)
+
+    def joined(self, other: "Labels") -> "Labels":
+        """These rows, and then others of the same source or file."""
+        subjects = None if self.subjects is None else np.r_[self.subjects, other.subjects]
+        return replace(self, values=np.r_[self.values, other.values], subjects=subjects)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What the leak and the angle must know of these labels, as their keywords."""
+        kinds = {"continuous": self.continuous, "ordered": self.ordered}
+        return kinds | {"subjects": self.subjects, "exact_labels": self.exact}
 
     @property
     def continuous(self) -> tuple[bool, ...]:
@@ -46,11 +66,12 @@ class Labels:
 
     def select(self, factors: Sequence[int]) -> "Labels":
         """These factors alone, in this order."""
-        return Labels(
-            tuple(self.names[factor] for factor in factors),
-            self.values[:, list(factors)],
-            tuple(self.classes[factor] for factor in factors),
-            tuple(self.ordered[factor] for factor in factors),
+        return replace(
+            self,
+            names=tuple(self.names[factor] for factor in factors),
+            values=self.values[:, list(factors)],
+            classes=tuple(self.classes[factor] for factor in factors),
+            ordered=tuple(self.ordered[factor] for factor in factors),
         )
 
     def has(self, factors: Sequence[int]) -> BoolArray:
