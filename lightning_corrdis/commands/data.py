@@ -62,7 +62,7 @@ def _show(args: argparse.Namespace) -> None:
             f"the sheet cannot go to {out}: give --out a new name ending in {ending}"
         )
     options = column_options(args)
-    for flag in {"factors", "continuous", "discrete"} & options.keys():
+    for flag in {"factors", "continuous", "discrete", "ignore"} & options.keys():
         options[flag] = _items(",".join(options[flag]))
     options |= {flag: getattr(args, flag) for flag in ("cache", "labels", "layout", "framing")}
     sys.path.append(str(Path.cwd()))  # A Dataset's class may lie in the current folder.

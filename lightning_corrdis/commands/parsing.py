@@ -10,6 +10,7 @@ _COLUMN_FLAGS = {
     "factors": "the columns that are factors (default: all that can be)",
     "continuous": "factors to take as quantities, whatever their values",
     "discrete": "factors to take as classes, whatever their values",
+    "ignore": "columns to leave out, such as a model's predictions",
 }
 
 
@@ -29,10 +30,17 @@ class CommandParser(argparse.ArgumentParser):
         for name, purpose in _COLUMN_FLAGS.items():
             if codes or name != "codes":
                 add(f"--{name}", nargs="+", action="extend", metavar="NAME", help=purpose)
+        add(
+            "--subject",
+            metavar="COLUMN",
+            help="whose row each is, or none (default: a column named like patient_id)",
+        )
+        add("--exact-labels", action="store_true", default=None, help="the labels have no errors")
         add("--encoding", metavar="NAME", help="of a text table that is not UTF-8, such as cp1252")
 
 
 def column_options(args: argparse.Namespace) -> dict[str, Any]:
     """The column flags that the user gave, as keywords of `read_codes` or `open_source`."""
-    given = {name: getattr(args, name, None) for name in (*_COLUMN_FLAGS, "encoding")}
+    names = (*_COLUMN_FLAGS, "subject", "exact_labels", "encoding")
+    given = {name: getattr(args, name, None) for name in names}
     return {name: value for name, value in given.items() if value is not None}

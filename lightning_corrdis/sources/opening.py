@@ -48,6 +48,10 @@ def open_source(
     factors: Sequence[str] = (),
     framing: Framing = "stretch",
     encoding: str | None = None,
+    subject: Any = None,
+    exact_labels: bool = False,
+    ignore: Sequence[str] = (),
+    pair: Sequence[Any] | None = None,
     first_release: bool = False,
     legacy_columns: bool = False,
 ) -> Source:
@@ -67,6 +71,11 @@ def open_source(
         factors: For your own data, the columns that are factors. By default all that can be.
         framing: Whether images of other proportions are stretched, or cropped about the centre.
         encoding: Of text tables that are not UTF-8.
+        subject: For your own data, the column or array that says whose row each is, a value for
+            each row, or `none`. By default a repeating column with a name such as `patient_id`.
+        exact_labels: Whether your labels are known to have no errors.
+        ignore: For your own data, columns that are neither features nor factors.
+        pair: Columns that you will correlate or judge. They are factors, whatever they are called.
         first_release: Read your own data as the first release did, for a run that it stored.
         legacy_columns: Choose features and factors' kinds as release 0.2 did, for its runs.
 
@@ -77,6 +86,7 @@ def open_source(
     if framing not in ("stretch", "crop"):
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
     columns = tables.Declared((), factors or None, continuous, discrete, encoding, "--data.")
+    columns = replace(columns, subject=subject, exact_labels=exact_labels, ignore=ignore, pair=pair)
     reading = Reading(labels, columns, layout, first_release, legacy_columns)
     size = checked_size(resolution)
     opener = _Opener(size or 64, size is not None, cache_folder(cache), framing, reading)

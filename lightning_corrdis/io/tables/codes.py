@@ -38,6 +38,10 @@ def read_codes(
     factors: Sequence[str] | None = None,
     continuous: Sequence[str] = (),
     discrete: Sequence[str] = (),
+    subject: Any = None,
+    exact_labels: bool = False,
+    ignore: Sequence[str] = (),
+    pair: Sequence[Any] | None = None,
     partial: bool = False,
     encoding: str | None = None,
 ) -> CodesFile:
@@ -51,13 +55,29 @@ def read_codes(
             split. The first may be the path of a table or npy file with a row for each code.
         continuous: Factors to take as continuous, whatever their values.
         discrete: Factors to take as classes, whatever their values.
+        subject: The column or array that says whose row each is, a value for each row, or `none`.
+            By default a repeating column with a name such as `patient_id`.
+        exact_labels: Whether the labels are known to have no errors.
+        ignore: Names or patterns of columns to leave out.
+        pair: Columns that you will judge. They are factors, whatever they are called.
         partial: Let the rows be few, and all of one part of the split.
         encoding: Of a text file that is not UTF-8.
     """
     factors, apart = [factors] if isinstance(factors, str | os.PathLike) else factors, None
     if factors and str(factors[0]).lower().endswith((*TABLE_SUFFIXES, ".npy")):
         apart, factors = read_table(factors[0], encoding), factors[1:] or None
-    declared = Declared(codes or (), factors, continuous, discrete, encoding)
+    declared = Declared(
+        codes or (),
+        factors,
+        continuous,
+        discrete,
+        encoding,
+        "--",
+        subject,
+        exact_labels,
+        ignore,
+        pair,
+    )
     archive: Archive | None = InMemory(path) if isinstance(path, Mapping) else None
     if isinstance(path, str | os.PathLike):
         archive = open_archive(Path(path), "codes")
@@ -103,7 +123,7 @@ def as_codes(
         factor_names: The names of an array's columns.
         split: (rows,) each row's part, as a name or as 0, 1 or 2.
         ids: (rows,) a name for each row.
-        options: `continuous`, `discrete` and `partial`, as in `read_codes`.
+        options: Those of `read_codes`, such as `subject` and `continuous`.
 
     >>> as_codes(np.eye(30), {"kind": ["ant", "bee"] * 15}).labels.classes
     (('ant', 'bee'),)
@@ -141,7 +161,7 @@ def given_codes(
     if not isinstance(data, CodesFile):
         chosen = factors if factors is None or isinstance(factors, str) else list(factors)
         file = read_codes(data, factors=chosen, partial=True, **options)
-    elif factors is not None or any(options.values()):
+    elif factors is not None or any(np.size(v) > 1 or v for k, v in options.items() if k != "pair"):
         raise CorrdisError("a CodesFile is already read: choose its columns in read_codes")
     else:
         file = data

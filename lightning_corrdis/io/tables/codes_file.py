@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
+from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION, rows_to_test
@@ -62,6 +62,11 @@ class CodesFile:
     def is_test(self) -> BoolArray | None:
         """(rows,) which rows are tested on, if the file has a split."""
         return None if self.split is None else rows_to_test(self.split)
+
+    @property
+    def subjects(self) -> Array | None:
+        """(rows,) whose row each is, if rows repeat a patient, a speaker or a video."""
+        return self.labels.subjects
 
 
 def split_of(file: CodesFile, seed: int = 0) -> IntArray:

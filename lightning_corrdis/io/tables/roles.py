@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -46,6 +46,11 @@ class Declared:
         discrete: Factors to take as classes, whatever their values.
         encoding: Of a text file that is not UTF-8.
         prefix: What the names of these flags start with, for messages.
+        subject: The column that says whose row each is, a value for each row, or `none`. By
+            default a column with a name such as `patient_id`.
+        exact_labels: Whether the labels have no errors.
+        ignore: Columns to leave out.
+        pair: Columns that will be judged, and so are factors. Other names are passed over.
     """
 
     codes: Sequence[str] = ()
@@ -54,6 +59,10 @@ class Declared:
     discrete: Sequence[str] = ()
     encoding: str | None = None
     prefix: str = "--"
+    subject: Any = None
+    exact_labels: bool = False
+    ignore: Sequence[str] = ()
+    pair: Sequence[Any] | None = None
 
     def columns(self, flag: str, table: pd.DataFrame) -> list[str]:
         """The columns that one of the flags names, in its order."""
