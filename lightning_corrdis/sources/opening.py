@@ -85,6 +85,8 @@ def open_source(
     """
     if framing not in ("stretch", "crop"):
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
+    if subject is None and (first_release or legacy_columns):
+        subject = "none"
     columns = tables.Declared((), factors or None, continuous, discrete, encoding, "--data.")
     columns = replace(columns, subject=subject, exact_labels=exact_labels, ignore=ignore, pair=pair)
     reading = Reading(labels, columns, layout, first_release, legacy_columns)
@@ -162,10 +164,10 @@ class _Opener:
         """The array `images` or `vectors`, with `factors`, `split` and `ids` beside it."""
         key, reading = next((key for key in _ROW_ARRAYS if key in archive), "images"), self.reading
         stack = Stack(archive, key, self.cache, reading.layout)
-        table = tables.archive_table(archive, key, factors=not reading.has_table)
+        table = tables.archive_table(archive, key, reading.columns, factors=not reading.has_table)
         if reading.has_table:
             beside = archive.files[0].parent if archive.files else Path()
-            table = tables.join_labels(table, reading.table(beside))
+            table = tables.join_labels(table, reading.table(beside), reading.columns)
         unread = [other for other in archive.keys if other != key and other not in table]
         if unread and reading.labels is None and not {"factors", "labels"} & {*unread}:
             warnings.warn(
@@ -182,12 +184,15 @@ class _Opener:
     def _features(self, table: pd.DataFrame, name: str, beside: Path) -> Source:
         """A table's columns of numbers as vectors, and its other columns as their labels."""
         labels = self.reading.table(beside) if self.reading.has_table else None
-        kept = factor_columns(table, tables.Declared()) if self.reading.legacy_columns else []
-        names = tables.feature_names(table, self.reading.columns, labels is not None, kept)
+        columns, plain = self.reading.columns, tables.Declared(subject="none")
+        kept = factor_columns(table, plain) if self.reading.legacy_columns else []
+        names = tables.feature_names(table, columns, labels is not None, kept)
         remedy = "fill it in, delete the row, or name the column in --data.factors"
         vectors = InMemory({"vectors": tables.finite(table[names], remedy)}, name)
         rest = table.drop(columns=names)
-        known = self.reading.settle(rest if labels is None else tables.join_labels(rest, labels))
+        known = self.reading.settle(
+            rest if labels is None else tables.join_labels(rest, labels, columns)
+        )
         note = f"The features are {listing(names, 4)}. To score one, name it in --data.factors."
         known = replace(known, code_names=tuple(names), notes=(note, *known.notes))
         return OwnSource(name, Stack(vectors, "vectors", self.cache), known, self.size, self.cache)
@@ -195,14 +200,16 @@ class _Opener:
     def _digits(self, archive: InMemory) -> Source:
         """Digits keep their own size, and their split was obeyed in the first release too."""
         size = self.size if self.size_is_given else archive.shape("images")[1]
-        return replace(self, size=size, reading=Reading(self.reading.labels))._arrays(archive)
+        columns = replace(self.reading.columns, factors=None, continuous=(), discrete=())
+        reading = Reading(self.reading.labels, columns)
+        return replace(self, size=size, reading=reading)._arrays(archive)
 
     def _refuse_options(self, name: str) -> None:
         options = vars(self.reading.columns) | vars(self.reading)
         options["labels"] = self.reading.labels is not None
-        if given := [
-            o for o in ("labels", "continuous", "discrete", "layout", "factors") if options[o]
-        ]:
+        options["subject"] = str(options["subject"]).casefold() != "none"
+        fixed = ("labels", "continuous", "discrete", "layout", "factors", "subject", "ignore")
+        if given := [option for option in fixed if options[option]]:
             raise CorrdisError(
                 f"{name} has a fixed layout and discrete factors: leave out {' and '.join(given)}"
             )

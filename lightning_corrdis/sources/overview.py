@@ -36,6 +36,8 @@ def describe(source: Source) -> str:
         lines.append(describe_split(source.split))
     rows = _sample(source)
     labels = source.labels(rows)
+    if labels.subjects is not None:
+        lines.append(f"{len(rows):,} rows are of {len({*labels.subjects}):,} subjects.")
     factors = [
         (short(name), _values(classes, values))
         for name, classes, values in zip(labels.names, labels.classes, labels.values.T, strict=True)

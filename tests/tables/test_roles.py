@@ -55,7 +55,7 @@ def test_classes(cells, expected):
     ],
 )
 def test_the_values_alone_decide_a_factors_kind(values, continuous):
-    names = ["position_x", "position_y", "age", "class", "speaker_id"]
+    names = ["position_x", "position_y", "age", "class", "site_id"]
     labels = settled(dict.fromkeys(names, np.tile(values, 3))).labels
     assert labels.continuous == (continuous,) * len(names)
 

@@ -15,13 +15,14 @@ from lightning_corrdis.io.tables.codes_file import (
     write_codes,
     write_table,
 )
+from lightning_corrdis.io.tables.declared import Declared, as_subjects
 from lightning_corrdis.io.tables.reading import (
     TABLE_SUFFIXES,
     archive_table,
     read_table,
     read_weights,
 )
-from lightning_corrdis.io.tables.roles import Declared, roles_of, settle
+from lightning_corrdis.io.tables.roles import roles_of, settle
 from lightning_corrdis.io.tables.text import MAX_COLUMNS
 from lightning_corrdis.io.tables.values import (
     as_text,
@@ -37,8 +38,8 @@ from lightning_corrdis.io.tables.values import (
 
 __all__ = [
     "MAX_COLUMNS", "MIN_ROWS", "TABLE_SUFFIXES", "CodesFile", "Declared", "archive_table",
-    "as_codes", "as_text", "column_error", "feature_names", "finite", "first_copies", "given_codes",
-    "is_missing", "is_number", "join_labels", "label_table", "natural_key", "numbers", "read_codes",
-    "read_table", "read_weights", "roles_of", "settle", "split_of", "texts", "write_codes",
-    "write_table",
+    "as_codes", "as_subjects", "as_text", "column_error", "feature_names", "finite", "first_copies",
+    "given_codes", "is_missing", "is_number", "join_labels", "label_table", "natural_key",
+    "numbers", "read_codes", "read_table", "read_weights", "roles_of", "settle", "split_of",
+    "texts", "write_codes", "write_table",
 ]  # fmt: skip

@@ -15,14 +15,15 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import TRAINING, words
 from lightning_corrdis.io.archives import Archive, InMemory, open_archive
 from lightning_corrdis.io.tables.codes_file import FORMAT, CodesFile
+from lightning_corrdis.io.tables.declared import Declared
 from lightning_corrdis.io.tables.reading import (
     TABLE_SUFFIXES,
     archive_table,
     array_table,
     read_table,
 )
-from lightning_corrdis.io.tables.roles import Declared, roles_of, settle
-from lightning_corrdis.io.tables.values import is_missing, natural_key, numbers, texts
+from lightning_corrdis.io.tables.roles import roles_of, settle
+from lightning_corrdis.io.tables.values import is_missing, label_table, natural_key, numbers, texts
 from lightning_corrdis.text.phrases import listing
 
 MIN_ROWS = 20
@@ -83,19 +84,27 @@ def read_codes(
         archive = open_archive(Path(path), "codes")
     if archive:
         latents = _archive_codes(archive, declared)
-        table = archive_table(archive, "codes", apart is None)
+        if subject is None and "format" in archive and "subjects" in archive:
+            declared = replace(declared, subject="subjects")
+        table = archive_table(archive, "codes", declared, apart is None)
         declared = _as_written(archive, table, declared)
     else:
+        _require_aligned(path, subject)
         table = read_table(path, encoding)
         names = _code_names(table, declared, declared.named(table) if apart is None else [])
         latents, table = table[names], table.drop(columns=names)
-    name = latents.attrs["file"]
+    name, aside = latents.attrs["file"], declared.set_aside(latents)
+    latents, table = latents.drop(columns=aside), table.assign(**latents[aside])
+    if latents.columns.empty:
+        raise CorrdisError(f"{name} has no codes but {listing(aside)}: name fewer in --ignore")
     if len(latents) < (1 if partial else MIN_ROWS):
         raise CorrdisError(
             f"{name} has too few rows ({len(latents)}): give each example a row, "
             f"at least {MIN_ROWS} and thousands if you can"
         )
-    file = settle(table if apart is None else join_labels(table, apart), declared, latents)
+    file = settle(
+        table if apart is None else join_labels(table, apart, declared), declared, latents
+    )
     if not partial and file.split is not None and len(set(trains := file.split == TRAINING)) < 2:
         raise CorrdisError(
             f"{name}: the split leaves no {'test' if trains[0] else 'training'} rows: "
@@ -128,6 +137,7 @@ def as_codes(
     >>> as_codes(np.eye(30), {"kind": ["ant", "bee"] * 15}).labels.classes
     (('ant', 'bee'),)
     """
+    _require_aligned(codes, factors, options.get("subject"))
     return read_codes(_arrays(codes, factors, factor_names, split) | {"ids": ids}, **options)
 
 
@@ -149,7 +159,9 @@ def given_codes(
     if not whole and not (names and isinstance(data, pd.DataFrame)):
         if names and factors is not None and len(factors) != len(data):
             raise CorrdisError("an array has no columns to name: pass the labels as factors=labels")
-        file = read_codes(_arrays(data, factors, factor_names, split), partial=True, **options)
+        file = as_codes(
+            data, factors, factor_names=factor_names, split=split, partial=True, **options
+        )
         if both := [name for name in file.code_names if name in file.labels.names]:
             raise CorrdisError(f"{both[0]!r} is both a code and a factor: drop it from the codes")
         return file
@@ -161,10 +173,8 @@ def given_codes(
     if not isinstance(data, CodesFile):
         chosen = factors if factors is None or isinstance(factors, str) else list(factors)
         file = read_codes(data, factors=chosen, partial=True, **options)
-    elif factors is not None or any(np.size(v) > 1 or v for k, v in options.items() if k != "pair"):
-        raise CorrdisError("a CodesFile is already read: choose its columns in read_codes")
     else:
-        file = data
+        file = _told(data, factors=factors, **options)
     if split is None:
         return file
     _require_aligned(data, split)
@@ -174,7 +184,7 @@ def given_codes(
 def feature_names(
     table: pd.DataFrame, declared: Declared, labelled_apart: bool, kept: Collection[str] = ()
 ) -> list[str]:
-    """The columns to train on: those of numbers that are no factors, ids or split.
+    """The columns to train on: those of numbers that are no factors, ids, subject or split.
 
     Args:
         table: All the columns.
@@ -190,18 +200,19 @@ def feature_names(
             f"{flag}labels, or, to use its numbers, name its factors in {flag}factors"
         )
     names = [n for n in roles if n in kept or (roles[n] == "factor" and not _is_id(table[n]))]
-    names = [n for n in names if _has_numbers(table[n])]
+    aside, pair = declared.set_aside(table), declared.columns("pair", table, strict=False)
+    names = [n for n in names if n not in aside and _has_numbers(table[n])]
     if not declared.factors and not labelled_apart:
         usual = [n for n in names if n.casefold() not in _USUAL_FACTORS]
         usual = [n for n in usual if n.casefold() != "group" or n in kept]
         names = series if len(series := _series(names)) > 0.7 * len(names) else usual
-    if not names:
+    if not (names := [name for name in names if labelled_apart or name not in pair]):
         raise CorrdisError(f"{file} has no column of numbers to train on: add the features")
     return names
 
 
-def join_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
-    """A table's ids and split beside labels from elsewhere: by id if both have the same ones."""
+def join_labels(table: pd.DataFrame, labels: pd.DataFrame, declared: Declared) -> pd.DataFrame:
+    """A table's ids, subject and split beside labels from elsewhere: by id if both have those."""
     if len(labels) != len(table):
         raise CorrdisError(
             f"{labels.attrs.get('file', 'the labels')} has {len(labels):,} rows under its header "
@@ -215,9 +226,25 @@ def join_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
             labels = labels.iloc[same[0].get_indexer(ids)]
             break
     labels = labels.copy()
-    for name in reversed([name for name in own if own[name] in ("file", "id", "split")]):
+    ignored = declared.columns("ignore", table, strict=False)
+    aside = [name for name in declared.set_aside(table) if name not in labels]
+    kept = [n for n in own if own[n] in ("file", "id", "split") and n not in ignored]
+    for name in reversed([name for name in own if name in (*kept, *aside)]):
         labels.insert(0, f"{name} array" if name in labels else name, table[name].to_numpy())
     return labels
+
+
+def _told(
+    file: CodesFile, subject: Any = None, exact_labels: bool = False, pair: Any = None, **rest: Any
+) -> CodesFile:
+    """Codes that are already read, with what can still be said of their labels."""
+    if any(rest.values()):
+        raise CorrdisError("a CodesFile is already read: choose its columns in read_codes")
+    declared, labels = Declared(subject=subject, pair=pair), file.labels
+    table = label_table(labels)
+    subjects = labels.subjects if subject is None else declared.subjects(table)
+    exact, guessed = labels.exact or exact_labels, labels.guessed - {*declared.meant(table)}
+    return replace(file, labels=replace(labels, subjects=subjects, exact=exact, guessed=guessed))
 
 
 def _archive_codes(archive: Archive, declared: Declared) -> pd.DataFrame:
@@ -234,7 +261,8 @@ def _as_written(archive: Archive, table: pd.DataFrame, declared: Declared) -> De
     if "is_continuous" not in archive or "factor_names" not in archive:
         return declared
     recorded = (archive.read(key).ravel().tolist() for key in ("factor_names", "is_continuous"))
-    kinds = {name: kind for name, kind in zip(*recorded, strict=False) if name in table}
+    others = {*table} - {*declared.subject_columns(table)}
+    kinds = {name: kind for name, kind in zip(*recorded, strict=False) if name in others}
     if "is_test" not in archive:  # The first release wrote a split that it missed as a factor.
         kinds = {n: kind for n, kind in kinds.items() if n.casefold() not in ("split", "partition")}
     continuous, discrete = (declared.columns(flag, table) for flag in ("continuous", "discrete"))

@@ -1,6 +1,7 @@
 """Codes with their labels: the type, its split, and how it is written."""
 
 import csv
+import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from lightning_corrdis.streams import Stream
 FORMAT = 1
 
 _FEWEST_CODES, _MOST_LEVELS, _RARELY = 20, 64, 0.02
+_MOST_GROUPS = 3000
 
 
 @dataclass(frozen=True, init=False)
@@ -70,9 +72,14 @@ class CodesFile:
 
 
 def split_of(file: CodesFile, seed: int = 0) -> IntArray:
-    """Each row's part: the file's own, or else a seeded third for testing, with copies together."""
+    """Each row's part: the file's own, or else a seeded third for testing.
+
+    Copies stay together, and so do the rows of a subject.
+    """
     if file.split is not None:
         return file.split
+    if file.subjects is not None:
+        return np.where(_subjects_to_test(file, seed), TEST, TRAINING)
     originals, copy_of = np.unique(first_copies(file), return_inverse=True)
     is_test = Stream.SHUFFLE.rng(seed).permutation(len(originals)) < len(originals) // 3
     return np.where(is_test, TEST, TRAINING)[copy_of]
@@ -94,7 +101,7 @@ def first_copies(file: CodesFile) -> IntArray:
 
 
 def write_codes(path: str | Path, file: CodesFile) -> None:
-    """Write codes, labels, split and ids, whole or not at all, as `.npz` or `.csv` by the suffix.
+    """Write codes, labels, subjects, split and ids, whole or not at all, as `.npz` or `.csv`.
 
     An npz file records which columns are codes and which factors are continuous. A CSV file is a
     plain table, so where flags said that when it was read, it needs the same flags again.
@@ -108,6 +115,10 @@ def write_codes(path: str | Path, file: CodesFile) -> None:
     parts = [pd.DataFrame(file.codes, columns=list(file.code_names), copy=False), labels]
     if file.ids is not None:
         parts.insert(0, pd.DataFrame({"" if "id" in labels else "id": file.ids}))
+    if file.subjects is not None:
+        parts.append(pd.DataFrame({"subject" + "_id" * ("subject" in labels): file.subjects}))
+    if file.labels.exact:
+        parts.append(pd.DataFrame({"exact_labels": [True] * len(labels)}))
     if file.split is not None and VALIDATION in file.split:
         parts.append(pd.DataFrame({"split": np.array(["train", "validation", "test"])[file.split]}))
     elif file.split is not None:
@@ -156,8 +167,45 @@ def _arrays(file: CodesFile, table: pd.DataFrame) -> dict[str, Any]:
         "is_test": file.is_test,
         "split": file.split,
         "ids": None if file.ids is None else np.array(file.ids, str),
+        "subjects": None if file.subjects is None else np.array(file.subjects.tolist(), str),
+        "exact_labels": labels.exact or None,
     }
     return {key: array for key, array in arrays.items() if array is not None}
+
+
+def _subjects_to_test(file: CodesFile, seed: int) -> BoolArray:
+    """Of three stratified folds of whole subjects, the one with most classes on both sides."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    owners, labels = pd.factorize(file.subjects)[0], file.labels
+    links = coo_array(
+        (np.ones(len(owners)), (owners, owners[first_copies(file)])), (len(owners),) * 2
+    )
+    joined = connected_components(links, directed=False)[1][owners]
+    if (count := joined.max() + 1) < 2:
+        raise CorrdisError(
+            "all rows are of one subject, or of subjects that share copies, so none is left to "
+            "test on: add subjects, or pass --subject none"
+        )
+    # The folds take a step for each group, so very many subjects go in random bundles.
+    groups = Stream.SHUFFLE.rng(seed).permutation(count)[joined] % _MOST_GROUPS
+    discrete = [i for i, continuous in enumerate(labels.continuous) if not continuous]
+    discrete.sort(key=lambda i: (labels.names[i] in labels.guessed, len(labels.classes[i] or ())))
+    classes = np.nan_to_num(labels.values[:, discrete], nan=-1).astype(int).T + 1
+    strata, most = np.zeros(len(groups), int), min((groups.max() + 1) // 2, len(groups) // 3)
+    for column in classes:
+        finer = pd.factorize(strata * (column.max() + 1) + column)[0]
+        strata = finer if finer.max() < most else strata
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of rare classes.
+        folds = list(StratifiedGroupKFold(min(3, count)).split(strata, strata, groups))
+
+    def merit(fold: tuple[IntArray, IntArray]) -> tuple[bool, int, float]:
+        shared = sum(len(np.intersect1d(column[fold[0]], column[fold[1]])) for column in classes)
+        return all(map(len, fold)), shared, -abs(len(fold[1]) / len(groups) - 1 / 3)
+
+    return np.isin(np.arange(len(groups)), max(folds, key=merit)[1])
 
 
 def _firsts(keys: Iterable[Hashable]) -> IntArray:

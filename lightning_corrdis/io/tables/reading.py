@@ -1,12 +1,14 @@
 """Read a table into a DataFrame: from text, Parquet, JSON Lines, arrays or memory.
 
 Its columns have distinct names, and hold numbers or stripped text. For messages, `attrs["file"]`
-says where it came from, and its index gives each row's line or number there.
+says where it came from, and its index gives each row's line or number there. `attrs["array"]` marks
+the columns of an array, which were put there on purpose.
 """
 
 import codecs
 import csv
 import json
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -20,6 +22,7 @@ from lightning_corrdis.arrays import Array, FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import names_split
 from lightning_corrdis.io.archives import MAX_ROWS, Archive, InMemory, as_array, open_archive
+from lightning_corrdis.io.tables.declared import NOTHING, Declared, names_subject, repeats
 from lightning_corrdis.io.tables.text import MAX_COLUMNS, IsData, read_text
 from lightning_corrdis.io.tables.values import finite, is_number, numbers
 from lightning_corrdis.text.phrases import listing
@@ -83,14 +86,20 @@ def read_weights(path: Path) -> FloatArray:
     return finite(table, "give a weight, or 0")
 
 
-def archive_table(archive: Archive, beside: str, factors: bool = True) -> pd.DataFrame:
-    """The labels, split and ids that an archive holds for the rows of its array `beside`."""
+def archive_table(
+    archive: Archive, beside: str, declared: Declared = NOTHING, factors: bool = True
+) -> pd.DataFrame:
+    """The labels, split, ids and subjects that an archive holds for the rows of `beside`."""
     rows = archive.header(beside).shape[0]
     table = _table([], archive.name, pd.RangeIndex(rows))
     if factors and (key := next((k for k in ("factors", "labels") if k in archive), None)):
         archive.require_rows(key, beside)
         table = array_table(archive, key, "factor_names", "factor_")
-    for key in [key for key in archive.keys if key == "ids" or names_split(key)]:
+        if archive.shape("exact_labels") == () and "exact_labels" in archive:
+            table["exact_labels"] = archive.read("exact_labels").item()
+    for key in archive.keys:
+        if not (key == "ids" or names_split(key) or _is_subject(archive, key, declared, table)):
+            continue
         if len(cells := _cells(archive.name, key, archive.read(key).ravel())) != rows:
             raise CorrdisError(
                 f"{archive.name}: array {key!r} has shape {archive.shape(key)} but {beside!r} has "
@@ -100,11 +109,21 @@ def archive_table(archive: Archive, beside: str, factors: bool = True) -> pd.Dat
     return table
 
 
+def _is_subject(archive: Archive, key: str, declared: Declared, table: pd.DataFrame) -> bool:
+    """Whether an array beside a table says whose row each is, where the table does not."""
+    if declared.subject is not None:
+        return key == (declared.subject_name or "").casefold() and key not in table
+    fits = names_subject(key) and math.prod(archive.shape(key)) == len(table)
+    return fits and repeats(pd.Series(_cells(archive.name, key, archive.read(key).ravel())))
+
+
 def array_table(archive: Archive, key: str, names: str, stem: str) -> pd.DataFrame:
     """An array (rows, columns), named by its fields, by the array `names`, or `stem` + a number."""
     array, file = archive.read(key), archive.name
     if array.dtype.names and array.ndim == 1:
-        return _table(((n, _cells(file, key, array[n])) for n in array.dtype.names), file)
+        return _table(
+            ((n, _cells(file, key, array[n])) for n in array.dtype.names), file, array=True
+        )
     array = array[:, None] if array.ndim == 1 else array
     if array.ndim != 2 or array.shape[1] > MAX_COLUMNS:
         raise CorrdisError(
@@ -120,17 +139,23 @@ def array_table(archive: Archive, key: str, names: str, stem: str) -> pd.DataFra
             f"{listing(headers) or 'none'}: save it as (rows, columns), with a name for each column"
         )
     columns = zip(headers, _cells(file, key, array).T, strict=True)
-    return _table(columns, file, pd.RangeIndex(len(array)))
+    return _table(columns, file, pd.RangeIndex(len(array)), array=True)
 
 
-def _table(columns: Iterable[tuple[str, Array]], file: str, index: Any = None) -> pd.DataFrame:
+def _table(
+    columns: Iterable[tuple[str, Array]], file: str, index: Any = None, array: bool = False
+) -> pd.DataFrame:
     """Of two columns with one name the first stays, and `attrs["twice"]` lists the name."""
     named = [(name or f"Unnamed: {i}", cells) for i, (name, cells) in enumerate(columns)]
     counts, firsts = Counter(name for name, _ in named), dict(reversed(named))
     table = pd.DataFrame({name: firsts[name] for name in counts}, index)
     if len(table) > MAX_ROWS:
         raise CorrdisError(f"{file} has more than {MAX_ROWS:,} rows: keep a sample of them")
-    table.attrs = {"file": file, "twice": [name for name in counts if counts[name] > 1]}
+    table.attrs = {
+        "file": file,
+        "array": array,
+        "twice": [name for name in counts if counts[name] > 1],
+    }
     return table
 
 

@@ -1,10 +1,8 @@
-"""Settle what each column of a table is for: a code, a factor, an id or the split."""
+"""Settle what each column of a table is for: a code, a factor, an id, the subject or the split."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,13 +14,14 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION
 from lightning_corrdis.io.tables import values
 from lightning_corrdis.io.tables.codes_file import CodesFile
+from lightning_corrdis.io.tables.declared import NOTHING, Declared
 from lightning_corrdis.io.tables.values import column_error, distinct, is_missing, numbers, texts
 from lightning_corrdis.text.phrases import listing, quoted
 
 MAX_FACTORS = 256
 MAX_CLASSES = 1000
 
-Role = Literal["factor", "split", "file", "id", "index", "unused"]
+Role = Literal["factor", "split", "file", "id", "index", "subject", "exact", "unused"]
 
 _ENOUGH_TO_REPEAT = 20
 _INDEX = re.compile(r"|unnamed[ \d]*|level \d+|index|idx|row ?names?")
@@ -35,67 +34,17 @@ _CODED_PARTS = {"0": TRAINING, "1": VALIDATION, "2": TEST, "tr": 0, "va": 1, "te
 _SPELL_IT = "write train, validation or test, or 0, 1 or 2 for them"
 
 
-@dataclass(frozen=True)
-class Declared:
-    """What the user said of a table's columns. A name may be a pattern, such as `mu_*`.
-
-    Attributes:
-        codes: The code columns. By default `z0`, `z1` and so on.
-        factors: The factors. By default all the columns that can be.
-        continuous: Factors to take as quantities, whatever their values.
-        discrete: Factors to take as classes, whatever their values.
-        encoding: Of a text file that is not UTF-8.
-        prefix: What the names of these flags start with, for messages.
-        subject: The column that says whose row each is, a value for each row, or `none`. By
-            default a column with a name such as `patient_id`.
-        exact_labels: Whether the labels have no errors.
-        ignore: Columns to leave out.
-        pair: Columns that will be judged, and so are factors. Other names are passed over.
-    """
-
-    codes: Sequence[str] = ()
-    factors: Sequence[str] | None = None
-    continuous: Sequence[str] = ()
-    discrete: Sequence[str] = ()
-    encoding: str | None = None
-    prefix: str = "--"
-    subject: Any = None
-    exact_labels: bool = False
-    ignore: Sequence[str] = ()
-    pair: Sequence[Any] | None = None
-
-    def columns(self, flag: str, table: pd.DataFrame) -> list[str]:
-        """The columns that one of the flags names, in its order."""
-        wanted, names = getattr(self, flag), list(table.columns)
-        chosen: list[str] = []
-        for given in [wanted] if isinstance(wanted, str) else [] if wanted is None else wanted:
-            listed = _matching(str(given), names) or "," not in str(given)
-            for name in [str(given)] if listed else filter(None, given.split(",")):
-                if not (found := _matching(name.strip(), names)):
-                    raise CorrdisError(
-                        f"{self.prefix}{flag} names {quoted(name)}, which is no such column: "
-                        + (f"choose from {listing(names, 20)}" if names else "there are none")
-                    )
-                chosen += found
-        return list(dict.fromkeys(chosen))
-
-    def named(self, table: pd.DataFrame) -> list[str]:
-        """The columns that any flag calls a factor."""
-        flags = ("factors", "continuous", "discrete")
-        return [name for flag in flags for name in self.columns(flag, table)]
-
-
-NOTHING = Declared()
-
-
 def roles_of(table: pd.DataFrame, declared: Declared = NOTHING) -> dict[str, Role]:
     """Each column's role. One that the user calls a factor is one, whatever it looks like."""
     named, chosen = declared.named(table), declared.columns("factors", table)
+    subjects = {*declared.subject_columns(table)} - {*declared.meant(table)}
+    ignored = declared.columns("ignore", table)
     roles: dict[str, Role] = {}
     for name, column in table.items():
         role = "factor" if name in named else _role(column, first=not roles)
+        role = "subject" if role == "factor" and name in subjects else role
         unasked = role == "factor" and declared.factors is not None and name not in chosen
-        roles[str(name)] = "unused" if unasked else role
+        roles[str(name)] = "unused" if unasked or name in ignored else role
     return roles
 
 
@@ -114,28 +63,31 @@ def settle(
     def having(*wanted: Role) -> list[str]:
         return [name for role in wanted for name in roles if roles[name] == role]
 
-    names = declared.columns("factors", table) or having("factor")
+    names = [name for name in declared.columns("factors", table) if roles[name] == "factor"]
+    names = names or having("factor")
     ids = having("file", "id", "index")
-    for part, used in (codes, codes.columns), (table, [*names, *having("split")]):
+    for part, used in (codes, codes.columns), (table, [*names, *having("split", "subject")]):
         if twice := [name for name in part.attrs.get("twice", ()) if name in used]:
             raise column_error(part[twice[0]], "appears twice: rename or delete one of the two")
     unscored = [name for name in (*ids, *having("unused")) if name != "ids"]
     notes = [f"Not taken as factors: {listing(unscored)}."] * bool(unscored)
+    if (subjects := declared.subjects(table)) is not None and declared.subject is None:
+        notes.append(
+            f"Column {quoted(declared.subject_columns(table)[0])} is taken as the subject, of "
+            f"which there are {len({*subjects}):,}: {declared.prefix}subject none turns that off."
+        )
+    labels = _labels(table, names, declared, notes)
+    marked = any({*_marks(table[name])[0]} <= _TRUE for name in having("exact"))
+    guessed = set() if table.attrs.get("array") else {*labels.names} - {*declared.meant(table)}
+    exact = bool(declared.exact_labels) or marked
     return CodesFile(
         values.finite(codes, "mend it, or delete the row"),
         tuple(codes.columns),
-        _labels(table, names, declared, notes),
+        replace(labels, subjects=subjects, exact=exact, guessed=frozenset(guessed)),
         split=_split(table[having("split")], notes) if having("split") else None,
         ids=tuple(texts(table[ids[0]])) if ids else None,
         notes=tuple(notes),
     )
-
-
-def _matching(wanted: str, names: list[str]) -> list[str]:
-    if wanted in names:
-        return [wanted]
-    same = [name for name in names if name.casefold() == wanted.casefold()]
-    return same or [name for name in names if fnmatchcase(name.casefold(), wanted.casefold())]
 
 
 def _header(column: pd.Series) -> str:
@@ -149,6 +101,8 @@ def _role(column: pd.Series, first: bool) -> Role:
         splits.names_split(header) or _ID.fullmatch(header)
     ):
         return "factor"
+    if header == "exact labels":
+        return "exact"
     if _is_split(column):
         return "split"
     top = texts(column.iloc[:200])

@@ -94,7 +94,7 @@ class DatasetSource(LabelledSource):
         table = pd.DataFrame(index=range(rows))
         table.attrs["file"] = name
         if reading.has_table:
-            table = join_labels(table, reading.table(Path()))
+            table = join_labels(table, reading.table(Path()), reading.columns)
         elif labels := self._scan():
             table = read_table(labels)
             table.attrs["file"] = name

@@ -17,7 +17,15 @@ import pandas as pd
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import TRAINING, part_named, parts_named, words
-from lightning_corrdis.io.tables import CodesFile, Declared, numbers, read_table, roles_of, settle
+from lightning_corrdis.io.tables import (
+    CodesFile,
+    Declared,
+    as_subjects,
+    numbers,
+    read_table,
+    roles_of,
+    settle,
+)
 from lightning_corrdis.sources.own.files import list_folder
 from lightning_corrdis.sources.own.names import Finder, Listing, join, names_image
 from lightning_corrdis.sources.own.source import Reading
@@ -56,13 +64,15 @@ def read_folder(folder: Path, reading: Reading) -> CodesFile:
         notes.append(f"Not used: {listing(unused)}. --data.labels names a table to use.")
     more = ((0, len(order) - len(found.labels)), (0, 0))
     labels = replace(found.labels, values=np.pad(found.labels.values, more, constant_values=np.nan))
+    if labels.subjects is not None:
+        labels = replace(labels, subjects=as_subjects(labels.subjects, len(order)))
     ids, said = tuple(paths[order]), (*listed.notes, *found.notes, *notes)
     return CodesFile(np.empty((len(ids), 0)), (), labels, ids=ids, notes=said, split=split)
 
 
 def _labels(listed: Listing, classes: Array | None, reading: Reading, is_split: bool) -> CodesFile:
     """What the tables say, with the subfolders as the class if they give no factor."""
-    table, split = listed.table, None
+    table, split, columns = listed.table, None, replace(reading.columns, discrete=["class"])
     if is_split:  # Folds only divide the training rows of such a split.
         marks = [name for name, role in roles_of(table, reading.columns).items() if role == "split"]
         table = table.drop(columns=[name for name in marks if "fold" in name.casefold()])
@@ -70,8 +80,8 @@ def _labels(listed: Listing, classes: Array | None, reading: Reading, is_split: 
         found = reading.settle(table)
         if found.labels.names or classes is None:
             return found
-        split = found.split
-    columns = replace(reading.columns, discrete=["class"])
+        subject = "none" if found.subjects is None else as_subjects(found.subjects, len(classes))
+        split, columns = found.split, replace(columns, subject=subject, ignore=())
     found = settle(pd.DataFrame({"class": classes}), columns)
     return replace(found, split=split, notes=("The subfolders give the class.", *found.notes))
 
@@ -150,7 +160,10 @@ def _partition(file: Path, finder: Finder, reading: Reading, notes: list[str]) -
     table = read_table(file, reading.columns.encoding, is_data=names_image)
     if table.shape[1] == 2 and "split" not in roles_of(table).values():
         table.columns = [table.columns[0], "split"]
-    key, split = finder.naming_column(table), settle(table, Declared(factors=())).split
+    key, split = (
+        finder.naming_column(table),
+        settle(table, Declared(factors=(), subject="none")).split,
+    )
     if key is None or split is None:
         raise CorrdisError(f"{file} needs a column of images and one called split: add them")
     if "factor" in roles_of(table.drop(columns=key)).values():

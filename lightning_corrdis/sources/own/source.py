@@ -66,7 +66,9 @@ class Reading:
 
     def settle(self, table: pd.DataFrame) -> CodesFile:
         """The labels, split and ids in a table. A column that is called an index is no id."""
-        columns = Declared(factors=()) if self.unlabelled else self.columns
+        columns = self.columns
+        if self.unlabelled:
+            columns = replace(columns, factors=(), continuous=(), discrete=(), pair=None)
         if self.first_release or self.legacy_columns:
             columns = with_kinds(table, columns, self.first_release)
         found = settle(table, columns)
