@@ -41,7 +41,7 @@ def main(argv: list[str]) -> None:
     print(f"Drawing 2,200 digits on land and water in {pictures}", file=sys.stderr)
     write_pictures(pictures, args.seed)
     with redirect_stdout(sys.stderr):
-        _run("encode", args.encoder, pictures, "--out", codes)
+        _run("encode", args.encoder, pictures, "--exact-labels", "--out", codes)
     remedy = ("--map", "reweight", "--seed", args.seed, "--out", out / "reweight")
     _run("adapt", codes, "--pair", *PAIR, *remedy)
     if args.encoder == _NO_DOWNLOAD:

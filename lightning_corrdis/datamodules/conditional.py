@@ -14,10 +14,16 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors import splits
 from lightning_corrdis.factors.joint import Joint, Kernel
 from lightning_corrdis.io.pixels import Framing
+from lightning_corrdis.io.tables import Declared
 from lightning_corrdis.nn.batches import ConditionalBatch
 from lightning_corrdis.nn.ranks import share
 from lightning_corrdis.sources import Source, open_source
-from lightning_corrdis.sources.parts import Splitting, check_splitting, conditional_parts
+from lightning_corrdis.sources.parts import (
+    Splitting,
+    check_splitting,
+    conditional_parts,
+    require_enough_subjects,
+)
 from lightning_corrdis.sources.population import Rows, source_protocol
 from lightning_corrdis.streams import Stream
 
@@ -49,6 +55,10 @@ class ConditionalDataModule(StepDataModule):
         framing: Whether images of other proportions are stretched, or cropped about the centre.
         encoding: That of your text tables, if it is not UTF-8.
         legacy_columns: Read columns as release 0.2 did. Its stored runs get this by themselves.
+        subject: The column that says whose row each is, or none; by default one with a name such
+            as patient_id. A split that is made here keeps each subject in one part.
+        exact_labels: Whether your labels are known to have no errors.
+        ignore: Columns of your own data to leave out.
     """
 
     def __init__(
@@ -70,6 +80,9 @@ class ConditionalDataModule(StepDataModule):
         framing: Framing = "stretch",
         encoding: str | None = None,
         legacy_columns: bool = False,
+        subject: str | None = None,
+        exact_labels: bool = False,
+        ignore: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -83,7 +96,9 @@ class ConditionalDataModule(StepDataModule):
         if task == "arrays":
             if pair:
                 raise CorrdisError("arrays have no factors to correlate: leave out --data.pair")
-            self.source = self.examples = Arrays(Path(str(source)).expanduser())
+            subject = subject or ("none" if legacy_columns else None)
+            columns = Declared(prefix="--data.", subject=subject, ignore=ignore or ())
+            self.source = self.examples = Arrays(Path(str(source)).expanduser(), columns)
             return
         images = open_source(
             source,
@@ -93,6 +108,10 @@ class ConditionalDataModule(StepDataModule):
             layout=layout,
             framing=framing,
             encoding=encoding,
+            subject=subject,
+            exact_labels=exact_labels,
+            ignore=ignore or (),
+            pair=[*(pair or ()), *(factors or ())],
             first_release=split == "by_position",
             legacy_columns=legacy_columns,
         )
@@ -106,8 +125,9 @@ class ConditionalDataModule(StepDataModule):
         split = self.source.split
         if self.split == "by_position" and isinstance(self.source, Arrays):
             split = self.source.first_release_split()
-        identities = self.source.identities
-        parts = conditional_parts(identities, split, self.split, self.held_out, self.validation)
+        subjects, shares = self.source.subjects, (self.held_out, self.validation)
+        parts = conditional_parts(self.source.identities, subjects, split, self.split, *shares)
+        require_enough_subjects(self.source.name, subjects, all(map(len, parts)))
         if not all(map(len, parts)):
             raise CorrdisError(
                 f"{self.source.name} gives {', '.join(str(len(part)) for part in parts)} rows for "

@@ -58,6 +58,10 @@ class CorrelatedDataModule(StepDataModule):
         encoding: That of your text tables, if it is not UTF-8.
         labelled: How many training rows show the model their labels for the pair.
         legacy_columns: Read columns as release 0.2 did. Its stored runs get this by themselves.
+        subject: The column that says whose row each is, or none; by default one with a name such
+            as patient_id. A split that is made here keeps each subject in one part.
+        exact_labels: Whether your labels are known to have no errors.
+        ignore: Columns of your own data to leave out.
     """
 
     paired = False
@@ -85,6 +89,9 @@ class CorrelatedDataModule(StepDataModule):
         encoding: str | None = None,
         labelled: int | None = None,
         legacy_columns: bool = False,
+        subject: str | None = None,
+        exact_labels: bool = False,
+        ignore: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -100,6 +107,10 @@ class CorrelatedDataModule(StepDataModule):
             factors=factors or (),
             framing=framing,
             encoding=encoding,
+            subject=subject,
+            exact_labels=exact_labels,
+            ignore=ignore or (),
+            pair=[*(pair or ()), *(observed or ()), confounder],
             first_release=split == "by_position",
             legacy_columns=legacy_columns,
         )
@@ -122,11 +133,11 @@ class CorrelatedDataModule(StepDataModule):
         """The rows that train and the rows that are scored."""
         if isinstance(self.source, GridSource):
             return Population(self.source, self.joint)
-        parts = hold_out(self.source, self.held_out, self.split, self.subjects())
+        parts = hold_out(self.source, self.held_out, self.split, self.chains())
         return Population(self.source, self.joint, parts)
 
-    def subjects(self) -> IntArray | None:
-        """A number for each row, if rows of one number must stay in one part of the split."""
+    def chains(self) -> IntArray | None:
+        """A number for each row, if rows without subjects must yet stay together in the split."""
         return None
 
     @cached_property

@@ -13,7 +13,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.space import find_factor
 from lightning_corrdis.factors.splits import TEST, TRAINING
 from lightning_corrdis.io.archives import open_archive
-from lightning_corrdis.io.tables import archive_table, settle
+from lightning_corrdis.io.tables import Declared, archive_table, settle
 from lightning_corrdis.nn.batches import HIDDEN, ConditionalBatch
 from lightning_corrdis.sources.base import CPU, Source, digest, hashes, send
 
@@ -90,13 +90,14 @@ class Arrays:
 
     masked, notes = False, ()
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, columns: Declared) -> None:
         file = open_archive(path, "x") if path.is_file() else None
         if file is None or not (file.shape("x") and file.shape("y")):
             raise CorrdisError(f"{path} is no npz or h5 file with arrays 'x' and 'y': save both")
         file.require_rows("y", "x")
         self._x, self._y = (_numbers(path, key, file.read(key)) for key in "xy")
-        self.split = settle(archive_table(file, "x", factors=False)).split
+        known = settle(archive_table(file, "x", factors=False), columns)
+        self.split, self.subjects = known.split, known.subjects
         self.x_shape, self.y_shape = self._x.shape[1:], self._y.shape[1:]
         self.in_unit_range = bool(self._y.min() >= 0 and self._y.max() <= 1)
         self.name, self.device = str(path), CPU
@@ -112,9 +113,9 @@ class Arrays:
 
     @property
     def fingerprint(self) -> str:
-        """Changes with the rows or their split."""
+        """Changes with the rows, their subjects or their split."""
         split = b"" if self.split is None else self.split.astype(np.int8).tobytes()
-        return digest([self.identities.tobytes(), split])
+        return digest([self.identities.tobytes(), split], self.subjects)
 
     def first_release_split(self) -> IntArray | None:
         """The split by the array `is_test`, since the first release obeyed no other."""

@@ -58,10 +58,10 @@ class PairedDataModule(CorrelatedDataModule):
         elif not 1 <= changed <= factors:
             raise CorrdisError(f"changed is {changed}: choose from 1 to {factors} factors")
 
-    def subjects(self) -> IntArray | None:
+    def chains(self) -> IntArray | None:
         """Images that listed pairs chain together are held out together, so few pairs are lost."""
         if self._listed is None:
-            return super().subjects()
+            return None
         count, links = len(self.source), (np.ones(len(self._listed)), tuple(self._listed.T))
         chains = connected_components(coo_array(links, shape=(count, count)))[1]
         # A long chain could fill a part by itself. The first release let it.

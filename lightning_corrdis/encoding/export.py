@@ -79,7 +79,7 @@ def encode(
     trust: bool = False,
     **reading: Any,
 ) -> EncodedFile:
-    """Write a source's codes, with its factors, split and file names, for `audit` and `adapt`.
+    """Write a source's codes, with its labels, subjects, split and file names, for `audit`.
 
     Args:
         encoder: A checkpoint's path or its model; `timm:` and a model's name or folder; or your
@@ -94,7 +94,7 @@ def encode(
         rows: Encode a sample of this many rows. By default all, or 15,000 of a benchmark's grid.
         seed: Seeds that sample.
         trust: Whether to import whatever code a checkpoint names, and not only yours.
-        reading: `labels`, `factors` and the other options of `open_source`.
+        reading: `labels`, `subject`, `exact_labels`, `ignore` and other options of `open_source`.
     """
     for name, value, least in ("batch size", batch_size, 1), ("rows", rows, 1), ("seed", seed, 0):
         if value is not None and value < least:

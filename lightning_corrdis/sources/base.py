@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -106,13 +107,18 @@ class Source(ABC):
         return Stream.IDENTITIES.rng().integers(2**64, size=len(self), dtype=np.uint64)
 
     @cached_property
+    def subjects(self) -> Array | None:
+        """Whose row each is, if rows repeat a patient, a speaker or a video."""
+        return self.labels(np.arange(len(self))).subjects
+
+    @cached_property
     def fingerprint(self) -> str | None:
-        """Changes with the rows, their labels or their split, but not when files are moved."""
+        """Changes with the rows, labels, subjects or split, but not when files are moved."""
         labels = self.labels(np.arange(len(self)))
         described = repr((len(self), labels.names, labels.classes)).encode()
         values = np.nan_to_num(labels.values, nan=np.inf).astype("<f8")
         split = b"" if self.split is None else self.split.astype(np.int8).tobytes()
-        return digest([self._content(), described, values.tobytes(), split])
+        return digest([self._content(), described, values.tobytes(), split], self.subjects)
 
     def _content(self) -> bytes:
         """What stands for the images in the fingerprint."""
@@ -122,6 +128,8 @@ class Source(ABC):
 class GridSource(Source):
     """A source with one image for every combination of factors, in C order."""
 
+    subjects = None
+
     def __len__(self) -> int:
         return self.space.combinations
 
@@ -129,7 +137,7 @@ class GridSource(Source):
         return self.space.factors(rows)
 
     def labels(self, rows: IntArray) -> Labels:
-        return Labels.on_grid(self.space, self.factors(rows))
+        return replace(Labels.on_grid(self.space, self.factors(rows)), exact=True)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -146,9 +154,10 @@ def hashes(contents: Iterable[bytes]) -> Array:
     return np.fromiter((int.from_bytes(hashlib.sha256(c).digest()[:8]) for c in contents), "<u8")
 
 
-def digest(contents: Iterable[bytes]) -> str:
-    """Sixteen characters that stand for some contents, in their order."""
-    return hashlib.sha256(hashes(contents).tobytes()).hexdigest()[:16]
+def digest(contents: Iterable[bytes], subjects: Array | None = None) -> str:
+    """Sixteen characters that stand for some contents, in their order, and for any subjects."""
+    whose = () if subjects is None else (str(subject).encode() for subject in subjects)
+    return hashlib.sha256(hashes([*contents, *whose]).tobytes()).hexdigest()[:16]
 
 
 CPU = torch.device("cpu")

@@ -8,7 +8,7 @@ import numpy as np
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import PARTS, TEST, TRAINING, VALIDATION, rows_to_test
-from lightning_corrdis.sources.base import Source
+from lightning_corrdis.sources.base import Source, hashes
 from lightning_corrdis.streams import Stream
 
 Splitting = Literal["own", "by_row", "by_position"]
@@ -48,7 +48,8 @@ def split_rows(
     validation: float,
     test: float,
     fewest: int = 1,
-    subjects: IntArray | None = None,
+    chains: IntArray | None = None,
+    subjects: Array | None = None,
 ) -> IntArray:
     """Each row's part. Its identity is a lot in [0, 1): the lowest test, and the next validate.
 
@@ -58,15 +59,20 @@ def split_rows(
         identities: A 64-bit hash of each row.
         validation: The share of validation rows.
         test: The share of test rows.
-        fewest: A part's share is raised until it has this many rows.
-        subjects: A number for each row. Rows of one number share a lot, and so a part.
+        fewest: A part's share is raised until it has this many rows, or subjects.
+        chains: A number for each row. Rows of one number share a lot, and so a part.
+        subjects: Whose row each is. The subjects are then split, by their names alone.
 
     >>> split_rows(np.array([9, 0, 2, 5], np.uint64) << 60, validation=0.1, test=0.1)
     array([0, 2, 1, 0], dtype=int8)
     """
-    lot = (identities >> np.uint64(11)) / 2.0**53
     if subjects is not None:
-        lot = np.bincount(subjects, lot)[subjects] % 1  # The sum is as uniform as its terms.
+        names, whose = np.unique(subjects, return_inverse=True)
+        identities = hashes(str(name).encode() for name in names)
+        return split_rows(identities, validation, test, min(fewest, len(names) // 4 or 1))[whose]
+    lot = (identities >> np.uint64(11)) / 2.0**53
+    if chains is not None:
+        lot = np.bincount(chains, lot)[chains] % 1  # The sum is as uniform as its terms.
     split = np.full(len(lot), TRAINING, np.int8)
     for part, share, limit in (TEST, test, test), (VALIDATION, validation, test + validation):
         free = split == TRAINING
@@ -76,22 +82,26 @@ def split_rows(
 
 
 def hold_out(
-    source: Source, share: float = 0.2, how: Splitting = "own", subjects: IntArray | None = None
+    source: Source, share: float = 0.2, how: Splitting = "own", chains: IntArray | None = None
 ) -> Parts:
     """The data's own parts, or else a share of the rows: a third to test, the rest to validate."""
     if (own := _obeyed(source.split, how)) is not None:
         return Parts.of(own, "own")
-    if how == "by_position":
-        return _by_position(len(source), share, subjects)
+    if (subjects := source.subjects) is None and how == "by_position":
+        return _by_position(len(source), share, chains)
 
     def split_among(rows: Array) -> IntArray:
-        together = None if subjects is None else subjects[rows]
-        return split_rows(source.identities[rows], 2 * share / 3, share / 3, _FEWEST, together)
+        together = among(chains, rows), among(subjects, rows)
+        return split_rows(source.identities[rows], 2 * share / 3, share / 3, _FEWEST, *together)
 
     split = split_among(rows := np.arange(len(source)))
     labelled = rows[(source.factors(rows) >= 0).any(axis=1)]
+    if subjects is not None:
+        whose = np.unique(subjects, return_inverse=True)[1]
+        labelled = rows[np.isin(whose, whose[labelled])]
     if 4 * _FEWEST <= len(labelled) < len(rows):  # Each part needs some of the labels.
         split[labelled] = split_among(labelled)
+    require_enough_subjects(source.name, subjects, np.isin(PARTS, split).all())
     if round(share * len(rows)) < 2 * _FEWEST or not np.isin(PARTS, split).all():
         raise CorrdisError(
             f"{source.name} has {len(rows):,} rows, too few distinct ones to keep {2 * _FEWEST} "
@@ -100,35 +110,56 @@ def hold_out(
     return Parts.of(split, "by_row")
 
 
-def _by_position(count: int, share: float, subjects: IntArray | None) -> Parts:
+def among(values: Array | None, rows: Array) -> Array | None:
+    """Some rows' subjects or chains, if there are any."""
+    return None if values is None else values[rows]
+
+
+def require_enough_subjects(name: str, subjects: Array | None, fill_every_part: object) -> None:
+    """Refuse a split in which whole subjects leave a part empty."""
+    if subjects is not None and not fill_every_part:
+        raise CorrdisError(
+            f"{name} has too few subjects ({len(np.unique(subjects)):,}) to fill every part: give "
+            "the data a split, or let parts share subjects with --data.subject none"
+        )
+
+
+def _by_position(count: int, share: float, chains: IntArray | None) -> Parts:
     held, rng = min(round(share * count), _MOST_HELD_OUT), Stream.SHUFFLE.rng()
     if not 2 * _FEWEST <= held < count:
         raise CorrdisError(f"{count:,} rows are too few to split: add rows, or change held_out")
-    subjects = np.arange(count) if subjects is None else subjects
-    order = np.lexsort((rng.random(count), rng.random(count)[subjects]))
+    chains = np.arange(count) if chains is None else chains
+    order = np.lexsort((rng.random(count), rng.random(count)[chains]))
     validation, test, training = np.split(order, [held - held // 3, held])
     return Parts(np.sort(training), validation, test, "by_position")
 
 
 def conditional_parts(
-    identities: Array, own: IntArray | None, how: Splitting, test: float, validation: float
+    identities: Array,
+    subjects: Array | None,
+    own: IntArray | None,
+    how: Splitting,
+    test: float,
+    validation: float,
 ) -> list[IntArray]:
     """The data's own parts, and a share of the training rows for any that they lack.
 
     Each part is shuffled, so its first rows are a fair sample.
     """
-    if how == "by_position":
+    if how == "by_position" and subjects is None:
         order = Stream.SHUFFLE.rng().permutation(len(identities))
         held = min(round(test * len(order)), _MOST_HELD_OUT)
         tested = np.arange(len(order)) < held if own is None else own[order] == TEST
         count = min(round(validation * (~tested).sum()), _MOST_VALIDATION)
         return [order[~tested][count:], order[~tested][:count], order[tested]]
     if (own := _obeyed(own, how)) is None:
-        split = split_rows(identities, validation * (1 - test), test)
+        split = split_rows(identities, validation * (1 - test), test, subjects=subjects)
     else:
         split = np.where(rows_to_test(own), TEST, own)
         if VALIDATION not in split:
-            split[split == TRAINING] = split_rows(identities[split == TRAINING], validation, 0)
+            rows = split == TRAINING
+            whose = among(subjects, rows)
+            split[rows] = split_rows(identities[rows], validation, 0, subjects=whose)
     order = identities.argsort(kind="stable")
     return [order[split[order] == part] for part in PARTS]
 
@@ -136,7 +167,9 @@ def conditional_parts(
 def score_all(source: Source, how: Splitting) -> Parts:
     """For a model that trained elsewhere: the data's own test rows, or a third, and the rest."""
     own = _obeyed(source.split, how)
-    tested = rows_to_test(split_rows(source.identities, 0, 1 / 3) if own is None else own)
+    made = split_rows(source.identities, 0, 1 / 3, subjects=source.subjects) if own is None else own
+    require_enough_subjects(source.name, source.subjects, TRAINING in made)
+    tested = rows_to_test(made)
     chosen = "by_row" if how == "own" and own is None else how
     return replace(Parts.of(np.where(tested, TEST, TRAINING), chosen), all_scored=True)
 

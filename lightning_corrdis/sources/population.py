@@ -14,7 +14,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.joint import Joint, Pair, cells, cramers_v, likelihood_gap
 from lightning_corrdis.factors.splits import PART_NAMES, TEST, TRAINING, VALIDATION
 from lightning_corrdis.sources.base import GridSource, Source
-from lightning_corrdis.sources.parts import Parts, hold_out
+from lightning_corrdis.sources.parts import Parts, among, hold_out, require_enough_subjects
 
 _CORRELATED = 0.1
 """Cramér's V from which a pair that nobody named is rebalanced."""
@@ -141,7 +141,10 @@ class Population:
         other = Population(self.source, self.joint, self.parts)
         fit, test = self.parts.training, self.parts.validation
         if not len(test):
-            fit, test = fit[::2], fit[1::2]
+            subjects = among(self.source.subjects, fit)
+            odd = np.unique(fit if subjects is None else subjects, return_inverse=True)[1] % 2 == 1
+            require_enough_subjects(self.source.name, subjects, odd.any())
+            fit, test = fit[~odd], fit[odd]
         other._scored = self._scorable(fit), self._scorable(test)
         return other
 
@@ -271,6 +274,8 @@ class Population:
 def source_protocol(source: Source, joint: Joint) -> dict[str, Any]:
     """The part of a protocol that does not depend on the split."""
     pairs, sides = joint.pair_names, source.shape[1:]
+    subjects = {} if source.subjects is None else {"subjects": len(np.unique(source.subjects))}
+    framing = {"framing": "crop"} if source.framing == "crop" else {}
     return {
         "source": source.name,
         "resolution": sides[0] if len(set(sides)) == 1 else list(sides) or None,
@@ -278,4 +283,6 @@ def source_protocol(source: Source, joint: Joint) -> dict[str, Any]:
         "kernel": joint.kernel,
         "sigma": joint.sigma,
         "fingerprint": source.fingerprint,
-    } | ({"framing": "crop"} if source.framing == "crop" else {})
+        **subjects,
+        **framing,
+    }

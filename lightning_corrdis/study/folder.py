@@ -21,7 +21,7 @@ from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.run_folders import REPLACED, require_free, scored_protocol
 from lightning_corrdis.study.grid import PlannedRun, as_arguments
 from lightning_corrdis.study.launch import Task
-from lightning_corrdis.training.config_diff import differences
+from lightning_corrdis.training.config_diff import differences, flatten
 
 FORMAT = 1
 _MARK = "stale.json"
@@ -57,11 +57,15 @@ def find_stale(tasks: Mapping[Task, PlannedRun]) -> dict[Task, list[str]]:
         # Reading the data can be slow, and neither σ nor the seed changes them.
         own = {k: v for k, v in run.settings.items() if k.startswith(("data", "init_from"))}
         own.pop("data.sigma", None)
+        stored = _stored_config(task)
+        own["legacy"] = bool(stored) and flatten(stored).get("data.legacy_columns", True)
         if repr(own) not in today:
-            today[repr(own)] = _today(run)
+            today[repr(own)] = _today(run, own["legacy"])
         config, data = today[repr(own)]
         reasons = provenance.changes(recorded, data)
-        if config and run.settings.get("data.table") and _table_differs(task, config):
+        # A run's name has the path of `data.table`, and its config what the file held.
+        has_table = stored and config and run.settings.get("data.table")
+        if has_table and "data.table" in differences(stored, config):
             reasons.append(f"the table in {run.settings['data.table']} has changed")
         parent = recorded.get("parent")
         if parent and weights_in(parent["path"]) not in (None, parent["weights"]):
@@ -111,13 +115,15 @@ def _recorded(task: Task) -> dict[str, Any]:
     return {}
 
 
-def _today(run: PlannedRun) -> tuple[dict[str, Any], dict[str, Any]]:
+def _today(run: PlannedRun, legacy_columns: bool) -> tuple[dict[str, Any], dict[str, Any]]:
     """The config that `fit` would give a run now, and its data's protocol, unless they are gone."""
     from lightning_corrdis.training import config
     from lightning_corrdis.training.request import Request
 
     with suppress(CorrdisError):
         request = Request.parse("fit", as_arguments(run.flags))
+        if legacy_columns and (key := "data.init_args.legacy_columns") in request.settings:
+            request.settings[key] = True  # As on resuming, its table is read as it was then.
         return request.config, config.build(request.settings).data.protocol
     return {}, {}
 
@@ -130,9 +136,7 @@ def _weights_in(checkpoint: str) -> str | None:
     return None
 
 
-def _table_differs(task: Task, config: dict[str, Any]) -> bool:
-    """A run's name has the path of `data.table`, and its config what the file held."""
+def _stored_config(task: Task) -> Any:
     with suppress(OSError, yaml.YAMLError):
-        stored = yaml.safe_load((task.folder / "config.yaml").read_bytes())
-        return "data.table" in differences(stored, config)
-    return False
+        return yaml.safe_load((task.folder / "config.yaml").read_bytes())
+    return None

@@ -19,7 +19,7 @@ _INCIDENTAL = {"data.cache", "data.num_workers", "model.compile"}
 _INCIDENTAL |= {"evaluation.batch_size", "evaluation.every_n_steps", "evaluation.figures"}
 _ADDED: Settings = {"data.framing": "stretch", "data.split": "own", "model.noise_std": 0.1}
 _ADDED |= {"model.likelihood": "bernoulli", "model.label_weight": 200, "model.teacher_weight": 500}
-_ADDED |= {"data.legacy_columns": False}
+_ADDED |= {"data.legacy_columns": False, "data.exact_labels": False}
 """The defaults, where not null, of the keys that the first release's configs lack."""
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\.?inf(inity)?)", re.IGNORECASE)
 

@@ -50,9 +50,9 @@ _TUNABLE |= {"trainer.precision", "trainer.gradient_clip_val"}
 """What a run may change on its way. Its protocol then says so."""
 _FILES = {"data.source", "data.labels", "data.image_pairs", "init_from"}
 _READING = {f"data.{name}" for name in ("factors", "continuous", "discrete", "layout", "encoding")}
-_READING |= {"data.split", "data.task", "data.legacy_columns"}
+_READING |= {"data.split", "data.task", "data.legacy_columns", "data.subject", "data.ignore"}
 """With the files, the settings on which the data's fingerprint depends."""
-_SPLITTING = {"data.held_out", "data.validation", "data.split"}
+_SPLITTING = {"data.held_out", "data.validation", "data.split", "data.subject"}
 
 
 @dataclass
@@ -143,8 +143,9 @@ class Request:
         """Load the run's weights, and refuse what would pass another run off as this one."""
         model.restore(run.checkpoint)
         changed = differences(run.config, self.config)
-        trained_on = run.provenance.get("data", {}).get(DATA)
-        is_same_data = trained_on and trained_on == data.protocol.get(DATA)
+        changed.pop("data.exact_labels", None)  # It decides verdicts, and no weights.
+        trained_on = run.provenance.get("data", {})
+        is_same_data = trained_on.get(DATA) and trained_on[DATA] == data.protocol.get(DATA)
         for key in changed.keys() & _FILES:
             is_fingerprinted = key in ("data.source", "data.labels")
             if (is_same_data and is_fingerprinted) or _has_moved(*changed[key]):
@@ -168,7 +169,9 @@ class Request:
         if training and other and self.is_in_place:
             first = said.get("data.source", said[other[0]])
             raise CorrdisError(f"{first}, so another run would replace this one: {anew}")
-        for key in () if training or is_other_data or accepted else changed.keys() & _SPLITTING:
+        same_subjects = trained_on.get("subjects") == data.protocol.get("subjects")
+        splitting = _SPLITTING if same_subjects else _SPLITTING | _READING
+        for key in () if training or is_other_data or accepted else changed.keys() & splitting:
             raise CorrdisError(
                 f"{said[key]}, which would score rows that were trained on: leave it out, or pass "
                 "--accept_changes"

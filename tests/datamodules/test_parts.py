@@ -78,8 +78,8 @@ def test_the_split_does_not_follow_labels_drawn_with_a_common_seed(seed):
 
 def test_a_subject_stays_in_one_part_and_the_parts_keep_their_shares():
     identities = np.random.default_rng(1).integers(2**64, size=(2000, 60), dtype=np.uint64)
-    subjects = np.arange(2000).repeat(60)
-    split = split_rows(identities.ravel(), 0.2, 0.1, subjects=subjects).reshape(2000, 60)
+    chains = np.arange(2000).repeat(60)
+    split = split_rows(identities.ravel(), 0.2, 0.1, chains=chains).reshape(2000, 60)
     assert (split == split[:, :1]).all()
     assert np.bincount(split[:, 0]) / 2000 == pytest.approx([0.7, 0.2, 0.1], abs=0.03)
 

@@ -82,7 +82,8 @@ def open_layout(
     if archive is None or (labels := read_labels(archive)) is None:
         return None
     key = image_key(archive)
-    rows = replace(settle(archive_table(archive, key, factors=False)), labels=labels)
+    listed = settle(archive_table(archive, key, factors=False))
+    rows = replace(listed, labels=replace(labels, exact=True))
     stack = Stack(archive, key, cache, "channels_last")
     source = OwnSource(name or str(path), stack, rows, size, cache, framing)
     if source.space == DATASETS["mpi3d_complex"].space:
@@ -180,6 +181,8 @@ class FileGrid(GridSource):
 
 class AbsentSource(Source):
     """A dataset that is not downloaded yet. It knows its shape and factors, and nothing more."""
+
+    subjects = None
 
     def __init__(self, dataset: Dataset, resolution: Size, cache: Path) -> None:
         self.name, self.space = dataset.name, dataset.space
