@@ -267,3 +267,17 @@ def test_each_remedy_has_a_row_that_counts_the_seeds_it_failed_on(add_run, tmp_p
 def test_a_folder_without_runs_is_refused(tmp_path, name):
     with pytest.raises(CorrdisError, match="--out"):
         main([str(tmp_path / name)])
+
+
+def test_several_pairs_show_their_largest_leak_whichever_release_scored_them(add_run, tmp_path):
+    pairs, leaks = [["a", "b"], ["c", "d"]], [0.3, 0.0]
+    today = {"leak/pair": 0.3, "leak/a~b": 0.3, "leak/c~d": 0.0}
+    for seed, scores in enumerate([{"leak/pair": 0.15}, today]):
+        path = add_run(scores, pair=pairs, seed=seed) / "scores.json"
+        verdicts = [
+            {"factors": pair, "verdict": word, "leak": leak}
+            for pair, word, leak in zip(pairs, ["undecided", "separate"], leaks, strict=True)
+        ]
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"verdicts": verdicts}))
+    runs = read_runs(tmp_path)
+    assert (runs["leak/pair"].tolist(), runs.verdict.tolist()) == ([0.3] * 2, ["undecided"] * 2)

@@ -157,3 +157,21 @@ def test_an_axis_that_names_no_run_apart_is_refused():
     points = [Point("all", {"config": "quickstart", "trainer.overfit_batches": n}) for n in (0, 1)]
     with pytest.raises(CorrdisError, match="overfit_batches"):
         plan(Study("short", points))
+
+
+def test_a_run_stored_before_subjects_is_not_stale(study):
+    arrays = dict(np.load("own.npz"))
+    factors = np.c_[arrays["factors"], np.arange(120) // 4]
+    names = ["a", "b", "patient_id"]
+    np.savez("own.npz", images=arrays["images"], factors=factors, factor_names=names)
+    study(models=["VAE"])
+    (folder,) = Path("out/runs").iterdir()
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    record = json.loads((folder / "scores.json").read_text())
+    for key in "subject", "exact_labels", "ignore", "legacy_columns":
+        del config["data"]["init_args"][key]
+    record["protocol"]["fingerprint"] = "FINGERPRINT"  # As release 0.2 gave it.
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    (folder / "scores.json").write_text(json.dumps(record))
+    trained, code, _ = study(models=["VAE"])
+    assert not trained and not code and not read_runs(Path("out")).stale.any()

@@ -42,6 +42,7 @@ _MAX_RUNS = 100_000
 _INTERNAL = ["record", "missing", "replaced"]
 _RUN_SUBFOLDERS = {"checkpoints", "figures", OTHER_SCORES.name, REPLACED.name}
 _UNTABULATED = re.compile(r"^(skipped|warnings|supervised)\.|\.verdicts$")
+_ONE_LEAK = re.compile(r"leak/.+~")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -140,6 +141,11 @@ def _read(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
             verdict = _verdict(own["verdicts"], pairs_of(protocol))
             row[_with_map(f"{stage}/verdict", first_map)] = verdict
     scores = {k: v for k, v in record.scores.items() if isinstance(v, int | float)}
+    if len(pairs := pairs_of(protocol)) > 1 and not any(map(_ONE_LEAK.match, record.scores)):
+        # Earlier releases gave the pairs' mean, which must not be pooled with their largest.
+        scores = {re.sub(r"\bleak/pair", "leak/pair_mean", key): v for key, v in scores.items()}
+        if "leak/pair_mean" in scores and (own := _on_pairs(record.verdicts, pairs)):
+            scores["leak/pair"] = np.array([v.get("leak") for v in own], float).max()
     return row, {_with_map(key, first_map): value for key, value in scores.items()}
 
 
@@ -150,9 +156,13 @@ def _with_map(key: str, first_map: str) -> str:
     return key
 
 
+def _on_pairs(verdicts: Sequence[Any], pairs: list[list[str]]) -> list[Any]:
+    return [v for v in verdicts if {*v["factors"]} in map(set, pairs)]
+
+
 def _verdict(verdicts: Sequence[Mapping[str, Any]], pairs: list[list[str]]) -> str | None:
     if pairs or len(verdicts) > 1:
-        verdicts = [v for v in verdicts if {*v["factors"]} in map(set, pairs)]
+        verdicts = _on_pairs(verdicts, pairs)
     return next((word for word in VERDICTS if any(v["verdict"] == word for v in verdicts)), None)
 
 

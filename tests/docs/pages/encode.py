@@ -21,6 +21,7 @@ def check(terminal):
     assert scores["worst_group/digit"] < 0.5 < scores["adapted_400/worst_group/digit"]
     protocol = json.loads(Path("runs/shortcut/audit/scores.json").read_text())["protocol"]
     assert protocol["made_by"]["encoder"].endswith("RandomFeatures")
+    assert read_codes("runs/shortcut/codes.npz").labels.exact
     assert read_codes("codes.npz", partial=True).codes.shape == (6, 10)
     assert terminal.variables["file"].shape == (6, 32)
     assert terminal.variables["file"].factors == ("class",)
