@@ -96,7 +96,7 @@ class ConditionalDataModule(StepDataModule):
         if task == "arrays":
             if pair:
                 raise CorrdisError("arrays have no factors to correlate: leave out --data.pair")
-            subject = subject or ("none" if legacy_columns else None)
+            subject = subject or ("none" if legacy_columns or split == "by_position" else None)
             columns = Declared(prefix="--data.", subject=subject, ignore=ignore or ())
             self.source = self.examples = Arrays(Path(str(source)).expanduser(), columns)
             return

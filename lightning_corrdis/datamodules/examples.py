@@ -96,7 +96,7 @@ class Arrays:
             raise CorrdisError(f"{path} is no npz or h5 file with arrays 'x' and 'y': save both")
         file.require_rows("y", "x")
         self._x, self._y = (_numbers(path, key, file.read(key)) for key in "xy")
-        known = settle(archive_table(file, "x", factors=False), columns)
+        known = settle(archive_table(file, "x", columns, factors=False), columns)
         self.split, self.subjects = known.split, known.subjects
         self.x_shape, self.y_shape = self._x.shape[1:], self._y.shape[1:]
         self.in_unit_range = bool(self._y.min() >= 0 and self._y.max() <= 1)

@@ -170,7 +170,7 @@ def test_a_run_stored_before_subjects_is_not_stale(study):
     record = json.loads((folder / "scores.json").read_text())
     for key in "subject", "exact_labels", "ignore", "legacy_columns":
         del config["data"]["init_args"][key]
-    record["protocol"]["fingerprint"] = "FINGERPRINT"  # As release 0.2 gave it.
+    record["protocol"]["fingerprint"] = "a42e48248bf79e4c"  # As release 0.2 gave it.
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     (folder / "scores.json").write_text(json.dumps(record))
     trained, code, _ = study(models=["VAE"])
