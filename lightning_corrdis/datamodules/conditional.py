@@ -111,7 +111,7 @@ class ConditionalDataModule(StepDataModule):
             subject=subject,
             exact_labels=exact_labels,
             ignore=ignore or (),
-            pair=[*(pair or ()), *(factors or ())],
+            pair=[name for names in (*(pair or ()), factors or ()) for name in np.ravel(names)],
             first_release=split == "by_position",
             legacy_columns=legacy_columns,
         )

@@ -96,6 +96,7 @@ class CorrelatedDataModule(StepDataModule):
     ) -> None:
         super().__init__(**kwargs)
         check_splitting(split, held_out=held_out)
+        named = *(pair or ()), observed or (), confounder or ()
         self.source: Source = open_source(
             source,
             resolution,
@@ -110,7 +111,7 @@ class CorrelatedDataModule(StepDataModule):
             subject=subject,
             exact_labels=exact_labels,
             ignore=ignore or (),
-            pair=[*(pair or ()), *(observed or ()), confounder],
+            pair=[name for names in named for name in np.ravel(names)],
             first_release=split == "by_position",
             legacy_columns=legacy_columns,
         )

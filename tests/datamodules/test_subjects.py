@@ -82,6 +82,8 @@ def test_arrays_for_the_conditional_vae_have_subjects(tmp_path, name, subject):
 def test_a_column_of_the_pair_is_a_factor_and_an_ignored_one_is_nothing():
     source = data(pair=["a", "patient_id"], sigma=None, ignore=["b"]).source
     assert (source.space.names, source.subjects) == (("a", "patient_id"), None)
+    several = data(pair=[["a", "b"], ["a", "patient_id"]], sigma=None, observed=["b"])
+    assert several.source.subjects is None
 
 
 @pytest.mark.parametrize("kind", [CorrelatedDataModule, ConditionalDataModule])

@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 
 from lightning_corrdis import load_run
 from lightning_corrdis.commands import main
-from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.tables import read_codes
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
@@ -25,17 +24,17 @@ def visits(tmp_path):
     return {"data.source": tmp_path / "visits.npz", "data.pair": "[a,b]"}
 
 
-def test_codes_files_record_subjects_and_exactness(corrdis, tmp_path, visits):
+def test_codes_files_record_subjects_and_exactness(corrdis, tmp_path, visits, capsys):
     checkpoint = corrdis.fit(run := tmp_path / "run", settings=visits)
     corrdis.again("predict", run, "--data.exact_labels", "true")
     file = read_codes(run / "codes.npz", partial=True)
     assert file.labels.exact and file.labels.names == ("a", "b")
     assert_array_equal(file.subjects.astype(int), WHO[list(map(int, file.ids))])
     assert not {*file.subjects[file.is_test]} & {*file.subjects[~file.is_test]}
-    with pytest.raises(CorrdisError, match=r"data\.subject"):
-        corrdis.again("test", run, "--data.subject", "none")
-    with pytest.raises(CorrdisError, match=r"data\.ignore"):
-        corrdis.again("test", run, "--data.ignore", "[patient_id]")
+    for key, value in ("data.subject", "none"), ("data.ignore", "[patient_id]"):
+        with pytest.raises(SystemExit):  # Either would score subjects that were trained on.
+            corrdis.again("test", run, f"--{key}", value)
+        assert key in capsys.readouterr().err.splitlines()[-1]
 
     command = ["encode", *map(str, (checkpoint, visits["data.source"], "--out", run / "all.npz"))]
     main([*command, "--subject", "patient_id", "--ignore", "b"])
