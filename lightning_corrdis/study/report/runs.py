@@ -144,8 +144,8 @@ def _read(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     if len(pairs := pairs_of(protocol)) > 1 and not any(map(_ONE_LEAK.match, record.scores)):
         # Earlier releases gave the pairs' mean, which must not be pooled with their largest.
         scores = {re.sub(r"\bleak/pair", "leak/pair_mean", key): v for key, v in scores.items()}
-        if "leak/pair_mean" in scores and (own := _on_pairs(record.verdicts, pairs)):
-            scores["leak/pair"] = np.array([v.get("leak") for v in own], float).max()
+        leaks = pd.Series([v.get("leak") for v in _on_pairs(record.verdicts, pairs)], dtype=float)
+        scores |= {"leak/pair": leaks.max()} if leaks.count() else {}
     return row, {_with_map(key, first_map): value for key, value in scores.items()}
 
 
