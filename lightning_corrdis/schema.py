@@ -10,8 +10,23 @@ LARGEST = 100.0
 """The high end of an interval that the rows do not bound."""
 
 
+class PartEntry(TypedDict):
+    """A size, with its 95% interval, in the rows where a factor has these values."""
+
+    factor: str
+    values: str
+    size: float
+    low: float
+    high: float
+
+
 class DirectionEntry(TypedDict):
-    """The leak of `source` into a latent of `target`, with its 95% interval."""
+    """The leak of `source` into a latent of `target`, with its 95% interval.
+
+    Attributes:
+        part: Where the leak is largest, if it differs with a third factor.
+        rare: The shift of a rare class of the source, as a share of the gap between classes.
+    """
 
     source: str
     target: str
@@ -20,6 +35,8 @@ class DirectionEntry(TypedDict):
     low: float
     high: float
     combined: float
+    part: NotRequired[PartEntry | None]
+    rare: NotRequired[PartEntry | None]
 
 
 class Verdict(TypedDict):
@@ -32,14 +49,19 @@ class Verdict(TypedDict):
         low: The low end of that size's 95% interval.
         high: The high end.
         rows: How many rows it rests on.
+        units: How many independent observations those are: rows, or subjects.
+        label_error: Whether it would be entangled with exact labels, but wrong ones explain it too.
         held: For each factor, whether the code holds it; `None` if the rows cannot say.
         confounded: Whether one factor determines the other.
         latents: For each factor, the latents that carry it.
         mixed_latents: Further latents that move with both.
         directions: One for each factor that the code holds.
-        not_fixed: The other factors that could not be held fixed.
+        held_fixed: The other factors that were held fixed.
+        not_fixed: Those that could not be.
+        turning: Columns that nobody called factors, and that change the verdict if held fixed.
+        unsettled: Whether the verdict is undecided until the user says what those are.
         scarce: Combinations that have few rows or none, as (first, second, rows).
-        rows_to_decide: About how many rows would decide an undecided pair.
+        units_to_decide: About how many units would decide an undecided pair.
         text: The verdict in words, for a pair that was asked about.
     """
 
@@ -52,13 +74,18 @@ class Verdict(TypedDict):
     high: float
     rows: int
     held: list[bool | None]
+    units: NotRequired[int]
+    label_error: NotRequired[bool]
     confounded: NotRequired[bool]
     latents: NotRequired[list[list[int]]]
     mixed_latents: NotRequired[list[int]]
     directions: NotRequired[list[DirectionEntry]]
+    held_fixed: NotRequired[list[str]]
     not_fixed: NotRequired[list[str]]
+    turning: NotRequired[list[str]]
+    unsettled: NotRequired[bool]
     scarce: NotRequired[list[tuple[str, str, int]]]
-    rows_to_decide: NotRequired[int | None]
+    units_to_decide: NotRequired[int | None]
     text: NotRequired[str]
 
 

@@ -44,6 +44,9 @@ def audit(
     factor_names: Sequence[str] | None = None,
     split: Any = None,
     encoding: str | None = None,
+    subject: str | Any = None,
+    exact_labels: bool = False,
+    ignore: Sequence[str] = (),
 ) -> Record:
     """The record that `corrdis audit` writes for a codes file. This call writes nothing.
 
@@ -64,18 +67,22 @@ def audit(
         factor_names: The names of the columns of an array of labels.
         split: (rows,) each row's part, as a name or as 0, 1 or 2, if not the file's own.
         encoding: Of a text file that is not UTF-8.
+        subject: The column that says whose row each is, or those values (rows,).
+        exact_labels: Whether the labels have no errors.
+        ignore: Columns to leave out.
     """
     if isinstance(pair, Mapping) or getattr(pair, "shape", (2,)) != (2,):
         raise CorrdisError("the second argument names a pair: pass the labels as factors=labels")
     chosen = find_metrics(metrics)
-    kinds = {"continuous": continuous, "discrete": discrete, "encoding": encoding}
-    file = given_codes(path, factors, factor_names=factor_names, split=split, codes=codes, **kinds)
+    kinds: dict[str, Any] = {"continuous": continuous, "discrete": discrete, "encoding": encoding}
+    kinds |= {"codes": codes, "subject": subject, "exact_labels": exact_labels, "ignore": ignore}
+    file = given_codes(path, factors, factor_names=factor_names, split=split, pair=pair, **kinds)
     evaluation = evaluate_codes(file, pair, trees=trees, seed=seed, force=force, view=view)
     record = evaluation.record(())
     record.details = evaluation
     record.protocol |= {"command": "audit", "latents": list(file.code_names)} | _origin(path, file)
-    if isinstance(path, str | os.PathLike) and split is None:
-        record.protocol["arguments"] = _arguments(path, codes=codes, factors=factors, **kinds)
+    if isinstance(path, str | os.PathLike) and split is None and np.ndim(subject) == 0:
+        record.protocol["arguments"] = _arguments(path, factors=factors, **kinds)
     record.notes.extend(file.notes)
     if file.split is None:
         record.note("There is no split, so a seeded third of the rows is tested on.")
@@ -156,6 +163,8 @@ def _arguments(path: str | os.PathLike[str], **columns: Any) -> list[str]:
     """The words with which another command reads this file in the same way."""
     words = [os.fspath(path)]
     for flag, names in columns.items():
-        if names is not None and len(names):
+        if isinstance(names, bool):
+            words += [f"--{flag.replace('_', '-')}"] * names
+        elif names is not None and len(names):
             words += [f"--{flag}", *map(str, [names] if isinstance(names, str) else names)]
     return words

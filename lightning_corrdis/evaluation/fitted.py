@@ -180,7 +180,7 @@ class Fitted:
         if len(others) > MOST_PAIRS:
             others.sort(key=lambda pair: -np.nan_to_num(self.association[pair]))
         rows = self.train.joined(self.test).distinct
-        return judge(rows, [*named, *others[:MOST_PAIRS]], self.view)
+        return judge(rows, named, others[:MOST_PAIRS], self.view)
 
     def accuracy_on(self, sample: Sample) -> FloatArray:
         """`accuracy` on other rows; NaN for a factor without labels there or in training."""

@@ -9,8 +9,8 @@ import numpy as np
 from lightning_corrdis.evaluation.fitted import MOST_PAIRS, Fitted
 from lightning_corrdis.factors.labels import Groups, Labels
 from lightning_corrdis.io.record import Findings, plain
-from lightning_corrdis.metrics.leak import Leaks, PairLeak
-from lightning_corrdis.metrics.leak.pair_leak import rows_to_decide, scarce_combinations
+from lightning_corrdis.metrics.leak import Direction, Leaks, PairLeak
+from lightning_corrdis.metrics.leak.pair_leak import Part, rows_to_decide, scarce_combinations
 from lightning_corrdis.metrics.readout import Angle
 from lightning_corrdis.schema import Verdict
 from lightning_corrdis.text.verdicts import ranked, sentences
@@ -52,16 +52,29 @@ def entry(found: PairLeak | Angle, labels: Labels) -> Verdict:
             "leak": found.leak,
             "latents": found.latents,
             "mixed_latents": found.mixed,
-            "directions": [
-                asdict(each) | {"source": names[each.source], "target": names[each.target]}
-                for each in found.directions
-            ],
-            "not_fixed": [names[factor] for factor in found.loose],
+            "directions": [_direction(each, labels) for each in found.directions],
         }
         if found.verdict == "undecided":
-            kept["rows_to_decide"] = rows_to_decide(found)
-    shared = ("low", "high", "rows", "held", "confounded")
+            kept["units_to_decide"] = rows_to_decide(found)
+    columns = {"held_fixed": found.fixed, "not_fixed": found.loose, "turning": found.turning}
+    kept |= {key: [names[factor] for factor in factors] for key, factors in columns.items()}
+    shared = ("low", "high", "rows", "units", "held", "confounded", "label_error", "unsettled")
     return plain(kept | {name: getattr(found, name) for name in shared})
+
+
+def _direction(found: Direction, labels: Labels) -> dict[str, Any]:
+    def described(part: Part) -> dict[str, Any]:
+        classes, ends = labels.classes[part.factor], dict.fromkeys([part.first, part.last])
+        values = " to ".join(classes[int(end)] if classes else f"{end:.3g}" for end in ends)
+        where = {"factor": labels.names[part.factor], "values": values}
+        return where | {"size": part.size, "low": part.low, "high": part.high}
+
+    return asdict(found) | {
+        "source": labels.names[found.source],
+        "target": labels.names[found.target],
+        "rare": found.rare and described(found.rare),
+        "part": found.part and described(found.part),
+    }
 
 
 def _scarce(labels: Labels, pair: list[int]) -> list[Any]:
@@ -74,16 +87,16 @@ def _scarce(labels: Labels, pair: list[int]) -> list[Any]:
 
 
 def _add_leaks(found: Findings, leaks: Leaks, named: int) -> None:
-    """With several named pairs, the scores are their means."""
+    """With several named pairs, `leak/pair` is the largest."""
     found.matrices["leak"] = leaks.matrix
     asked, others = leaks.found[:named], [each.leak for each in leaks.found[named:]]
-    if lacking := [each for each in asked if math.isnan(each.leak)]:
-        absent = lacking[0].verdict == "not_held"
-        reason = "a factor of the pair is not held" if absent else "these rows give no estimate"
-        found.skip(", ".join(_ENDS), reason)
+    keys = {"leak/" + "~".join(v["factors"]): v for v in found.verdicts[:named]}
+    found.scores |= {key: each.leak for key, each in zip(keys, asked, strict=True)}
+    measured = [each for each in asked if not math.isnan(each.leak)]
     for key, end in _ENDS.items() if asked else ():
-        mean = float(np.mean([getattr(each, end) for each in asked]))
-        found.scores[key] = math.nan if lacking else mean
+        found.scores[key] = max((getattr(each, end) for each in measured), default=math.nan)
+    if lacking := [key for key, size in found.scores.items() if math.isnan(size)]:
+        found.skip(", ".join(lacking), "a factor is not held, or these rows give no estimate")
     others = [size for size in others if not math.isnan(size)]
     found.scores["leak/median_other"] = float(np.median(others)) if others else math.nan
     if not others:

@@ -2,25 +2,26 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.evaluation.fitted import Fitted
+from lightning_corrdis.evaluation.judgement import unheld
 from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.labels import Groups, Labels
 from lightning_corrdis.io.record import Findings
 from lightning_corrdis.metrics.checks import MAX_CLASSES
-from lightning_corrdis.metrics.leak import Direction, score_leak
+from lightning_corrdis.metrics.leak import Direction, PairLeak, score_leak
 from lightning_corrdis.metrics.probe import GroupAccuracy, fit_probe, group_accuracy
 from lightning_corrdis.metrics.readout import Angle, effect_angles
 
 KEYS = (
     *("worst_group", "balanced_accuracy", "weighted_accuracy", "probe_accuracy", "parity_gap"),
-    *("probe_leak", "probe_leak_low", "probe_leak_high"),
+    *("probe_leak", "probe_leak_low", "probe_leak_high", "worst_group_low", "worst_group_high"),
 )
 """What the keys of a probe's scores start with."""
 
@@ -71,13 +72,12 @@ class ProbeReport:
 
         tested, predicted = grouped(labels.values), groups[0](probe.predict(test.codes))
         shape = len(groups[0]), len(groups[1])
-        accuracy = group_accuracy(predicted == tested[:, 0], tested, grouped(train.values), shape)
+        right, trained = predicted == tested[:, 0], grouped(train.values)
+        accuracy = group_accuracy(right, tested, trained, shape, labels.subjects)
         rates = np.zeros(shape)
         np.add.at(rates, (predicted, tested[:, 1]), 1)
         rates = rates[:, rates.any(0)] / rates.sum(0)[rates.any(0)]
-        leak = score_leak(
-            scores, labels.values, *pair, continuous=labels.continuous, ordered=labels.ordered
-        )
+        leak = score_leak(scores, labels.values, *pair, **labels.options)
         gap = float(np.ptp(rates, axis=1).max())
         return cls(pair, Sample(scores, labels), groups, accuracy, leak, gap)
 
@@ -92,7 +92,7 @@ class ProbeReport:
         accuracy, leak, target = self.accuracy, self.leak, self.names[0]
         means = accuracy.worst, accuracy.balanced, accuracy.weighted, accuracy.overall
         ends = (leak.leak, leak.low, leak.high) if leak else (math.nan,) * 3
-        scores = zip(KEYS, (*means, self.parity_gap, *ends), strict=True)
+        scores = zip(KEYS, (*means, self.parity_gap, *ends, *accuracy.worst_interval), strict=True)
         tables = {"accuracy": accuracy.accuracy, "rows": accuracy.rows, "trained": accuracy.trained}
         tables |= dict(zip(("low", "high"), accuracy.interval, strict=True))
         groups = {name: [*own.names] for name, own in zip(self.names, self.groups, strict=True)}
@@ -148,13 +148,20 @@ def _probe(fitted: Fitted, pair: Pair) -> ProbeReport | None:
         return None
     fitted.afford(len(train.labels.classes[target] or "?"), by_latent=False)
     known = train.labelled([target])
+    if test.labels.guessed:
+        test = replace(test, labels=unheld(test.labels, _judged(fitted, pair).turning))
     probe = fit_probe(known.codes, known.labels.values[:, 0], fitted.continuous[target])
     return ProbeReport.of(probe, train.labels, test, pair)
 
 
+def _judged(fitted: Fitted, pair: Pair) -> PairLeak | Angle:
+    found = fitted.judgement.found
+    return found.get(pair) or found[pair[1], pair[0]]
+
+
 def _angle(fitted: Fitted, pair: Pair) -> Angle:
-    if isinstance(found := fitted.judgement.found[pair], Angle):
+    if isinstance(found := _judged(fitted, pair), Angle):
         return found
-    codes, labels = fitted.judgement.rows.codes, fitted.judgement.rows.labels
-    kinds = {"continuous": labels.continuous, "ordered": labels.ordered}
-    return effect_angles(codes, labels.values, pairs=[pair], **kinds)[0]
+    rows = fitted.judgement.rows
+    labels = unheld(rows.labels, found.turning)
+    return effect_angles(rows.codes, labels.values, pairs=[pair], **labels.options)[0]

@@ -33,6 +33,7 @@ def protocol(fitted: Fitted) -> dict[str, Any]:
         "distinct_rows": {part: len(sample.distinct.codes) for part, sample in samples.items()},
         "trees": fitted.backend,
         "seed": fitted.seed,
+        "exact_labels": fitted.train.labels.exact,
         "continuous": [n for n, c in zip(names, fitted.continuous, strict=True) if c],
     }
     known = {part: np.isfinite(sample.labels.values) for part, sample in samples.items()}
@@ -101,6 +102,7 @@ _BY_WILD_ROWS = (
     *("mig", "sap", "modularity", "explicitness", "irs", "mcc", "probe/r2*"),
     *("entanglement_mi/*", "infomec/*", "unsupervised/*"),
 )
+_BY_SUBJECTS = ("worst_group/*", "*accuracy/*", "dci/*", "probe/r2*", "explicitness", "sap")
 _BY_FEW_ROWS = ("dci/*", "entanglement*", "mig", "sap", "modularity", "irs", "infomec/*")
 
 
@@ -127,6 +129,16 @@ def find_hazards(fitted: Fitted) -> dict[str, tuple[str, ...]]:
             found["a few dimensions in far larger units drown the rest (standardise them)"] = (
                 _BY_SCALE
             )
+    trained, tested = fitted.train.labels.subjects, fitted.test.labels.subjects
+    if (
+        trained is not None
+        and tested is not None
+        and (shared := np.intersect1d(trained, tested)).size
+    ):
+        cause = (
+            f"{len(shared):,} subjects are in training too, so accuracies are not for new subjects"
+        )
+        found[cause] = _BY_SUBJECTS
     counts = np.isfinite(fitted.train.distinct.labels.values).sum(axis=0)
     if (fewest := counts[counts > 0].min(initial=FEW_ROWS)) < FEW_ROWS:
         found[f"{fewest} labelled training rows are few (use {FEW_ROWS:,} or more)"] = _BY_FEW_ROWS

@@ -9,7 +9,7 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group, find_metrics
 from lightning_corrdis.factors.labels import Labels
@@ -19,6 +19,8 @@ from lightning_corrdis.metrics.checks import as_floats
 from lightning_corrdis.schema import Verdict
 
 ARRAY_GROUPS = tuple(group for group in GROUPS if group != "intervention")
+_DIGITS = (0, 22, 44)
+"""A subject's number is kept as three digits, each of which float32 holds exactly."""
 
 
 class DisentanglementScores(Metric):
@@ -37,6 +39,7 @@ class DisentanglementScores(Metric):
             `standard` is SAP, modularity, explicitness and IRS; `fairness` is demographic parity.
         trees: What builds the trees.
         seed: Seeds the shuffle and the trees.
+        exact_labels: Whether the labels have no errors.
 
     >>> factors = torch.cartesian_prod(torch.arange(4), torch.arange(3)).repeat(150, 1)
     >>> metric = DisentanglementScores(["size", "shape"], groups=["disentanglement"])
@@ -60,6 +63,7 @@ class DisentanglementScores(Metric):
         groups: Sequence[Group] = ARRAY_GROUPS,
         trees: Backend = "xgboost",
         seed: int = 0,
+        exact_labels: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -75,13 +79,18 @@ class DisentanglementScores(Metric):
         self.continuous = tuple(name in continuous for name in self.names)
         self.groups = tuple(groups) if self.names else ("unsupervised",)
         find_metrics(groups)
-        self.trees, self.seed = trees, seed
+        self.trees, self.seed, self.exact_labels = trees, seed, exact_labels
         # Flat, because a rank that saw no batch cannot know how wide a row is.
         self.add_state("values", [], dist_reduce_fx="cat")
         self.add_state("latents", torch.tensor(0), dist_reduce_fx="max")
 
-    def update(self, codes: Tensor, factors: Tensor | None = None) -> None:
-        """Keep a batch of (rows, latents) codes and (rows, factors) factors, in float32."""
+    def update(
+        self, codes: Tensor, factors: Tensor | None = None, subjects: Tensor | None = None
+    ) -> None:
+        """Keep (rows, latents) codes and (rows, factors) factors, in float32.
+
+        If rows repeat a patient or a speaker, give `subjects`, a whole number for each row.
+        """
         if codes.ndim != 2 or int(self.latents) not in (0, codes.shape[1]):
             raise CorrdisError(
                 f"The codes have shape {tuple(codes.shape)}. "
@@ -94,12 +103,16 @@ class DisentanglementScores(Metric):
                 f"one column for each name: {(len(codes), len(self.names))}."
             )
         self.latents = torch.tensor(codes.shape[1], device=self.device)
-        parts = [part.detach().to(self.device, torch.float32) for part in (codes, factors)]
+        subjects = codes.new_zeros(len(codes), dtype=torch.long) if subjects is None else subjects
+        digits = [(subjects.long().view(-1, 1) >> shift) % 2**22 for shift in _DIGITS]
+        parts = [p.detach().to(self.device, torch.float32) for p in (codes, factors, *digits)]
         self.values.append(torch.cat(parts, dim=1).flatten())
 
-    def forward(self, codes: Tensor, factors: Tensor | None = None) -> None:
+    def forward(
+        self, codes: Tensor, factors: Tensor | None = None, subjects: Tensor | None = None
+    ) -> None:
         """Update, and return nothing: the scores of one batch are slow and mean little."""
-        self.update(codes, factors)
+        self.update(codes, factors, subjects)
 
     def sync(self, *args: Any, **kwargs: Any) -> None:
         """Gather every rank's rows."""
@@ -119,25 +132,28 @@ class DisentanglementScores(Metric):
 
     def _evaluation(self) -> Evaluation:
         latents, values = int(self.latents), dim_zero_cat(self.values)
-        width = latents + len(self.names)
+        width = latents + len(self.names) + len(_DIGITS)
         if not latents or len(values) < 3 * width:
             raise CorrdisError("There are fewer than 3 rows to score. Call `update` with more.")
         rows = values.reshape(-1, width).cpu().double().numpy()
         missing = np.isnan(rows) & (np.arange(width) >= latents)
         as_floats(np.where(missing, 0, rows), "the codes, followed by the factors,")
         rows = rows[np.lexsort(rows.T)]
-        file = CodesFile(rows[:, :latents], (), self._labels(rows[:, latents:]))
+        codes, factors, digits = np.split(rows, [latents, -len(_DIGITS)], axis=1)
+        subjects = np.unique(digits, axis=0, return_inverse=True)[1]
+        file = CodesFile(codes, (), self._labels(factors, subjects if subjects.any() else None))
         split = split_of(file, self.seed)
         return Evaluation.of(file, split, self.pairs, backend=self.trees, seed=self.seed)
 
-    def _labels(self, factors: FloatArray) -> Labels:
+    def _labels(self, factors: FloatArray, subjects: IntArray | None) -> Labels:
         values = factors.copy()
         classes: list[tuple[str, ...] | None] = [None] * len(self.names)
         for column in np.flatnonzero(np.logical_not(self.continuous)):
             known = np.isfinite(factors[:, column])
             seen, values[known, column] = np.unique(factors[known, column], return_inverse=True)
             classes[column] = tuple(f"{value:.15g}" for value in seen)
-        return Labels(self.names, values, tuple(classes), (True,) * len(self.names))
+        ordered = (True,) * len(self.names)
+        return Labels(self.names, values, tuple(classes), ordered, subjects, self.exact_labels)
 
 
 class ConditionalLeak(DisentanglementScores):

@@ -158,8 +158,7 @@ def _lines(
     axes: Axes, latent: FloatArray, labels: Labels, pair: Pair, name: str, leak: Direction | None
 ) -> None:
     """A latent against the pair's first factor, with a line for each value of the second."""
-    kinds = {"continuous": labels.continuous, "ordered": labels.ordered}
-    rows, values = pair_part(latent, labels.values, pair, **kinds)
+    rows, values = pair_part(latent, labels.values, pair, **labels.options)
     labels, (target, source) = labels[rows], pair
     along, across = labels.values[:, target], Groups.of(labels, source, 8, 5)
     points, lines = Groups.of(labels, target, 20, 10)(along), across(labels.values[:, source])

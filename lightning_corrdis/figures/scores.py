@@ -11,6 +11,7 @@ from lightning_corrdis import metrics
 from lightning_corrdis.adaptation.core import Result
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.evaluation.core import Evaluation
+from lightning_corrdis.evaluation.judgement import unheld
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.figures import evidence
 from lightning_corrdis.figures.canvas import literal, page, room
@@ -141,7 +142,8 @@ def _verdict_figures(evaluation: Evaluation, record: Record) -> dict[str, Figure
         found = [*judged.found.values()][verdicts.index(first)]
         if isinstance(found, PairLeak) and any(found.latents):
             rows, names = judged.rows, record.protocol.get("latents", ())
-            figures["leak"] = evidence.leak_figure(found, rows.codes, rows.labels, names)
+            labels = unheld(rows.labels, found.turning)
+            figures["leak"] = evidence.leak_figure(found, rows.codes, labels, names)
     if "shortcuts" in measured and (reports := evaluation.findings("shortcuts").details):
         targets = [report.names[0] for report in reports]
         figures["groups"] = evidence.groups_figure(record.content(), targets, {})

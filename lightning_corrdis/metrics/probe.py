@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
 
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
@@ -68,9 +69,6 @@ def fit_probe(codes: ArrayLike, factor: ArrayLike, continuous: bool = False) -> 
     return Probe(frame, model.coef_.T, model.intercept_, classes)
 
 
-_Z = 1.959964
-
-
 @dataclass(frozen=True, eq=False)
 class GroupAccuracy:
     """Each array is (groups of the predicted factor, groups of the other).
@@ -79,11 +77,13 @@ class GroupAccuracy:
         right: The test rows that are predicted rightly.
         rows: The test rows.
         trained: The training rows.
+        effective: How many independent rows would tell as much as the test rows.
     """
 
     right: IntArray
     rows: IntArray
     trained: IntArray
+    effective: FloatArray
 
     @property
     def accuracy(self) -> FloatArray:
@@ -93,10 +93,20 @@ class GroupAccuracy:
     @property
     def interval(self) -> tuple[FloatArray, FloatArray]:
         """Wilson's 95% interval of each accuracy."""
-        rows, share = np.where(self.rows > 0, self.rows, np.nan), self.accuracy
-        centre = share + _Z**2 / (2 * rows)
-        half = _Z * np.sqrt(share * (1 - share) / rows + (_Z / (2 * rows)) ** 2)
-        low, high = ((centre + side * half) / (1 + _Z**2 / rows) for side in (-1, 1))
+        return self._wilson(0.025)
+
+    @property
+    def worst_interval(self) -> tuple[float, float]:
+        """The 95% interval of the worst accuracy. Its high end allows for the choice of group."""
+        high = self._wilson(0.025 / np.count_nonzero(self.rows))[1]
+        return float(np.nanmin(self.interval[0])), float(np.nanmin(high))
+
+    def _wilson(self, tail: float) -> tuple[FloatArray, FloatArray]:
+        rows, share = np.where(self.rows > 0, self.effective, np.nan), self.accuracy
+        z = -ndtri(tail)
+        centre = share + z**2 / (2 * rows)
+        half = z * np.sqrt(share * (1 - share) / rows + (z / (2 * rows)) ** 2)
+        low, high = ((centre + side * half) / (1 + z**2 / rows) for side in (-1, 1))
         return low.clip(0, 1), high.clip(0, 1)
 
     @property
@@ -129,7 +139,11 @@ class GroupAccuracy:
 
 
 def group_accuracy(
-    right: BoolArray, tested: IntArray, trained: IntArray, shape: tuple[int, int]
+    right: BoolArray,
+    tested: IntArray,
+    trained: IntArray,
+    shape: tuple[int, int],
+    subjects: Array | None = None,
 ) -> GroupAccuracy:
     """Count the right predictions (rows) by the groups (rows, 2) of test and training rows.
 
@@ -143,4 +157,20 @@ def group_accuracy(
         cells = np.ravel_multi_index(tuple(groups.T), shape)
         return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
-    return GroupAccuracy(count(tested[right]), count(tested), count(trained))
+    effective = count(tested).astype(float)
+    if subjects is not None:
+        for cell in np.argwhere(effective):
+            own = (tested == cell).all(1)
+            effective[*cell] = _effective_rows(right[own], subjects[own])
+    return GroupAccuracy(count(tested[right]), count(tested), count(trained), effective)
+
+
+def _effective_rows(right: BoolArray, subjects: Array) -> float:
+    """From how far the subjects' accuracies differ: between their number and that of the rows."""
+    _, who, sizes = np.unique(subjects, return_inverse=True, return_counts=True)
+    fewest = len(right) ** 2 / (sizes @ sizes)
+    if len(sizes) < 3 or not (spread := np.sum(np.bincount(who, right - right.mean()) ** 2)):
+        return float(fewest)
+    rows = len(right) ** 2 * right.var() / spread * (1 - 1 / len(sizes))
+    rows *= (ndtri(0.025) / stdtrit(len(sizes) - 1, 0.025)) ** 2
+    return float(np.clip(rows, fewest, len(right)))

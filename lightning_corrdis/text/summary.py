@@ -125,7 +125,7 @@ def _probes(record: Content) -> list[str]:
         [
             short(target),
             f"{groups[0].name} (n = {groups[0].rows:,})",
-            f"{groups[0].accuracy:.2f}",
+            f"{groups[0].accuracy:.2f} ({interval(groups[0].low, groups[0].high)})",
             _number(record, f"balanced_accuracy/{target}"),
             _number(record, f"probe_leak/{target}"),
         ]
@@ -203,6 +203,8 @@ def _next_command(record: Content, verbose: bool) -> list[str]:
         return []
     for verdict in _in_question(record)[:1]:
         pair, adapt = verdict["factors"], ["corrdis", "adapt", *given, "--pair"]
+        if verdict.get("label_error") or verdict.get("unsettled"):
+            return []  # The next step depends on what only the user knows.
         if verdict.get("view") == "latents" and verdict["verdict"] == "entangled":
             return [*adapt, *pair, "--map", "unmix", *["--labels", "100"] * bool(checkpoint)]
         leaks = {name: scores.get(f"probe_leak_low/{name}", 0) for name in pair}

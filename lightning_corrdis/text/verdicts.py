@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from lightning_corrdis.schema import ENTANGLED_ABOVE, LARGEST, SEPARATE_BELOW, Verdict
+from lightning_corrdis.schema import ENTANGLED_ABOVE, LARGEST, SEPARATE_BELOW, PartEntry, Verdict
 from lightning_corrdis.text.phrases import short, some
 
 _URGENCY = ("entangled", "undecided", "separate", "not_held")
@@ -53,9 +53,11 @@ def ranked(verdicts: Sequence[Verdict]) -> list[Verdict]:
 
 def sentences(verdict: Verdict, latents: Sequence[str] = (), verbose: bool = False) -> list[str]:
     """The verdict, and then its evidence. `latents` are their names, if not z0, z1 and so on."""
-    found = [f"{subject(verdict)}: {shouted(verdict['verdict'])}."]
+    head = f"{subject(verdict)}: {shouted(verdict['verdict'])}"
     if "view" not in verdict:  # A user's metric may give the word alone.
-        return found
+        return [f"{head}."]
+    view = "as directions of the whole code" if verdict["view"] == "wide" else "in single latents"
+    found = [f"{head} {view}, on {_units(verdict)}."]
     found += _angle(verdict) if verdict["view"] == "wide" else _leak(verdict, latents, verbose)
     holder = "direction of the code" if verdict["view"] == "wide" else "latent"
     found += [
@@ -68,10 +70,19 @@ def sentences(verdict: Verdict, latents: Sequence[str] = (), verbose: bool = Fal
             f"Not held fixed: {some([*map(short, loose)], 4)} (too few labels, too many classes, "
             "or the pair restated)."
         )
-    if verdict["verdict"] == "undecided":
+    if turning := verdict.get("turning"):
+        fate = "" if verdict.get("unsettled") else " It may be a prediction, so it was let go."
+        found.append(
+            f"Holding {some([*map(short, turning)], 4)} fixed changes this verdict.{fate} Name a "
+            "cause in --factors, or leave a prediction out with --ignore."
+        )
+    if verdict.get("label_error"):
+        found.append(
+            "That is so if the labels are exact, but wrong or coarse ones could explain it. "
+            "If they have no errors, pass --exact-labels."
+        )
+    elif verdict["verdict"] == "undecided" and not verdict.get("unsettled"):
         found += _what_would_decide(verdict)
-    elif verdict["verdict"] == "entangled":
-        found.append("Wrong or coarse labels, and a cause that has no label, would look the same.")
     elif verdict["verdict"] == "separate" and (never := _scarce(verdict, most_rows=0)):
         found.append(f"That leaves out combinations that no row has: {never}.")
     return found
@@ -89,11 +100,32 @@ def _leak(verdict: Verdict, latents: Sequence[str], verbose: bool) -> Iterator[s
             f"{each['leak']:.2f} times as far as {target} does "
             f"(95% interval {interval(each['low'], each['high'])})."
         )
+        if part := each.get("part"):
+            yield f"It is largest where {_where(part)}: {_sized(part)}."
         if verbose and each["low"] > ENTANGLED_ABOVE and each["combined"] > 0.5:
             yield f"The size of that effect depends on {target}."
+    for each in directions:
+        if (rare := each.get("rare")) and (verbose or rare["low"] > 0.05):
+            yield (
+                f"The rare group where {_where(rare)} is shifted by {_sized(rare)} of the gap "
+                f"between low and high {short(each['target'])}."
+            )
     if (mixed := verdict.get("mixed_latents")) and (verbose or verdict["verdict"] == "separate"):
         names = some([*map(named, mixed)], 4)
         yield f"Both factors also move {names}, so a model of all latents may mix them."
+
+
+def _units(verdict: Verdict) -> str:
+    units, rows = verdict.get("units", verdict["rows"]), f"{verdict['rows']:,} rows"
+    return rows if units == verdict["rows"] else f"{units:,} subjects ({rows})"
+
+
+def _where(part: PartEntry) -> str:
+    return f"{short(part['factor'])} is {short(part['values'])}"
+
+
+def _sized(part: PartEntry) -> str:
+    return f"{part['size']:.2f} ({interval(part['low'], part['high'])})"
 
 
 def _angle(verdict: Verdict) -> Iterator[str]:
@@ -111,12 +143,13 @@ def _what_would_decide(verdict: Verdict) -> Iterator[str]:
     if verdict.get("confounded"):
         yield "One determines the other, wholly or partly, so their effects cannot be parted."
     elif unsure := [short(name) for name, is_held in held if is_held is None]:
-        yield f"{verdict['rows']:,} rows do not show whether the code holds {' or '.join(unsure)}."
+        yield f"These do not show whether the code holds {' or '.join(unsure)}."
     elif verdict["view"] == "latents":
         limits = f"above {ENTANGLED_ABOVE}, and separate one under {SEPARATE_BELOW}"
         yield f"Entangled takes an interval {limits}."
-    rows = verdict.get("rows_to_decide")
-    ways = [f"about {rows:,} rows like these" if rows else "more rows with both labels"]
+    count = verdict.get("units_to_decide")
+    units = "rows" if verdict.get("units", verdict["rows"]) == verdict["rows"] else "subjects"
+    ways = [f"about {count:,} {units} like these" if count else f"more {units} with both labels"]
     if verdict.get("confounded"):
         ways = ["rows in which only one changes"]
     if scarce := _scarce(verdict):

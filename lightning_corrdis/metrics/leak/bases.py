@@ -39,26 +39,42 @@ class Basis:
     smooth: bool
 
     @classmethod
-    def of(cls, factor: Array, continuous: bool, ordered: bool) -> "Basis":
-        """The basis for one factor's values (rows)."""
+    def of(
+        cls, factor: Array, continuous: bool, ordered: bool, evidence: int | None = None
+    ) -> "Basis":
+        """The basis for one factor's values (rows), of which `evidence` repeat no subject."""
         values, levels, counts = np.unique(factor, return_inverse=True, return_counts=True)
-        knots = int(np.clip(3 * len(factor) ** 0.25, _FEWEST_KNOTS, _MOST_KNOTS))
-        thin = ordered and len(values) > max(_MOST_KNOTS, len(factor) / _ROWS_PER_CLASS)
+        evidence = evidence or len(factor)
+        knots = int(np.clip(3 * evidence**0.25, _FEWEST_KNOTS, _MOST_KNOTS))
+        if evidence < len(factor):
+            knots = int(np.clip(evidence ** (1 / 3), 3, knots))
+        thin = ordered and len(values) > max(_MOST_KNOTS, evidence / _ROWS_PER_CLASS)
         smooth = thin or (continuous and len(values) > knots)
         raw = _splines(values, counts, knots) if smooth else np.eye(len(values))
         return cls(values.astype(float), levels, _orthonormal(raw, counts / len(factor)), smooth)
 
     @classmethod
-    def to_suit(cls, codes: FloatArray, factor: Array, continuous: bool, ordered: bool) -> "Basis":
+    def to_suit(
+        cls,
+        codes: FloatArray,
+        factor: Array,
+        continuous: bool,
+        ordered: bool,
+        subjects: IntArray | None = None,
+    ) -> "Basis":
         """The same, but with a function for each value where the codes show a spline to be wrong.
 
         Numbers may only name their classes, and a curve through such numbers means nothing.
         """
-        basis = cls.of(factor, continuous, ordered)
-        few = len(basis.values) <= min(len(factor) / _ROWS_PER_NUMBER, _MOST_NUMBERS)
-        may_be_classes = not continuous or (few and not (basis.values % 1).any())
-        if basis.smooth and may_be_classes and basis._misses_classes(codes):
-            return cls.of(factor, continuous=False, ordered=False)
+        first: IntArray | slice = slice(None)
+        if subjects is not None:
+            first = np.unique(np.c_[subjects, factor], axis=0, return_index=True)[1]
+        basis = cls.of(factor, continuous, ordered, evidence := len(factor[first]))
+        few = len(basis.values) <= min(evidence / _ROWS_PER_NUMBER, _MOST_NUMBERS)
+        if basis.smooth and (not continuous or (few and not (basis.values % 1).any())):
+            tested = basis if subjects is None else cls.of(factor[first], continuous, ordered)
+            if tested._misses_classes(codes[first]):
+                return cls.of(factor, continuous=False, ordered=False)
         return basis
 
     @classmethod

@@ -5,18 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.metrics.leak.design import Design
 from lightning_corrdis.metrics.leak.effects import Effects
 from lightning_corrdis.metrics.leak.intervals import Length, ratio_interval
-from lightning_corrdis.metrics.leak.pair_leak import Direction
+from lightning_corrdis.metrics.leak.label_error import LabelError
+from lightning_corrdis.metrics.leak.pair_leak import LARGE_SHIFT, Direction, Part
+from lightning_corrdis.schema import ENTANGLED_ABOVE
 
 _FUNCTIONS_OF_CLASSES, _FUNCTIONS_OF_A_QUANTITY = 9, 4
 _MOST_CURVES = 3
-_BY_CHANCE = 0.002
+BY_CHANCE = 0.002
 """How often a product is taken into the model where the latent has none."""
 _LEAST_UNEXPLAINED = 0.05
+_RARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +102,7 @@ class Combinations:
         sizes[sizes < 1e-3 * len(residuals)] = np.inf
         sums = (self._sum @ residuals) @ self._products @ candidates
         best = int(np.argmax(sums**2 / sizes))
-        least = ndtri(_BY_CHANCE / len(sizes)) ** 2
+        least = ndtri(BY_CHANCE / len(sizes)) ** 2
         if sums[best] ** 2 / sizes[best] <= least * effects.noise[:, latent].mean() + 1e-9:
             return None
         direction, coefficient = candidates[:, best], sums[best] / sizes[best]
@@ -107,6 +111,9 @@ class Combinations:
         own = values - effects.design.orthonormal @ imitated
         influence, left = own / sizes[best], residuals - coefficient * own
         noise = effects.noise_of(left[:, None], [latent])[:, 0]
+        if subjects := effects.design.subjects:
+            least = stdtrit(subjects.freedom, BY_CHANCE / len(sizes)) ** 2
+            least *= subjects.inflation(influence[:, None], left[:, None])[0]
         if coefficient**2 <= least * influence**2 @ noise:
             return None
         shift = effects.design.whitening @ imitated
@@ -132,6 +139,9 @@ class Combinations:
         scores = (self._sum @ residuals) @ self._products @ self._whitening
         scale = 1 / (rows * self._unexplained(self._pair.index(source)))
         each = scale * self._weights @ (self._sum @ noise) / (self._weights @ self._counts)
+        if subjects := self._effects.design.subjects:
+            own = self._products[self._cell] - self._effects.design.orthonormal @ self._imitated
+            each *= subjects.inflation(own @ self._whitening, residuals[:, None])[0]
         raw = scale * scores @ scores
         return Length(raw, count * each, count * each**2, raw * each)
 
@@ -179,10 +189,12 @@ def leak_into(
         estimate = change @ np.append(estimate, product.coefficient)
         influence = np.vstack([influence, product.influence])
         residuals, noise, tries = product.residuals, product.noise, tries * _TRIES_FOR_A_PRODUCT
+    design, size = effects.design, len(effects.curve(target, latent))
+    for block in np.split(influence, [size, len(places)]) if design.subjects else ():
+        block *= np.sqrt(design.inflation(block.T, residuals[:, None])) if len(block) else 1
     scaled = np.multiply(influence, np.sqrt(noise), out=influence)
     covariance = change @ (scaled @ scaled.T) @ change.T
 
-    size = len(effects.curve(target, latent))
     held, free = slice(0, size), slice(size, None)
     curve, moved, alone = estimate[held], estimate[free], estimate[size : len(places)]
     rest = combinations.remainder(residuals, noise, int(bool(product)), source)
@@ -196,14 +208,47 @@ def leak_into(
         (second.table @ alone)[second.levels],
     )
     # The factors' own deviations are estimates too, which counts where a class is rare.
-    by_rows = np.var(by_target**2 / own.raw - by_source**2 / (top.raw or 1)) / 4 / len(noise)
+    by_rows = np.var(by_target**2 / own.raw - by_source**2 / (top.raw or 1)) / 4 / design.units
     error = np.sqrt(own.along / own.raw + by_rows * own.square)
     together = curve @ covariance[held, free] @ moved
     correlation = np.clip(together / (error * np.sqrt(own.raw * top.along) or 1), -0.99, 0.99)
     parts = (moved @ change[free] @ scaled) ** 2
-    freedom = 1 + parts.sum() ** 2 / (parts @ parts or 1)
-    ends = ratio_interval(top, bottom, error, correlation, tries, freedom)
-    combined = min((moved @ moved - alone @ alone + rest.square) / (top.square or 1), 1)
-    return Direction(
-        source, target, latent, *ends, float(combined), bool(by_target @ by_source > 0)
-    )
+    parts = design.subjects.sum @ parts if design.subjects else parts
+    freedom = min(1 + parts.sum() ** 2 / (parts @ parts or 1), design.freedom)
+    leak, low, high = ratio_interval(top, bottom, error, correlation, tries, freedom)
+    combined = moved @ moved - alone @ alone + rest.square
+    share = float(min(combined / (top.square or 1), 1))
+    follows = bool(by_target @ by_source > 0)
+
+    gap = (np.ptp(first.table @ curve) if len(first.values) == 2 else 2 * bottom) or 1
+    by_class = covariance[size : len(places), size : len(places)]
+    rare, contrast = _rarest(design, source, alone / gap, by_class / gap**2, tries)
+    survives = design.exact
+    if not survives and (leak > ENTANGLED_ABOVE or (rare and rare.size > LARGE_SHIFT)):
+        bound = LabelError.bound(effects, source, target, latent, residuals)
+        least = bound.least(alone, max(top.square - combined, 0), combined) / bottom
+        survives = least > max(ENTANGLED_ABOVE, (leak - low) * bound.scale)
+        if rare and not survives:
+            least = rare.size - max(contrast @ bound.shift / gap, 0)
+            survives = least > max(LARGE_SHIFT, (rare.size - rare.low) * bound.scale)
+    return Direction(source, target, latent, leak, low, high, share, follows, bool(survives), rare)
+
+
+def _rarest(
+    design: Design, source: int, effect: FloatArray, covariance: FloatArray, tries: int
+) -> tuple[Part | None, FloatArray]:
+    """The rare class of the source that is most clearly shifted, and the contrast that shows it.
+
+    A leak weighs a class by its share of the rows, so it is small however far a rare one lies.
+    """
+    basis = design.bases[source]
+    if basis.smooth or not len(rare := np.flatnonzero((mass := basis.mass) < _RARE)):
+        return None, effect
+    contrasts = basis.table[rare] / (1 - mass[rare, None])
+    shifts, errors = contrasts @ effect, np.einsum("ij,ij->i", contrasts @ covariance, contrasts)
+    freedom = np.clip(mass[rare] * design.units - 1, 1, design.freedom)
+    margins = -stdtrit(freedom, 0.0125 / (tries * len(rare))) * np.sqrt(np.maximum(errors, 0))
+    best = int(np.argmax(np.abs(shifts) - margins))
+    size, margin, value = abs(float(shifts[best])), float(margins[best]), basis.values[rare[best]]
+    found = Part(design.factors[source], value, value, size, max(size - margin, 0), size + margin)
+    return found, np.sign(shifts[best]) * contrasts[best]

@@ -7,11 +7,10 @@ import numpy as np
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.metrics.leak.design import Design
 from lightning_corrdis.metrics.leak.intervals import Length, ratio_interval
+from lightning_corrdis.metrics.leak.units import LENDING
 
 _ROUNDS = 6
 _WILD = 3
-_LENDING = 10
-"""A row with a leverage of 1 / this has too few peers to tell its own noise."""
 
 
 class Effects:
@@ -21,6 +20,7 @@ class Effects:
         coefficients: (functions, latents).
         residuals: (rows, latents).
         noise: (rows, latents): the variance of each value about the model.
+        deviations: Each latent's standard deviation, in its own units.
         totals: Each latent's variance, were the factors independent.
         shares: (factors, latents): each factor's part of that.
         errors: The shares' standard errors.
@@ -30,7 +30,7 @@ class Effects:
         self.design, self.bases, self.columns = design, design.bases, design.columns
         rows, rank = design.orthonormal.shape
         self._freedom = max(rows - rank - 1, 1)
-        latents, self._unclipped = self._tamed(codes)
+        latents, self._unclipped, self.deviations = self._tamed(codes)
         coordinates = latents.T @ design.orthonormal
         self.coefficients = design.whitening @ coordinates.T
         self.residuals = latents - (coordinates @ design.orthonormal.T).T
@@ -42,7 +42,7 @@ class Effects:
         self.totals[self.totals == 0] = 1
         self.shares = effects / self.totals
         by_effect = (4 * along + 2 * spread) / self.totals**2
-        self.errors = (1 - self.shares) * np.sqrt(by_effect + 3 * self.shares**2 / rows)
+        self.errors = (1 - self.shares) * np.sqrt(by_effect + 3 * self.shares**2 / design.units)
 
     def length(self, factor: int, latent: int) -> Length:
         """The variance of a factor's effect on a latent."""
@@ -55,7 +55,7 @@ class Effects:
     def noise_of(self, residuals: FloatArray, latents: slice | list[int]) -> FloatArray:
         """Each value's variance: its own squared residual, or the mean where it has few peers."""
         squares, leverage = residuals**2, self.design.leverage[:, None]
-        lent = np.minimum(_LENDING * leverage, 1)
+        lent = np.minimum(LENDING * leverage, 1)
         own = (1 - lent) / np.maximum(1 - leverage, 0.5)
         pooled = squares.sum(0) / self._freedom
         noise = own * squares
@@ -67,14 +67,15 @@ class Effects:
 
     def _length_moments(self, own: slice) -> FloatArray:
         influence, effect = self.design.influence[:, own], self.coefficients[own]
-        bias = np.einsum("ij,ij->i", influence, influence) @ self.noise
+        inflation = self.design.inflation(influence, self.residuals)
+        bias = np.einsum("ij,ij->i", influence, influence) @ self.noise * inflation
         shape = self.design.whitening[own] @ self.design.whitening[own].T
         spread = bias**2 * np.sum(shape**2) / (shape.trace() ** 2 or 1)
-        along = np.einsum("ij,ij->j", (influence @ effect) ** 2, self.noise)
+        along = np.einsum("ij,ij->j", (influence @ effect) ** 2, self.noise) * inflation
         return np.stack([(effect**2).sum(0), bias, spread, along])
 
-    def _tamed(self, codes: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Standardised latents with wild residuals drawn in (Huber), and the share left alone.
+    def _tamed(self, codes: FloatArray) -> tuple[FloatArray, ...]:
+        """Standardised latents with wild residuals drawn in (Huber), the share kept, and the unit.
 
         The limit is never under twice the signal, so a rare class or combination is kept whole.
         """
@@ -101,7 +102,8 @@ class Effects:
                 break
         tamed -= tamed.mean(1, keepdims=True)
         deviation = tamed.std(1, keepdims=True)
-        return (tamed / np.where(deviation > 1e-12, deviation, np.inf)).T, unclipped
+        units = (scale * deviation)[:, 0]
+        return (tamed / np.where(deviation > 1e-12, deviation, np.inf)).T, unclipped, units
 
 
 CLEAR_SHARE = 0.05
@@ -180,7 +182,8 @@ def _held(effects: Effects, factor: int, latent: int) -> bool | None:
     if effects.design.confounded[factor]:
         return None if effects.shares[:, latent].sum() >= LARGE_SHARE else False
     total, tries = float(np.sqrt(effects.totals[latent])), effects.shares.shape[1]
-    root, low, high = ratio_interval(effects.length(factor, latent), total, tries=tries)
+    length, freedom = effects.length(factor, latent), effects.design.freedom
+    root, low, high = ratio_interval(length, total, tries=tries, freedom=freedom)
     if root**2 >= CLEAR_SHARE and low**2 > CLEAR_SHARE / 5:
         return True
     return False if high**2 < LARGE_SHARE else None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +17,11 @@ from lightning_corrdis.metrics.leak.effects import (
     Effects,
     find_carriers,
 )
-from lightning_corrdis.metrics.leak.pair_leak import SEPARATE_BELOW, Direction, Leaks, PairLeak
+from lightning_corrdis.metrics.leak.pair_leak import Direction, Leaks, PairLeak
+from lightning_corrdis.metrics.leak.parts import Parts
+from lightning_corrdis.schema import ENTANGLED_ABOVE, SEPARATE_BELOW
 
+_ENDS = ("leak", "low", "high")
 _COMBINED = 0.25
 """From this share of a squared leak, it matters whose combination with the target brings it."""
 
@@ -29,11 +33,13 @@ def conditional_leak(
     continuous: Sequence[bool] | None = None,
     ordered: Sequence[bool] | None = None,
     pairs: Sequence[tuple[int, int]] | None = None,
+    subjects: ArrayLike | None = None,
+    exact_labels: bool = False,
 ) -> Leaks:
     """Return the leak between each two factors, with its 95% interval and a verdict.
 
     For a latent a + λ·b or a + λ·a·b of standardised factors it is λ, whatever their correlation
-    and the noise are. Each row counts as one observation, so leave copies out.
+    and the noise are. Leave copies of a row out.
 
     Args:
         codes: (rows, latents).
@@ -41,6 +47,9 @@ def conditional_leak(
         continuous: For each factor, whether it is a quantity. By default none is.
         ordered: For each factor, whether its classes have an order. By default all have.
         pairs: The pairs of columns to judge; by default all.
+        subjects: (rows,) whose row each is. One subject's rows are one observation.
+        exact_labels: Whether the labels have no errors. If they may, a leak that those could
+            explain is undecided.
 
     >>> rng = np.random.default_rng(0)
     >>> a = rng.integers(2, size=3000)
@@ -50,7 +59,7 @@ def conditional_leak(
     >>> found.verdict, round(found.leak, 1)
     ('entangled', 0.5)
     """
-    table = Labelled(codes, factors, continuous, ordered, pairs)
+    table = Labelled(codes, factors, pairs, continuous, ordered, subjects, exact_labels)
 
     @lru_cache(2)
     def regression(design: Design) -> _Regression:
@@ -58,9 +67,8 @@ def conditional_leak(
 
     def measure(pair: tuple[int, int], thorough: bool = False) -> PairLeak:
         design = table.design_for(pair, thorough)
-        if not design.covers(pair):
-            return PairLeak(pair, rows=len(design.rows))
-        return replace(regression(design).judge(pair), loose=table.loose(design))
+        found = regression(design).judge(pair) if design.covers(pair) else PairLeak(pair)
+        return replace(found, **table.evidence(design, pair))
 
     def judge(pair: tuple[int, int]) -> PairLeak:
         found = measure(pair)
@@ -79,22 +87,24 @@ def score_leak(
     factors: ArrayLike,
     target: int,
     source: int,
-    *,
-    continuous: Sequence[bool] | None = None,
-    ordered: Sequence[bool] | None = None,
+    **options: Any,
 ) -> Direction | None:
     """Return the leak of `source` into scores (rows, scores) that are meant to tell `target`.
 
     No latent is chosen: the scores stand for the target however little of it they hold, and the
     one that leaks most counts. `None` where the rows cannot tell the two factors apart, or no
-    score follows the target at all.
+    score follows the target at all. The `options` are those of `conditional_leak`.
     """
     pair = target, source
-    table = Labelled(scores, factors, continuous, ordered, [pair])
+    table = Labelled(scores, factors, [pair], **options)
     design = table.design_for(pair)
     if not design.covers(pair) or design.confounds(pair):
         return None
-    effects, own = Effects(table.codes[design.rows], design), design.places(pair)
+    return leak_into_scores(Effects(table.codes[design.rows], design), design.places(pair))
+
+
+def leak_into_scores(effects: Effects, own: tuple[int, int]) -> Direction | None:
+    """`score_leak`, from the regression and the places of the target and the source in it."""
     if not effects.shares[own[0]].any():
         return None
     strongest = [np.argsort(-effects.shares[factor]).tolist() for factor in own]
@@ -107,12 +117,10 @@ def pair_part(
     latent: FloatArray,
     factors: ArrayLike,
     pair: tuple[int, int],
-    *,
-    continuous: Sequence[bool] | None = None,
-    ordered: Sequence[bool] | None = None,
+    **options: Any,
 ) -> tuple[IntArray, FloatArray]:
     """Return the rows that judge a pair, and one standardised latent less the others' effects."""
-    table = Labelled(latent[:, None], factors, continuous, ordered, [pair])
+    table = Labelled(latent[:, None], factors, [pair], **options)
     design = table.design_for(pair)
     effects = Effects(table.codes[design.rows], design)
     own = [(design.bases[place], effects.curve(place, 0)) for place in design.places(pair)]
@@ -126,6 +134,7 @@ class _Regression:
         self.codes, self.effects = codes, (effects := Effects(codes, design))
         self.carriers = [find_carriers(effects, factor) for factor in range(len(design.factors))]
         self.shapes = [Shapes.of(effects, f, own.latents) for f, own in enumerate(self.carriers)]
+        self.parts = Parts(codes, effects) if len(design.factors) > 2 else None
 
     def judge(self, pair: tuple[int, int]) -> PairLeak:
         """The leak between two of the table's columns."""
@@ -137,15 +146,13 @@ class _Regression:
             latents=tuple(tuple(each.latents) for each in carriers),
             held=tuple(each.held for each in carriers),
             shares=tuple(float(effects.shares[factor].max()) for factor in own),
-            rows=len(design.rows),
-            confounded=design.confounds(pair),
         )
-        if found.confounded or not any(found.held):
+        if design.confounds(pair) or not any(found.held):
             return found
         combinations = self._combinations(effects, own)
         tries = sum(len(each.groups) for each in carriers)
         directions = [
-            self._direction(combinations, source, target, tries)
+            self._or_in_parts(self._direction(combinations, source, target, tries), source, target)
             for (target, source), each in zip((own, own[::-1]), carriers, strict=True)
             if each.held
         ]
@@ -179,6 +186,18 @@ class _Regression:
         found = _largest(effects, self._combinations(effects, pair), source, target, places, tries)
         return replace(found, latent=latents[found.latent])
 
+    def _or_in_parts(self, found: Direction, source: int, target: int) -> Direction:
+        """The leak within the parts of a third factor, where that is clearly the larger."""
+        for latent in self.carriers[target].latents:
+            own = (
+                self.parts.leak(source, target, latent, self.shapes[source]) if self.parts else None
+            )
+            if own and own.part and own.part.low > max(found.high, ENTANGLED_ABOVE):
+                ends = {end: max(getattr(found, end), getattr(own, end)) for end in _ENDS}
+                survives = own.survives or (found.clear and found.survives)
+                found = replace(found, **ends, latent=latent, part=own.part, survives=survives)
+        return found
+
     def _combinations(self, effects: Effects, pair: tuple[int, int]) -> Combinations:
         return Combinations(effects, pair, [self.shapes[factor] for factor in pair])
 
@@ -203,4 +222,6 @@ def _largest(
         target=effects.design.factors[target],
         low=max(direction.low for direction in found),
         high=max(direction.high for direction in found),
+        survives=any(each.survives for each in [d for d in found if d.clear] or found),
+        rare=max((d.rare for d in found if d.rare), key=lambda rare: rare.low, default=None),
     )

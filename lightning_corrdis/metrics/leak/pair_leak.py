@@ -9,6 +9,23 @@ import numpy as np
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.schema import ENTANGLED_ABOVE, LARGEST, SEPARATE_BELOW, Word
 
+LARGE_IN_A_PART = 0.5
+"""A leak of this size in part of the rows counts, however small the part."""
+LARGE_SHIFT = 0.25
+"""So does a rare group that is shifted by this share of the gap between classes."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows where a `factor` is from `first` to `last`, and a size there with its interval."""
+
+    factor: int
+    first: float
+    last: float
+    size: float
+    low: float
+    high: float
+
 
 @dataclass(frozen=True)
 class Direction:
@@ -24,6 +41,10 @@ class Direction:
         combined: The share of the squared leak that only the two factors' combination brings.
         follows: Whether it moves the latent toward the values of the target that it goes with, as
             wrong labels would.
+        survives: Whether the labels are exact, or no error that they may have explains the leak.
+        rare: The source's rare class that is shifted most, as a share of the gap between the
+            target's two classes, or of two of its standard deviations.
+        part: Where the leak is largest, if it differs with a third factor.
     """
 
     source: int
@@ -34,33 +55,60 @@ class Direction:
     high: float
     combined: float = 0.0
     follows: bool = True
+    survives: bool = True
+    rare: Part | None = None
+    part: Part | None = None
+
+    @property
+    def clear(self) -> bool:
+        """Whether the rows show a leak, were the labels exact."""
+        in_part = self.part is not None and self.part.low > LARGE_IN_A_PART
+        in_group = self.rare is not None and self.rare.low > LARGE_SHIFT
+        return self.low > ENTANGLED_ABOVE or in_part or in_group
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What a verdict in either view rests on.
+
+    Attributes:
+        held: For each factor, whether the code holds it; `None` if the rows cannot say.
+        rows: How many rows were used.
+        units: How many independent observations they are: rows, or subjects.
+        confounded: Whether one factor determines the other, in whole or in part.
+        fixed: The other factors that were held fixed.
+        loose: Those that could not be.
+        turning: Columns that nobody called factors, and that change the verdict if held fixed.
+        unsettled: Whether the verdict is open until the user says what those columns are.
+    """
+
+    held: tuple[bool | None, ...] = (None, None)
+    rows: int = 0
+    units: int = 0
+    confounded: bool = False
+    fixed: tuple[int, ...] = ()
+    loose: tuple[int, ...] = ()
+    turning: tuple[int, ...] = ()
+    unsettled: bool = False
 
 
 @dataclass(frozen=True)
-class PairLeak:
+class PairLeak(Evidence):
     """The conditional leak between two factors.
 
     Attributes:
         pair: Their columns.
         directions: One into each factor that the code holds.
         latents: For each factor, the latents that carry it, or else the one that comes nearest.
-        held: For each, whether a latent has a clear share of it; `None` if the rows cannot say.
         shares: For each, its share of its first latent.
         mixed: Further latents that move with both.
-        rows: How many rows were used.
-        confounded: Whether one factor determines the other, in whole or in part.
-        loose: The other factors that could not be held fixed.
     """
 
     pair: tuple[int, int]
     directions: tuple[Direction, ...] = ()
     latents: tuple[tuple[int, ...], ...] = ((), ())
-    held: tuple[bool | None, ...] = (None, None)
     shares: tuple[float, ...] = (0.0, 0.0)
     mixed: tuple[int, ...] = ()
-    rows: int = 0
-    confounded: bool = False
-    loose: tuple[int, ...] = ()
 
     @property
     def larger(self) -> Direction | None:
@@ -84,13 +132,23 @@ class PairLeak:
         return max(highs) if highs and None not in self.held else LARGEST
 
     @property
+    def label_error(self) -> bool:
+        """Whether the pair would be entangled with exact labels, but wrong ones explain it too."""
+        clear = [direction for direction in self.directions if direction.clear]
+        return bool(clear) and not any(direction.survives for direction in clear)
+
+    @property
     def verdict(self) -> Word:
         """Entangled if the interval lies above 0.15, and separate if it lies under 0.2."""
-        if self.low > ENTANGLED_ABOVE:
+        if self.unsettled or self.label_error:
+            return "undecided"
+        if any(direction.clear for direction in self.directions):
             return "entangled"
         if False in self.held:
             return "not_held"
-        return "separate" if self.high < SEPARATE_BELOW else "undecided"
+        groups = [direction.rare for direction in self.directions if direction.rare]
+        shifted = any(group.low > 0 and group.size > SEPARATE_BELOW for group in groups)
+        return "separate" if self.high < SEPARATE_BELOW and not shifted else "undecided"
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,15 +184,16 @@ _SCARCE = 0.5
 
 
 def rows_to_decide(found: PairLeak) -> int | None:
-    """About how many rows like these would decide, were the estimate to stay where it is."""
-    if found.high >= LARGEST or math.isnan(found.leak):
+    """About how many units like these would decide, were the estimate to stay where it is."""
+    straddles = found.low <= ENTANGLED_ABOVE and SEPARATE_BELOW <= found.high < LARGEST
+    if not straddles or math.isnan(found.leak):
         return None
     shrinking = []
     if found.leak < SEPARATE_BELOW:
         shrinking.append((found.high - found.leak) / (SEPARATE_BELOW - found.leak))
     if found.leak > ENTANGLED_ABOVE:
         shrinking.append((found.leak - found.low) / (found.leak - ENTANGLED_ABOVE))
-    rows = found.rows * max(min(shrinking) ** 2, 2)
+    rows = found.units * max(min(shrinking) ** 2, 2)
     unit = 10 ** math.floor(math.log10(rows))
     return math.ceil(rows / unit) * unit
 
