@@ -159,9 +159,8 @@ def given_codes(
     if not whole and not (names and isinstance(data, pd.DataFrame)):
         if names and factors is not None and len(factors) != len(data):
             raise CorrdisError("an array has no columns to name: pass the labels as factors=labels")
-        file = as_codes(
-            data, factors, factor_names=factor_names, split=split, partial=True, **options
-        )
+        _require_aligned(data, factors, split, options.get("subject"))
+        file = read_codes(_arrays(data, factors, factor_names, split), partial=True, **options)
         if both := [name for name in file.code_names if name in file.labels.names]:
             raise CorrdisError(f"{both[0]!r} is both a code and a factor: drop it from the codes")
         return file
