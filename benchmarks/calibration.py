@@ -1,6 +1,7 @@
 """How often the verdict is right on codes of known truth, beside the paper's score.
 
-python benchmarks/calibration.py leak      The leak, on every construction.
+python benchmarks/calibration.py leak      The leak, with exact labels and independent rows.
+python benchmarks/calibration.py real      The default verdict, on rows as people have them.
 python benchmarks/calibration.py paper     The leak and the paper's rule, on the same codes.
 python benchmarks/calibration.py wide      The angle and the probe's leak, on rotated codes.
 python benchmarks/calibration.py trained RUN/checkpoints/last.ckpt ...
@@ -15,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from constructions import EXTRAS, KINDS, Construction, construct, embed
+from constructions import EXTRAS, FAULTS, KINDS, Construction, construct, embed, real_rows
 from tqdm import tqdm
 
-from lightning_corrdis import metrics
+from lightning_corrdis import audit, metrics
 from lightning_corrdis.metrics.leak import conditional_leak, score_leak
 from lightning_corrdis.metrics.probe import fit_probe
 from lightning_corrdis.metrics.readout import effect_angles
@@ -34,7 +35,8 @@ def judged(rows: tuple[int, ...], repeats: int, seed: int, paper: bool) -> pd.Da
     for kind, r, noise, count, leak in tqdm(grid, mininterval=30):
         extra = str(rng.choice(EXTRAS))
         code = construct(kind, r, noise, count, leak, extra, rng)
-        own = conditional_leak(code.codes, code.factors, continuous=code.continuous, pairs=[(0, 1)])
+        options = {"continuous": code.continuous, "exact_labels": True}
+        own = conditional_leak(code.codes, code.factors, pairs=[(0, 1)], **options)
         found.append(
             {"kind": kind, "r": r, "noise": noise, "rows": count, "extra": extra, "truth": leak}
             | {"verdict": own[0, 1].verdict, "held": own[0, 1].low <= leak <= own[0, 1].high}
@@ -79,6 +81,20 @@ def leak(args: argparse.Namespace) -> None:
         )
 
 
+def real(args: argparse.Namespace) -> None:
+    rng, found = np.random.default_rng(args.seed), []
+    grid = itertools.product(FAULTS, (0.3, 0.6, 0.8), (0.1, 0.3, 0.5), (0, 0.6))
+    for fault, r, noise, leak in tqdm([*grid] * 10 * args.repeats, mininterval=30):
+        table = real_rows(fault, r, noise, 1 if leak and "sites" in fault else leak, rng)
+        verdict = audit(table, ["a", "b"], metrics=["leak"]).verdicts[0]["verdict"]
+        found.append({"fault": fault, "r": r, "noise": noise, "leak": leak, "verdict": verdict})
+    table = pd.DataFrame(found)
+    print(f"{len(table):,} codes, in percent")
+    for rows in [table.fault], [table.r, table.noise]:
+        counts = pd.crosstab([table.leak, *rows], table.verdict, normalize="index")
+        print("", (100 * counts).round(1).to_string(), sep="\n")
+
+
 def paper(args: argparse.Namespace) -> None:
     table = judged((3000,), args.repeats, args.seed, paper=True)
     for name, own in [("all", table), *table.groupby("r")]:
@@ -93,7 +109,9 @@ def wide(args: argparse.Namespace) -> None:
     grid += itertools.product(["binary"], (0, 0.8, 0.95), (0, 30, 90), [2048])
     for kind, r, degrees, width in tqdm(grid * args.repeats, mininterval=30):
         code = embed(kind, r, degrees, 4000, width, rng.choice([1, 2]), rng)
-        angle = effect_angles(code.codes, code.factors, continuous=code.continuous)[0]
+        angle = effect_angles(
+            code.codes, code.factors, continuous=code.continuous, exact_labels=True
+        )[0]
         row = {"width": width, "r": r, "truth": degrees, "read": angle.degrees}
         row |= {"interval holds the truth": angle.low <= degrees <= angle.high}
         row |= {name: angle.verdict == name for name in ("entangled", "separate", "undecided")}
@@ -150,7 +168,8 @@ def seconds(work: partial) -> float:
 
 
 if __name__ == "__main__":
-    parts = {"leak": leak, "paper": paper, "wide": wide, "trained": trained, "time": timing}
+    parts = {"leak": leak, "real": real, "paper": paper, "wide": wide}
+    parts |= {"trained": trained, "time": timing}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

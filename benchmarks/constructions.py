@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit
 from scipy.stats import norm
 
 KINDS = (
@@ -127,3 +129,60 @@ def _rotation(width: int) -> np.ndarray:
 
 def _white(values: np.ndarray) -> np.ndarray:
     return np.linalg.qr(values - values.mean(0))[0] * np.sqrt(len(values))
+
+
+FAULTS = (
+    "30 subjects",
+    "100 subjects",
+    "1,000 subjects",
+    "wrong classes",
+    "wrong classes, one way",
+    "noisy quantity",
+    "quantity in bins",
+    "output as a column",
+    "one of ten sites",
+    "none",
+)
+
+
+def real_rows(
+    fault: str, r: float, noise: float, leak: float, rng: np.random.Generator
+) -> pd.DataFrame:
+    """A table of 3,000 rows as people have them, whose factor `b` leaks into `a`'s latent `z0`.
+
+    With subjects, `noise` is the size of each one's offset. With sites, the leak is at one alone.
+    """
+    rows = 3000
+    units = int(fault.split()[0].replace(",", "")) if "subjects" in fault else rows
+    kinds = ["binary", "ordered", "unordered"] if "classes" in fault else ["continuous"]
+    kind = rng.choice(kinds if "classes" in fault or "quantity" in fault else ["binary", *kinds])
+    who = rng.permutation(rows) % units
+    a, b = _pair(kind, r, units, rng)[0][:, who]
+    looks = rng.permutation(10) if kind == "unordered" else None
+    first, second = (_standard(f if looks is None else looks[f]) for f in (a, b))
+    table = {"site": rng.integers(10, size=rows)} if "sites" in fault else {}
+    codes = np.zeros((rows, 6))
+    codes[:, 0], codes[:, 1] = first + leak * second * (table.get("site", 0) == 0), second
+    codes += noise * rng.standard_normal((units, 6))[who]
+    if units < rows:
+        codes, table["subject"] = codes + 0.3 * rng.standard_normal(codes.shape), who
+    if "output" in fault:
+        score = codes @ np.linalg.lstsq(codes, first)[0]
+        table["output"] = [expit(3 * score), score, score > 0][rng.integers(3)]
+    labels = {"a": _spoiled(a, fault, rng), "b": _spoiled(b, fault, rng) if rng.integers(2) else b}
+    return pd.DataFrame(codes).add_prefix("z").assign(**labels, **table)
+
+
+def _spoiled(values: np.ndarray, fault: str, rng: np.random.Generator) -> np.ndarray:
+    """The labels of a factor: up to 5% wrong, with a reliability down to 0.8, or in bins."""
+    if "classes" in fault:
+        count, wrong = values.max() + 1, rng.random(len(values)) < rng.choice([0.02, 0.05])
+        if "one way" in fault:
+            return np.where(wrong, (values + 1) % count if count > 2 else 1, values)
+        return np.where(wrong, (values + rng.integers(1, count, len(values))) % count, values)
+    if fault == "noisy quantity":
+        return values + np.sqrt(1 / rng.choice([0.8, 0.9]) - 1) * rng.standard_normal(len(values))
+    if fault == "quantity in bins":
+        edges = [[0.0], [0.8], [-0.5, 0.5], [-0.8, -0.25, 0.25, 0.8]]
+        return np.digitize(values, edges[rng.integers(len(edges))])
+    return values

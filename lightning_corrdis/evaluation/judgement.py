@@ -9,11 +9,14 @@ from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.metrics.leak import PairLeak, conditional_leak
 from lightning_corrdis.metrics.readout import Angle, effect_angles, is_spread
+from lightning_corrdis.schema import SEPARATE_BELOW
 
 View = Literal["auto", "latents", "wide"]
 
 _MOST_PAIRS, _MOST_COLUMNS = 6, 12
 """So few pairs are all checked against guessed columns, of which so many are tried singly."""
+_KEPT = 0.85
+"""A column takes a factor's place if it leaves it less than this of its share of its latent."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +86,8 @@ def _without_guessing(rows: Sample, found: PairLeak | Angle) -> PairLeak | Angle
     if not guessed:
         return found
     bare = without(guessed)
-    if bare.verdict == found.verdict and not _is_weakened(found, bare):
+    in_part = isinstance(found, PairLeak) and any(each.part for each in found.directions)
+    if (in_part or bare.verdict == found.verdict) and not _is_weakened(found, bare):
         return found
     strengths = abs(labels.pearson()[list(found.pair)]).max(0)
     tried = sorted(guessed, key=lambda column: strengths[column] < 0.1)[:_MOST_COLUMNS]
@@ -98,16 +102,17 @@ def _without_guessing(rows: Sample, found: PairLeak | Angle) -> PairLeak | Angle
     if only_sharper and not stand_ins:
         return kept
     # No prediction makes a leaking code look clean, so a column that does may well be a cause.
-    cleared = found.verdict == "separate" != kept.verdict
+    looks_clean = isinstance(found, PairLeak) and all(found.held) and found.leak < SEPARATE_BELOW
+    cleared = (looks_clean or found.verdict == "separate") and kept.verdict != "separate"
     unsettled = cleared or (kept.verdict != bare.verdict and not only_sharper)
     return replace(kept, turning=tuple(turning), unsettled=unsettled)
 
 
 def _is_weakened(found: PairLeak | Angle, bare: PairLeak | Angle) -> bool:
-    """Whether the code holds one of the pair far less than with nothing else held fixed."""
+    """Whether the code holds one of the pair less than with nothing else held fixed."""
     if any(before and not now for before, now in zip(bare.held, found.held, strict=True)):
         return True
     if isinstance(found, Angle) or isinstance(bare, Angle):
         return False
     shares = zip(bare.held, bare.shares, found.shares, strict=True)
-    return any(held and now < before / 2 for held, before, now in shares)
+    return any(held and now < _KEPT * before for held, before, now in shares)

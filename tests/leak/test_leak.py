@@ -39,7 +39,7 @@ def test_the_verdict_meets_its_targets_on_a_part_of_the_calibration(known):
             kind, r, rng.choice([0.1, 0.5, 1]), rows, leak, rng.choice(known.EXTRAS), rng
         )
         leaks = conditional_leak(
-            code.codes, code.factors, continuous=code.continuous, pairs=[(0, 1)]
+            code.codes, code.factors, continuous=code.continuous, pairs=[(0, 1)], exact_labels=True
         )
         results.append((leak, rows == 3000 and r <= 0.8, leaks[0, 1]))
     assert np.mean([f.verdict == "entangled" for leak, _, f in results if not leak]) <= 0.01

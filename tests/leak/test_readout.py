@@ -14,7 +14,7 @@ from lightning_corrdis.metrics.readout import effect_angles
 
 def angle(code, codes=None):
     codes = code.codes if codes is None else codes
-    return effect_angles(codes, code.factors, continuous=code.continuous)[0]
+    return effect_angles(codes, code.factors, continuous=code.continuous, exact_labels=True)[0]
 
 
 def test_the_angle_is_read_whatever_the_correlation(known):

@@ -226,8 +226,9 @@ def leak_into(
     survives = design.exact
     if not survives and (leak > ENTANGLED_ABOVE or (rare and rare.size > LARGE_SHIFT)):
         bound = LabelError.bound(effects, source, target, latent, residuals)
-        least = bound.least(alone, max(top.square - combined, 0), combined) / bottom
-        survives = least > max(ENTANGLED_ABOVE, (leak - low) * bound.scale)
+        along, least = bound.leaves(alone, max(top.square - combined, 0), combined)
+        sure = along > bound.margin or least / bottom > (leak - low) * bound.scale
+        survives = sure and least > ENTANGLED_ABOVE * (bottom + np.linalg.norm(bound.shift))
         if rare and not survives:
             least = rare.size - max(contrast @ bound.shift / gap, 0)
             survives = least > max(LARGE_SHIFT, (rare.size - rare.low) * bound.scale)

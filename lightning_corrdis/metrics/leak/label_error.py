@@ -9,11 +9,12 @@ unexplained (Frisch's bounds, between the direct and the reverse regression).
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.metrics.leak.effects import CLEAR_SHARE, Effects
 
-_MOST_LATENTS = 8
+_MOST_LATENTS, _TAIL = 8, 0.0125
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +25,13 @@ class LabelError:
         scale: How many times as large the target's true effect could be.
         shift: What it could add to the source's coefficients.
         combined: The variance that it could add to the pair's combinations.
+        margin: By how much chance may misplace the source's effect less that shift.
     """
 
     scale: float
     shift: FloatArray
     combined: float
+    margin: float
 
     @classmethod
     def bound(
@@ -57,15 +60,27 @@ class LabelError:
         left = clues - clues.mean(0) - design.orthonormal @ (design.orthonormal.T @ clues)
         clues, free = left + apart(design.influence[:, own].T @ clues), apart(curve)
 
-        variance = float(free @ free) / rows
-        noise = np.mean((free - clues @ np.linalg.lstsq(clues, free)[0]) ** 2)
-        noise = min(noise * design.units / max(design.units - clues.shape[1], 1), 0.999 * variance)
-        scale = variance / (variance - noise)
-        pattern = -inverse[effects.columns[source]] @ weights @ curve
-        return cls(scale, (scale - 1) * pattern, noise * scale**2 * (pattern @ pattern) / variance)
+        variance, told = float(free @ free) / rows, clues @ np.linalg.lstsq(clues, free)[0]
+        noise = np.mean((free - told) ** 2) * design.units / max(design.units - clues.shape[1], 1)
+        scale = variance / max(variance - noise, 1e-3 * variance)
+        slopes = -inverse[effects.columns[source]] @ weights
+        size = float(np.linalg.norm(pattern := slopes @ curve))
 
-    def least(self, effect: FloatArray, alone: float, combined: float) -> float:
-        """The least that is left of the source's effect, as a standard deviation.
+        # Each row's part in the error of the effect along the pattern, and in that of the scale.
+        along = pattern / (size or 1)
+        influence = design.influence[:, effects.columns[source]] @ along
+        influence += design.influence[:, own] @ (along @ slopes)
+        of_scale = free * (free + residuals) - scale * told * (2 * free - told)
+        errors = influence * (residuals - (scale - 1) * free)
+        errors -= size * scale * (of_scale - of_scale.mean()) / (rows * variance)
+        errors = design.subjects.sum @ errors if design.subjects else errors
+        freedom = max(min(design.freedom, rows - design.orthonormal.shape[1]), 1)
+        margin = -stdtrit(freedom, _TAIL) * np.sqrt(errors @ errors * design.units / freedom)
+        combined = (scale - 1) * scale * size**2
+        return cls(scale, (scale - 1) * pattern, combined, float(margin))
+
+    def leaves(self, effect: FloatArray, alone: float, combined: float) -> tuple[float, float]:
+        """The least that is left of the source's effect: along the pattern, and in all.
 
         Args:
             effect: The source's coefficients.
@@ -74,9 +89,10 @@ class LabelError:
         """
         most = float(np.linalg.norm(self.shift))
         along = float(effect @ self.shift) / (most or 1)
+        left = min((along - np.clip(along, 0, most)) ** 2, alone)
         # Coarse labels bend the pattern, by less than its own size.
         beside = max(alone - along**2 - most**2, 0) + max(combined - self.combined, 0)
-        return float(np.sqrt(min((along - np.clip(along, 0, most)) ** 2, alone) + beside))
+        return float(np.sqrt(left)), float(np.sqrt(left + beside))
 
 
 def _clusters(label: FloatArray, residuals: FloatArray, units: int) -> FloatArray:

@@ -134,7 +134,7 @@ class _Regression:
         self.codes, self.effects = codes, (effects := Effects(codes, design))
         self.carriers = [find_carriers(effects, factor) for factor in range(len(design.factors))]
         self.shapes = [Shapes.of(effects, f, own.latents) for f, own in enumerate(self.carriers)]
-        self.parts = Parts(codes, effects) if len(design.factors) > 2 else None
+        self.parts = Parts(codes, effects)
 
     def judge(self, pair: tuple[int, int]) -> PairLeak:
         """The leak between two of the table's columns."""
@@ -189,9 +189,7 @@ class _Regression:
     def _or_in_parts(self, found: Direction, source: int, target: int) -> Direction:
         """The leak within the parts of a third factor, where that is clearly the larger."""
         for latent in self.carriers[target].latents:
-            own = (
-                self.parts.leak(source, target, latent, self.shapes[source]) if self.parts else None
-            )
+            own = self.parts.leak(source, target, latent, self.shapes[source], found.leak)
             if own and own.part and own.part.low > max(found.high, ENTANGLED_ABOVE):
                 ends = {end: max(getattr(found, end), getattr(own, end)) for end in _ENDS}
                 survives = own.survives or (found.clear and found.survives)

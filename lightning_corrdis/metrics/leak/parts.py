@@ -16,8 +16,8 @@ from lightning_corrdis.metrics.leak.pair_leak import LARGE_IN_A_PART, Direction,
 from lightning_corrdis.schema import ENTANGLED_ABOVE, LARGEST
 
 _RANGES, _MOST_MEASURED = 4, 12
-_WORTH_A_LOOK = 0.07
-"""The least root mean square of the parts' slopes, as a leak, for which they are measured."""
+_WORTH_A_LOOK = 0.12
+"""The parts are measured if their slopes suggest a leak of this size, and well above the mean."""
 
 
 class Parts:
@@ -32,12 +32,15 @@ class Parts:
         self._sum = csr_array((np.ones(places.size), places.ravel(), ends)).T.tocsr()
         self._sizes = self._sum.sum(1)
 
-    def leak(self, source: int, target: int, latent: int, shapes: Shapes) -> Direction | None:
+    def leak(
+        self, source: int, target: int, latent: int, shapes: Shapes, mean: float
+    ) -> Direction | None:
         """The root mean square of the leaks within parts, if the source's effect differs by part.
 
         Each part is judged as data of its own, so that its errors of labelling count there too.
+        `shapes` are the source's, and `mean` is the leak over all rows.
         """
-        if not (suspect := self._suspect(source, target, latent, shapes)):
+        if not (suspect := self._suspect(source, target, latent, shapes, mean)):
             return None
         (factor, order), effects = suspect, self._effects
         whole = np.sqrt(effects.length(target, latent).square) * effects.deviations[latent]
@@ -52,11 +55,13 @@ class Parts:
         return _pooled(found, np.array(shares)) if found else None
 
     def _suspect(
-        self, source: int, target: int, latent: int, shapes: Shapes
+        self, source: int, target: int, latent: int, shapes: Shapes, mean: float
     ) -> tuple[int, IntArray] | None:
         """The factor by which the source's slope differs most, and its parts from the steepest."""
         effects, rows = self._effects, len(self._codes)
-        curves = (shapes.table @ shapes.simple)[effects.bases[source].levels]
+        curves = (shapes.table @ shapes.simple[:, : len(shapes.simple)])[
+            effects.bases[source].levels
+        ]
         pulls = curves * effects.residuals[:, [latent]]
         sums, noise = self._sum @ pulls, self._sum @ pulls**2
         scores = sums**2 / np.maximum(noise, 1e-300)
@@ -64,8 +69,10 @@ class Parts:
         starts = self._starts[:-1]
         chance = chdtrc(np.diff(self._starts)[:, None], np.add.reduceat(scores, starts))
         sizes = np.add.reduceat(leaks * self._sizes[:, None] / rows, starts)
-        steep = np.maximum.reduceat(leaks * (scores > 9), starts) > (LARGE_IN_A_PART / 2) ** 2
-        sizes[(chance > BY_CHANCE / chance.size) | ~(steep | (sizes > _WORTH_A_LOOK**2))] = 0
+        steepest = np.maximum.reduceat(leaks * (scores > 9), starts)
+        worth = (sizes > mean**2 / 2) & (sizes + mean**2 > _WORTH_A_LOOK**2)
+        worth |= steepest > max(0.6 * LARGE_IN_A_PART, 3 * mean) ** 2
+        sizes[(chance > BY_CHANCE / chance.size) | ~worth] = 0
         sizes[[source, target]] = 0
         factor, curve = np.unravel_index(sizes.argmax(), sizes.shape)
         own = scores[self._starts[factor] : self._starts[factor + 1], curve]
