@@ -29,6 +29,7 @@ _HEADINGS = {
 }
 """The short table shows the first few of these that a record has."""
 _MOST_COLUMNS, _MOST_PAIRS, _MOST_REMARK_LINES, _MOST_GROUPS = 6, 6, 5, 20
+_MANY_LATENTS = 64
 
 
 class Group(NamedTuple):
@@ -100,13 +101,19 @@ def _one_table(record: Content) -> tuple[list[str], set[str]]:
     if len(verdicts) > 1 and sum("text" in verdict for verdict in verdicts) != 1:
         return _pairs(record, _MOST_PAIRS), set()
     keys = [key for key in _HEADINGS if key in scores][:_MOST_COLUMNS]
-    if (record["protocol"].get("view") == "wide" or not keys) and (table := _probes(record)):
+    if (_is_embedding(record) or not keys) and (table := _probes(record)):
         return table, {key for key in scores if key.startswith(("worst_group/", "angle/"))}
     rows = {"": "these rows"}
     if any(scores.get(f"independent/{key}", scores[key]) != scores[key] for key in keys):
         rows = {"": "correlated", "independent/": "independent"}
     cells = [[label, *(_number(record, p + key) for key in keys)] for p, label in rows.items()]
     return aligned([["", *map(_HEADINGS.__getitem__, keys)], *cells]) if keys else [], set(keys)
+
+
+def _is_embedding(record: Content) -> bool:
+    """Whether the code is one that people read through a probe."""
+    protocol = record["protocol"]
+    return protocol.get("view") == "wide" or len(protocol.get("latents", ())) >= _MANY_LATENTS
 
 
 def _pairs(record: Content, most: int | None) -> list[str]:
@@ -208,7 +215,7 @@ def _next_command(record: Content, verbose: bool) -> list[str]:
         if verdict.get("view") == "latents" and verdict["verdict"] == "entangled":
             return [*adapt, *pair, "--map", "unmix", *["--labels", "100"] * bool(checkpoint)]
         leaks = {name: scores.get(f"probe_leak_low/{name}", 0) for name in pair}
-        if verdict.get("view") == "wide" and max(leaks.values()) > ENTANGLED_ABOVE:
+        if _is_embedding(record) and max(leaks.values()) > ENTANGLED_ABOVE:
             return [*adapt, *sorted(pair, key=lambda name: -leaks[name]), "--map", "reweight"]
     if checkpoint:
         return [] if verbose else ["corrdis", "test", "--ckpt_path", *given, "--verbose"]

@@ -41,7 +41,7 @@ def test_a_leak_is_given_with_its_direction():
 def test_undecided_says_what_would_decide():
     factors, _, rng = birds(400)
     (found,) = judged(factors + 0.4 * rng.normal(size=factors.shape), factors).verdicts
-    assert found["verdict"] == "undecided" and found["rows_to_decide"] > 400
+    assert found["verdict"] == "undecided" and found["units_to_decide"] > 400
     assert {(y, place) for y, place, _ in found["scarce"]} == {("0", "1"), ("1", "0")}
 
 
