@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_corrdis.adaptation.base import CodeMap, TrainingSet, spread, target_columns
+from lightning_corrdis.adaptation.base import CodeMap, TrainingSet, folds, spread, target_columns
 from lightning_corrdis.adaptation.regression import winners
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.factors.labels import Groups, Labels, places_in_groups
@@ -52,14 +52,19 @@ class Reweighter(CodeMap):
         inputs, values, groups = (codes - centre) / scale, labels.values[:, 0], _groups(labels)
         if (classes := labels.classes[0]) is None:
             from sklearn.linear_model import RidgeCV
+            from sklearn.model_selection import PredefinedSplit
 
-            ridge = RidgeCV(np.logspace(-4, 2, 13)).fit(inputs, values, _weights(groups))
+            ridge = RidgeCV(np.logspace(-4, 2, 13))
+            if labels.subjects is not None:
+                fold = folds(labels, 0 * groups, FOLDS, Stream.BALANCING.rng(train.seed, 1))
+                ridge.set_params(cv=PredefinedSplit(fold), scoring="neg_mean_squared_error")
+            ridge.fit(inputs, values, _weights(groups))
             layer, present = np.r_[ridge.coef_, ridge.intercept_][:, None], np.empty(0, int)
         else:
             present, truth = np.unique(values.astype(int), return_inverse=True)
             rng, penalties = Stream.BALANCING.rng(train.seed), list(PENALTIES)
-            if np.bincount(groups).min() >= FOLDS:  # With fewer rows, chance would choose.
-                penalties.sort(key=lambda each: -_merit(inputs, truth, groups, each, train.seed))
+            if _fewest_subjects(labels, groups) >= FOLDS:  # With fewer, chance would choose.
+                penalties.sort(key=lambda each: -_merit(inputs, truth, groups, each, train))
             for penalty in penalties:
                 layer = _averaged(inputs, truth, groups, penalty, SUBSAMPLES, rng)
                 if layer[:-1].any():  # On very few rows, an L1 penalty may leave no weight.
@@ -180,6 +185,12 @@ def _groups(labels: Labels) -> IntArray:
     return np.unique(sides[0] * (sides[1].max() + 1) + sides[1], return_inverse=True)[1]
 
 
+def _fewest_subjects(labels: Labels, groups: IntArray) -> int:
+    """In any group. Where no subjects are named, each row is one."""
+    subjects = np.arange(len(labels)) if labels.subjects is None else labels.subjects
+    return min(len(np.unique(subjects[groups == group])) for group in range(groups.max() + 1))
+
+
 def _weights(groups: IntArray) -> FloatArray:
     counts = np.bincount(groups)
     return 1 / (counts[groups] * len(counts))
@@ -209,14 +220,18 @@ def _averaged(
 
 
 def _merit(
-    inputs: FloatArray, truth: IntArray, groups: IntArray, penalty: tuple[bool, float], seed: int
+    inputs: FloatArray,
+    truth: IntArray,
+    groups: IntArray,
+    penalty: tuple[bool, float],
+    train: TrainingSet,
 ) -> float:
-    """The worst group's accuracy plus the balanced one, on rows left out in turn."""
-    rng = Stream.BALANCING.rng(seed, 1)
-    folds, right = (_places(groups, rng) + groups) % FOLDS, np.zeros(len(truth))
+    """The worst group's accuracy plus the balanced one, on subjects left out in turn."""
+    rng = Stream.BALANCING.rng(train.seed, 1)
+    dealt, right = folds(train.labels, groups, FOLDS, rng), np.zeros(len(truth))
     repeats = 1 if np.bincount(groups).min() * groups.max() > 200 else 3
     for fold in range(FOLDS):
-        seen = folds != fold
+        seen = dealt != fold
         classes, own = np.unique(truth[seen], return_inverse=True)
         if len(classes) > 1:
             layer = _averaged(inputs[seen], own, groups[seen], penalty, repeats, rng)

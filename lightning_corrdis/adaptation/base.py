@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_corrdis.arrays import FloatArray
+from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend
-from lightning_corrdis.factors.labels import Labels
+from lightning_corrdis.factors.labels import Labels, places_in_groups
 from lightning_corrdis.io.archives import Npz
 from lightning_corrdis.io.tables import CodesFile, is_number
 from lightning_corrdis.metrics.checks import as_floats
@@ -161,6 +161,29 @@ def target_columns(labels: Labels, factor: int) -> FloatArray:
     """`targets` as one column, or as one for each of three or more classes without an order."""
     numbers, classes = targets(labels, factor)
     return np.eye(len(classes))[numbers.astype(int)] if len(classes) > 2 else numbers[:, None]
+
+
+def largest_correlation(first: FloatArray, second: FloatArray) -> float:
+    """The largest correlation between a sum of the first columns and a sum of the second."""
+    from scipy.linalg import orth
+
+    one, other = (orth(columns - columns.mean(0), 1e-6) for columns in (first, second))
+    return float(np.linalg.norm(one.T @ other, 2))
+
+
+def turns(labels: Labels, keys: FloatArray | IntArray) -> IntArray:
+    """Each row's place among its subject's, by their keys. To sort by it takes subjects in turn."""
+    if labels.subjects is None:
+        return np.zeros(len(labels), int)
+    return places_in_groups(np.unique(labels.subjects, return_inverse=True)[1], keys)
+
+
+def folds(labels: Labels, groups: IntArray, count: int, rng: np.random.Generator) -> IntArray:
+    """Each row's fold. A subject stays in one, and each group is dealt over all of them."""
+    subjects = np.arange(len(labels)) if labels.subjects is None else labels.subjects
+    _, firsts, whose = np.unique(subjects, return_index=True, return_inverse=True)
+    places = places_in_groups(groups[firsts], rng.random(len(firsts)))
+    return ((places + groups[firsts]) % count)[whose]
 
 
 def spread(codes: FloatArray) -> FloatArray:

@@ -11,7 +11,8 @@ import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.adaptation.balancing import Reweighter
-from lightning_corrdis.adaptation.base import CodeMap, targets
+from lightning_corrdis.adaptation.base import CodeMap, targets, turns
+from lightning_corrdis.adaptation.judging import doubted, own_leak, without
 from lightning_corrdis.adaptation.maps import (
     FEWEST_LABELS,
     MOST_LABELS,
@@ -22,6 +23,7 @@ from lightning_corrdis.adaptation.maps import (
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
+from lightning_corrdis.evaluation.judgement import judge
 from lightning_corrdis.evaluation.pairs import entry
 from lightning_corrdis.evaluation.probes import ProbeReport, probed_rows
 from lightning_corrdis.factors.joint import Pair, cramers_v, pearson_matrix
@@ -29,7 +31,7 @@ from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.factors.splits import PART_NAMES, PARTS, TRAINING, VALIDATION, rows_to_test
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.tables import CodesFile, first_copies, given_codes, split_of
-from lightning_corrdis.metrics.leak import PairLeak, score_leak
+from lightning_corrdis.metrics.leak import PairLeak
 from lightning_corrdis.metrics.readout import effect_angles
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.text.phrases import listing
@@ -128,7 +130,8 @@ class FilePool(Pool):
     """A file's own rows. Those that its split keeps for testing never teach.
 
     The `chosen` rows teach first. Then come the validation rows for a balanced map, and the
-    training rows for any other. A split that we made ourselves only puts its test rows last.
+    training rows for any other. Subjects take turns. A split that we made ourselves only puts its
+    test rows last, and then no other row of their subjects is tested on.
     """
 
     chosen: IntArray
@@ -151,6 +154,7 @@ class FilePool(Pool):
         order = order[np.argsort(rank[order], kind="stable")]
         allowed = ~is_test | (file.split is None)
         rows = order[(known & allowed)[order]]
+        rows = rows[np.lexsort((turns(file.labels[rows], np.arange(len(rows))), rank[rows]))]
         if len(rows) < (least := count or FEWEST_LABELS):
             raise CorrdisError(
                 f"{least:,} labelled rows are needed, but outside any that are kept for testing, "
@@ -179,6 +183,8 @@ class FilePool(Pool):
             ids = ids if file.split is None else ids * len(PARTS) + split
             left &= ~np.isin(ids, ids[taught])
         train, test = left & (split == TRAINING), left & rows_to_test(split)
+        if (subjects := file.labels.subjects) is not None and file.split is None:
+            test &= ~np.isin(subjects, subjects[taught])
         numbers[taught] = taught
         rows = Sample(file.codes, file.labels, numbers)
         fewest = FEWEST_PROBED if balanced else FEWEST_SCORED
@@ -245,14 +251,18 @@ def adapt_pool(
     file, names = pool.file, pool.file.labels.names
     factors = _default_pair(pool, budgets[0]) if pair is None else find_pair(pair, names)
 
+    # The largest first, so that a budget past the rows at hand is refused before any work.
+    draws = [pool.draw([*factors], budget) for budget in budgets[::-1]]
+    most = draws[0][0]
+    before = pool.evaluation(np.asarray(most.rows), factors)
+    exact = most.labels.exact or (pool.kind == "unmix" and _leak_is_real(before, most))
+
     def fit(labelled: Sample, others: Any, origin: str) -> Fit:
         options: dict[str, Any] = {"backend": pool.trees, "seed": pool.seed, "unlabelled": others}
-        given = labelled.codes, labelled.labels, pool.kind
+        given = labelled.codes, replace(labelled.labels, exact=exact), pool.kind
         return Fit(fit_map(*given, code_names=file.code_names, **options), labelled, origin)
 
-    # The largest first, so that a budget past the rows at hand is refused before any work.
-    fits = [fit(*pool.draw([*factors], budget)) for budget in budgets[::-1]]
-    before = pool.evaluation(np.asarray(fits[0].labelled.rows), factors)
+    fits = [fit(*drawn) for drawn in draws]
     record = before.record(GROUPS) if before else Record()
     result = Result(file, {len(fit.labelled.codes): fit for fit in fits[::-1]}, before, {}, record)
     pair = [*result.pair]
@@ -261,13 +271,26 @@ def adapt_pool(
     if not (before and before.pairs):
         record.skip("*/pair", "too few other rows have the pair's labels")
         # Where no verdict can be had, the labelled rows may still show that a factor is missing.
-        codes, known = fits[0].labelled.codes, fits[0].labelled.labels
-        kinds = {"continuous": known.continuous, "ordered": known.ordered}
-        made["held"] = [*effect_angles(codes, known.values, pairs=[(0, 1)], **kinds)[0].held]
+        angles = effect_angles(
+            most.codes, most.labels.values, pairs=[(0, 1)], **most.labels.options
+        )
+        made["held"] = [*angles[0].held]
     for each in result.fits.values():
         _add_fit(result, each)
     record.notes.extend(pool.notes)
     return result
+
+
+def _leak_is_real(before: Evaluation | None, labelled: Sample) -> bool:
+    """Whether the pair is entangled, whatever errors its labels have. Refuse if that hangs on them."""
+    judged = before.judgement if before and before.pairs else judge(labelled, [(0, 1)])
+    verdict = entry(next(iter(judged.found.values())), judged.rows.labels)
+    if verdict.get("label_error"):
+        raise CorrdisError(
+            f"errors in the labels could explain the leak between {listing(verdict['factors'])}, "
+            "and then unmix would add a true one: give --exact-labels if they have none"
+        )
+    return verdict["verdict"] == "entangled"
 
 
 def _default_pair(pool: Pool, budget: int | None) -> Pair:
@@ -310,30 +333,23 @@ def _add_fit(result: Result, fit: Fit) -> None:
         result.after[len(taught)] = after = before.mapped(fitted)
         own.protocol["latents"] = fitted.adapted_names
         # The map's own rows may train a probe, but they would flatter a verdict.
-        unseen = _without(after, taught)
+        unseen = without(after, fit.labelled)
+        if before.pairs:
+            _judge_after(unseen, fitted, own, made)
         for group in GROUPS:
             (unseen if group == "leak" else after).add_to(own, group)
-        if before.pairs and (leak := _own_leak(fitted, unseen.judgement.rows, before.pairs[0])):
-            own.add({"pair": leak.leak, "pair_low": leak.low, "pair_high": leak.high}, "map_leak/")
-            made["map_verdict"] = entry(leak, before.train.labels)
     made["verdicts"] = own.verdicts
     record.include(own, f"{fit.name}/")
 
 
-def _own_leak(fitted: CodeMap, rows: Sample, pair: Pair) -> PairLeak | None:
-    """The leak of the very latents that a map wrote, whichever others hold the pair."""
-    labels, directions = rows.labels, []
-    kinds: dict[str, Any] = {"continuous": labels.continuous, "ordered": labels.ordered}
-    for columns, own in zip(fitted.written, (pair, pair[::-1]), strict=True):
-        found = columns and score_leak(rows.codes[:, columns], labels.values, *own, **kinds)
-        if not found:
-            return None
-        directions.append(replace(found, latent=columns[found.latent]))
-    return PairLeak(pair, tuple(directions), fitted.written, (True, True), rows=len(labels))
-
-
-def _without(evaluation: Evaluation, rows: IntArray) -> Evaluation:
-    if (other := evaluation.on_independent) and (fewer := _without(other, rows)) is not other:
-        evaluation = replace(evaluation, independent=fewer)
-    seen = np.isin(np.asarray(evaluation.train.rows), rows)
-    return replace(evaluation, train=evaluation.train.take(~seen)) if seen.any() else evaluation
+def _judge_after(unseen: Evaluation, fitted: CodeMap, record: Record, made: dict[str, Any]) -> None:
+    """Judge the map's own latents, and take back a "separate" that rests on exact labels."""
+    pair, found, rows = unseen.pairs[0], unseen.judgement.found, unseen.judgement.rows
+    if isinstance(whole := found[pair], PairLeak):
+        found[pair] = doubted(whole, fitted, rows)
+    made["needs_exact_labels"] = found[pair] is not whole
+    if own := own_leak(fitted, rows, pair):
+        leak = doubted(own, fitted, rows)
+        record.add({"pair": leak.leak, "pair_low": leak.low, "pair_high": leak.high}, "map_leak/")
+        made["map_verdict"] = entry(leak, rows.labels)
+        made["needs_exact_labels"] |= leak is not own

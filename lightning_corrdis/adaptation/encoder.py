@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_corrdis.adaptation.base import CodeMap
+from lightning_corrdis.adaptation.base import CodeMap, turns
 from lightning_corrdis.adaptation.core import Pool, Result, adapt_pool
 from lightning_corrdis.adaptation.maps import load_map
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
@@ -110,7 +110,10 @@ class SourcePool(Pool):
         # Sorting exponential waiting times draws by weight, without replacement. Rows that scores
         # are fitted on come last: under a user's split, there may be no others.
         waits = Stream.LABELLED_ROWS.rng(self.seed).exponential(size=len(pool))
-        order = np.lexsort((np.log(waits[free]) - np.log(weights[free]), among("train")[free]))
+        waits, last = np.log(waits[free]) - np.log(weights[free]), among("train")[free]
+        order = np.lexsort(
+            (waits, turns(population.source.labels(pool.numbers[free]), waits), last)
+        )
         rows = pool.numbers[free][order[:count]]
         labelled = Sample(self.codes(rows), population.source.labels(rows).select(factors), rows)
         return labelled, train.codes[~np.isin(np.asarray(train.rows), rows)], origin

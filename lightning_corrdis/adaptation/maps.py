@@ -44,6 +44,7 @@ def fit_map(
     Args:
         codes: The labelled rows' codes (rows, latents).
         labels: Their labels of the two factors. `reweight` and `erase` protect the first.
+            Unless they are exact, `unmix` corrects only what no errors in them could explain.
         kind: A name in `MAPS`.
         code_names: The latents' names, if not `z0`, `z1` and so on.
         backend: What builds the trees that choose the latents to replace.
@@ -57,6 +58,8 @@ def fit_map(
     if (varying := np.count_nonzero(np.ptp(codes, axis=0))) < 2:
         raise CorrdisError(f"{varying} latents vary over the labelled rows: give a code with more")
     _require_contrast(labels, apart=cls is not Map)
+    if labels.subjects is not None and len(np.unique(labels.subjects)) < 2:
+        raise CorrdisError("the labelled rows are all of one subject: label rows of others too")
     names = tuple(code_names or (f"z{latent}" for latent in range(codes.shape[1])))
     others = codes[:0]
     if unlabelled is not None and np.size(unlabelled):

@@ -109,20 +109,26 @@ class GaussianProcess:
         noise: float,
         seed: int,
         points: int = MOST_POINTS,
+        folds: IntArray | None = None,
     ) -> tuple[Self, FloatArray]:
         """The mean under a given kernel, and for each row the prediction made without that row.
 
         It is exact up to `points` rows, and past that goes through so many points (Nyström's
-        approximation). `truth` is centred, and may have several columns.
+        approximation). `truth` is centred, and may have several columns. With `folds`, each row's
+        whole fold is left out.
         """
         from sklearn.kernel_approximation import Nystroem
 
         count = min(len(inputs), points)
         basis = Nystroem(gamma=0.5, n_components=count, random_state=seed % 2**32)
         features = basis.fit_transform(inputs / lengths)
-        solving = features @ np.linalg.inv(features.T @ features + noise * np.eye(count))
+        gram = features.T @ features + noise * np.eye(count)
+        solving = features @ np.linalg.inv(gram)
         coefficients, leverage = solving.T @ truth, np.einsum("ij,ij->i", features, solving)
         left_out = truth - ((truth - features @ coefficients).T / (1 - leverage)).T
+        for out in () if folds is None else np.unique(folds)[:, None] == folds:
+            own, moments = features[out], features[~out].T @ truth[~out]
+            left_out[out] = own @ np.linalg.solve(gram - own.T @ own, moments)
         weights, bias = basis.normalization_.T @ coefficients, np.zeros(truth.shape[1:])
         return cls(basis.components_ * lengths, lengths, weights, bias), left_out
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lightning_corrdis.adaptation.base import target_columns
+from lightning_corrdis.adaptation.base import target_columns, turns
 from lightning_corrdis.adaptation.regression import FIRMNESS, GaussianProcess, tuned_kernel
 from lightning_corrdis.adaptation.unmixing import MOST_UNLABELLED, Features
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
@@ -51,6 +51,7 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
         raise CorrdisError(f"give --suggest 1 to {MOST_SUGGESTED:,} rows, and a --seed from 0")
     rows = Stream.SUGGESTIONS.rng(seed).permutation(len(file.codes))
     rows = rows if file.is_test is None else rows[~file.is_test[rows]]
+    rows = rows[np.argsort(turns(file.labels[rows], np.arange(len(rows))), kind="stable")]
     labels = _labels_so_far(file, pair)[rows]
     done = np.isfinite(labels.values).sum(1) == 2
     # Copies of a row would teach nothing new.
@@ -76,6 +77,8 @@ def suggest_rows(file: CodesFile, count: int, pair: Sequence[str], seed: int = 0
     waits[: len(taught)] = 0
     near = np.argsort(waits, kind="stable")[: len(taught) + max(_CANDIDATES, 2 * count)]
     kernel = rbf_kernel(inputs[near], gamma=0.5 / inputs.shape[1])
+    if (subjects := labels[some[near]].subjects) is not None:
+        kernel = (kernel + (subjects[:, None] == subjects)) / 2  # A subject's rows are alike.
     return rows[some[near[_most_telling(kernel, promise[near], len(taught), count)]]]
 
 
@@ -119,7 +122,10 @@ def read_labelled(
     read = tables.settle(merged, Declared(**kinds))
     notes = (*(note for note in file.notes if not note.startswith("Factor ")), *read.notes)
     factors = [name for name in read.labels.names if name in given]
-    return replace(file, labels=read.labels, notes=notes), np.concatenate(rows), factors
+    # What a file records of its own labels does not hold for those that were filled in.
+    exact, guessed = bool(options.get("exact_labels")), file.labels.guessed - given
+    labels = replace(read.labels, subjects=file.labels.subjects, exact=exact, guessed=guessed)
+    return replace(file, labels=labels, notes=notes), np.concatenate(rows), factors
 
 
 def _rows_and_factors(table: pd.DataFrame, file: CodesFile) -> tuple[IntArray, list[str]]:

@@ -5,7 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from lightning_corrdis.adaptation.base import CodeMap, TrainingSet, target_columns, targets
+from lightning_corrdis.adaptation.base import (
+    CodeMap,
+    TrainingSet,
+    folds,
+    largest_correlation,
+    target_columns,
+    targets,
+)
 from lightning_corrdis.adaptation.regression import FIRMNESS, GaussianProcess, tuned_kernel
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
@@ -13,7 +20,7 @@ from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
 
 MOST_UNLABELLED, FEWEST_UNLABELLED = 5_000, 500
-_COMPONENTS, _ROWS_PER_OUTPUT, _LEAST_SLOPE = 32, 3, 0.05
+_COMPONENTS, _ROWS_PER_OUTPUT, _LEAST_SLOPE, _FOLDS = 32, 3, 0.05, 20
 _NOISY_ROWS, _NOISE, _POINTS, _RIDGE = 10_000, 0.5, 600, 1e-3
 
 
@@ -106,9 +113,12 @@ class Unmixer(CodeMap):
         inputs, centre, scale = features(codes), truth.mean(0), truth.std(0)
         standard = (truth - centre) / scale
         lengths, noise = tuned_kernel(inputs, standard, seed, FIRMNESS)
-        process, left_out = GaussianProcess.smoothed(inputs, standard, lengths, noise, seed)
+        dealt = folds(labels, 0 * rows, _FOLDS, Stream.SHUFFLE.rng(seed))
+        process, left_out = GaussianProcess.smoothed(
+            inputs, standard, lengths, noise, seed, folds=None if labels.subjects is None else dealt
+        )
         predicted = process(features(others)) if helped else left_out
-        matrix, bias = _unmixing(left_out, standard, predicted, first.shape[1])
+        matrix, bias = _unmixing(left_out, standard, predicted, first.shape[1], labels.exact)
         weights = process.weights @ matrix * scale
         process = replace(process, weights=weights, bias=bias * scale + centre)
         classes = (targets(labels, factor)[1] for factor in (0, 1))
@@ -129,7 +139,7 @@ class Unmixer(CodeMap):
 
 
 def _unmixing(
-    left_out: FloatArray, truth: FloatArray, predicted: FloatArray, first: int
+    left_out: FloatArray, truth: FloatArray, predicted: FloatArray, first: int, exact: bool
 ) -> tuple[FloatArray, FloatArray]:
     """The matrix and bias after which each prediction follows its own factor alone.
 
@@ -142,13 +152,18 @@ def _unmixing(
         truth: Those rows' factors, standardised.
         predicted: The predictions for a fair sample of all rows.
         first: How many of the columns are the first factor's.
+        exact: Whether the labels are taken at their word. If not, as much of what the predictions
+            miss counts as label error as can be, if the two labels err independently.
     """
     centred = left_out - left_out.mean(0)
     backward = np.linalg.lstsq(centred, truth, rcond=1e-6)[0]
-    spread, residual = np.cov(predicted.T), np.cov((truth - centred @ backward).T)
+    missed, one, other = truth - centred @ backward, slice(first), slice(first, None)
+    spread, residual = np.cov(predicted.T), np.cov(missed.T)
+    shared = 1 if exact else largest_correlation(missed[:, one], missed[:, other])
+    residual[one, one] *= shared
+    residual[other, other] *= shared
     together = backward.T @ spread
     slopes = np.linalg.pinv(together @ backward + residual, 1e-8) @ together
-    one, other = slice(first), slice(first, None)
     matrix = np.eye(len(slopes))
     for own, partner in (one, other), (other, one):
         inverse = np.linalg.pinv(slopes[partner, partner], _LEAST_SLOPE)

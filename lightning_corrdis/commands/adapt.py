@@ -138,7 +138,10 @@ def _suggest(args: argparse.Namespace) -> None:
     words = ["corrdis", "adapt", args.input, "--labels", *args.tables, args.out, "--pair", *pair]
     words += ["--map", "reweight" if len(file.code_names) >= WIDE else "unmix"]
     for flag, value in options.items():
-        words += [f"--{flag}", *([value] if isinstance(value, str) else value)]
+        words += [
+            _flag(flag),
+            *([] if value is True else [value] if isinstance(value, str) else value),
+        ]
     said = f"{args.out} has {args.suggest:,} rows to label, the most useful first. Fill it in."
     print(*map(wrapped, [said, *file.notes]), f"Next: {shlex.join(map(str, words))}", sep="\n")
 
@@ -146,7 +149,11 @@ def _suggest(args: argparse.Namespace) -> None:
 def _refuse(args: argparse.Namespace, flags: Iterable[str], reason: str) -> None:
     for flag in flags:
         if getattr(args, flag) is not None:
-            raise CorrdisError(f"--{flag} {reason}: leave it out")
+            raise CorrdisError(f"{_flag(flag)} {reason}: leave it out")
+
+
+def _flag(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
 
 
 def _require_free(args: argparse.Namespace) -> None:

@@ -17,7 +17,7 @@ def summary(record: Content, verbose: bool = False) -> str:
     """The result before and after, one table, the harms and a hint; if `verbose`, all the rest."""
     change, protocol = _Change(record), record["protocol"]
     rows = [*(change.probes() if change.balanced else change.verdicts())]
-    head = change.headline({row[0]: row[2 if change.balanced else 1] for row in rows})
+    head = change.headline({r[0]: f"{r[2]} ({r[3]})" if change.balanced else r[1] for r in rows})
     table = aligned(rows, 2) if len(rows) > 1 else []
     blocks = [[*map(wrapped, head)], table, [*map(wrapped, change.advice())]]
     if verbose:
@@ -74,7 +74,10 @@ class _Change:
         for label, stage in self.shown:
             keys = (f"{stage}{key}/{self.target}" for key in ("balanced_accuracy", "probe_leak"))
             for g in general.group_rows(self.record, self.target, stage)[:1]:
-                worst = [g.name, f"{g.accuracy:.2f}", interval(g.low, g.high), f"{g.rows:,}"]
+                # Stored records may have only the interval of the group that did worst.
+                low = self.scores.get(f"{stage}worst_group_low/{self.target}", g.low)
+                high = self.scores.get(f"{stage}worst_group_high/{self.target}", g.high)
+                worst = [g.name, f"{g.accuracy:.2f}", interval(low, high), f"{g.rows:,}"]
                 yield [label, *worst, *map(self._number, keys)]
 
     def groups(self) -> list[str]:
@@ -93,6 +96,11 @@ class _Change:
         held = zip(self.pair, after["held"] if after else self.made.get("held", ()), strict=False)
         if absent := [short(name) for name, is_held in held if is_held is False]:
             yield f"The codes may not hold {' or '.join(absent)}: no map can add what is missing."
+        elif self.last.get("needs_exact_labels"):
+            yield (
+                "The map's latents look separate, but wrong labels could hide a leak in them. "
+                "If the labels have no errors, give --exact-labels."
+            )
         elif after and own and own["verdict"] != after["verdict"]:
             yield f"The map's own latents are {shouted(own['verdict'])}: leak {size(own)}."
         elif after and after["verdict"] == "separate" and after.get("mixed_latents"):

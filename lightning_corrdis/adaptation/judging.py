@@ -1,0 +1,59 @@
+"""The verdict after a map, which neither the map's own rows nor wrong labels may flatter."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lightning_corrdis.adaptation.base import CodeMap, largest_correlation, target_columns
+from lightning_corrdis.evaluation.core import Evaluation, Sample
+from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.metrics.leak import PairLeak, score_leak
+from lightning_corrdis.schema import LARGEST
+
+
+def without(evaluation: Evaluation, taught: Sample) -> Evaluation:
+    """The evaluation less the training rows that taught a map, and the others of their subjects."""
+    if (other := evaluation.on_independent) and (fewer := without(other, taught)) is not other:
+        evaluation = replace(evaluation, independent=fewer)
+    train = evaluation.train
+    seen = np.isin(np.asarray(train.rows), np.asarray(taught.rows))
+    if train.labels.subjects is not None:
+        seen |= np.isin(train.labels.subjects, np.asarray(taught.labels.subjects))
+    return replace(evaluation, train=train.take(~seen)) if seen.any() else evaluation
+
+
+def own_leak(fitted: CodeMap, rows: Sample, pair: Pair) -> PairLeak | None:
+    """The leak of the very latents that a map wrote, whichever others hold the pair."""
+    labels, directions = rows.labels, []
+    for columns, own in zip(fitted.written, (pair, pair[::-1]), strict=True):
+        scores = rows.codes[:, [*columns]]
+        found = columns and score_leak(scores, labels.values, *own, **labels.options)
+        if not found:
+            return None
+        directions.append(replace(found, latent=columns[found.latent]))
+    return PairLeak(pair, tuple(directions), fitted.written, (True, True), rows=len(labels))
+
+
+def doubted(found: PairLeak, fitted: CodeMap, rows: Sample) -> PairLeak:
+    """The same leak, or an undecided one if only wrong labels may make it look separate.
+
+    Let standardised labels have the correlation r, and errors with the variances s and t. A latent
+    that follows the first label alone has a true leak of r·s / (1 - t - r²) · √((1 - t) / (1 - s)).
+    An error is at most the share of its label that the map's latents do not predict.
+    """
+    if rows.labels.exact or found.verdict != "separate" or not all(fitted.written):
+        return found
+    rows, written = rows.labelled(found.pair), [*fitted.written[0], *fitted.written[1]]
+    inputs = np.c_[rows.codes[:, written], np.ones(len(rows.codes))]
+    both = [target_columns(rows.labels, factor) for factor in (0, 1)]
+    errors = [
+        (y - inputs @ np.linalg.lstsq(inputs, y)[0]).var(0).sum() / y.var(0).sum() for y in both
+    ]
+    r, directions = largest_correlation(*both), []
+    for each in found.directions:
+        s, t = errors if each.target == found.pair[0] else errors[::-1]
+        hidden = r * s * np.sqrt(1 - t) / max((1 - t - r**2) * np.sqrt(1 - s), 1e-9)
+        high = min(each.high + float(hidden) * (each.latent in written), LARGEST)
+        directions.append(replace(each, high=high))
+    widened = replace(found, directions=tuple(directions))
+    return found if widened.verdict == "separate" else widened
