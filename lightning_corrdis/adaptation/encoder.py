@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from lightning_corrdis.adaptation.base import CodeMap, turns
-from lightning_corrdis.adaptation.core import Pool, Result, adapt_pool
+from lightning_corrdis.adaptation.core import Result, adapt_pool
 from lightning_corrdis.adaptation.maps import load_map
+from lightning_corrdis.adaptation.pools import Pool
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.encoding.loop import Represent, encode_rows
 from lightning_corrdis.errors import CorrdisError

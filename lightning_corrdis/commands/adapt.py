@@ -88,7 +88,9 @@ def main(argv: list[str]) -> None:
 
 
 def _from_file(args: argparse.Namespace) -> Result:
-    file, rows, labelled = read_labelled(args.input, args.tables, **column_options(args))
+    file, rows, labelled = read_labelled(
+        args.input, args.tables, pair=args.pair, **column_options(args)
+    )
     pair, kind = args.pair or (labelled if len(labelled) == 2 else None), args.map or "linear"
     options: dict[str, Any] = {"trees": args.trees or "xgboost", "seed": args.seed or 0}
     result = adapt(file, pair, kind=kind, labels=args.budgets, rows=rows, **options)
@@ -130,7 +132,7 @@ def _suggest(args: argparse.Namespace) -> None:
     if not args.out or args.out.suffix.lower() != ".csv" or args.out.exists():
         raise CorrdisError("--suggest writes a new table: give --out a .csv that does not exist")
     options = column_options(args)
-    file, _, labelled = read_labelled(args.input, args.tables, **options)
+    file, _, labelled = read_labelled(args.input, args.tables, pair=args.pair, **options)
     pair = args.pair or labelled or file.labels.names
     if len(pair) != 2 or pair[0].casefold() == pair[1].casefold():
         raise CorrdisError("name the two factors that you will label, as in --pair size angle")

@@ -89,6 +89,8 @@ class _Change:
 
     def advice(self) -> Iterator[str]:
         """The harms, what the table's last row does not show, and what to try."""
+        if self.last.get("shares_subjects"):
+            yield "Your split's parts share subjects, so these numbers are not for new subjects."
         if harms := [*self._harms()]:
             yield f"HARM: {some(harms, 3, '; ')}."
         stage, own = self.shown[-1][1], self.last.get("map_verdict")

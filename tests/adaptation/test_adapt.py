@@ -40,7 +40,8 @@ def made(result):
 @pytest.mark.parametrize("kind", ["linear", "unmix", "reweight"])
 def test_the_last_releases_scores_hold(kind, reference):
     pair, expected = ("object_size", "azimuth"), json.loads(RELEASED.read_text())[kind]
-    scores = adapt(reference / "codes_entangled.npz", pair, kind=kind, labels=100).record.scores
+    path = reference / "codes_entangled.npz"
+    scores = adapt(path, pair, kind=kind, labels=100, exact_labels=True).record.scores
     assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-4)
 
 

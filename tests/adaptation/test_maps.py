@@ -24,7 +24,9 @@ KERNEL = ConstantKernel(1, (1e-2, 1e3)) * RBF([2**0.5] * 2, (1e-2, 1e3)) + White
 
 
 def fitted_to(codes, factors, kind, **options):
-    labels = as_codes(codes, factors, continuous=options.pop("continuous", ())).labels
+    labels = as_codes(
+        codes, factors, continuous=options.pop("continuous", ()), exact_labels=True
+    ).labels
     return fit_map(codes, labels, kind, **options)
 
 
