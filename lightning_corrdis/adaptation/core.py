@@ -168,7 +168,7 @@ def adapt_pool(
 
 def _leak_is_real(before: Evaluation | None, labelled: Sample) -> bool:
     """Whether the pair is entangled. Refuse a leak that wrong labels could explain."""
-    judged = before.judgement if before and before.pairs else judge(labelled, [(0, 1)])
+    judged = before.judgement if before and before.pairs else judge(labelled, [(0, 1)], [], "auto")
     verdict = entry(next(iter(judged.found.values())), judged.rows.labels)
     if verdict.get("label_error"):
         raise CorrdisError(

@@ -31,7 +31,11 @@ def own_leak(fitted: CodeMap, rows: Sample, pair: Pair) -> PairLeak | None:
         if not found:
             return None
         directions.append(replace(found, latent=columns[found.latent]))
-    return PairLeak(pair, tuple(directions), fitted.written, (True, True), rows=len(labels))
+    count = int((known := labels.has(pair)).sum())
+    units = count if labels.subjects is None else len(np.unique(labels.subjects[known]))
+    return PairLeak(
+        pair, (*directions,), fitted.written, held=(True, True), rows=count, units=units
+    )
 
 
 def doubted(found: PairLeak, fitted: CodeMap, rows: Sample) -> PairLeak:
