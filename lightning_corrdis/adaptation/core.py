@@ -140,7 +140,7 @@ def adapt_pool(
     draws = [pool.draw([*factors], budget) for budget in budgets[::-1]]
     most = draws[0][0]
     before = pool.evaluation(np.asarray(most.rows), factors)
-    exact = most.labels.exact or (pool.kind == "unmix" and _leak_is_real(before, most))
+    exact = most.labels.exact or (pool.kind == "unmix" and _labels_will_do(before, most))
 
     def fit(labelled: Sample, others: Any, origin: str) -> Fit:
         options: dict[str, Any] = {"backend": pool.trees, "seed": pool.seed, "unlabelled": others}
@@ -166,8 +166,8 @@ def adapt_pool(
     return result
 
 
-def _leak_is_real(before: Evaluation | None, labelled: Sample) -> bool:
-    """Whether the pair is entangled. Refuse a leak that wrong labels could explain."""
+def _labels_will_do(before: Evaluation | None, labelled: Sample) -> bool:
+    """Whether to unmix in full: the leak survives label error, or latents show none of either."""
     judged = before.judgement if before and before.pairs else judge(labelled, [(0, 1)], [], "auto")
     verdict = entry(next(iter(judged.found.values())), judged.rows.labels)
     if verdict.get("label_error"):
@@ -175,7 +175,9 @@ def _leak_is_real(before: Evaluation | None, labelled: Sample) -> bool:
             f"errors in the labels could explain the leak between {listing(verdict['factors'])}, "
             "and then unmix would add a true one: give --exact-labels if they have none"
         )
-    return verdict["verdict"] == "entangled"
+    return verdict["verdict"] == "entangled" or (
+        verdict["verdict"] == "separate" and not judged.wide
+    )
 
 
 def _default_pair(pool: Pool, budget: int | None) -> Pair:
