@@ -1,7 +1,7 @@
 """The leak into one latent: what the source does alone, and in combination with the target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -223,6 +223,8 @@ def leak_into(
     gap = (np.ptp(first.table @ curve) if len(first.values) == 2 else 2 * bottom) or 1
     by_class = covariance[size : len(places), size : len(places)]
     rare, contrast = _rarest(design, source, alone / gap, by_class / gap**2, tries)
+    if rare:  # The gap is an estimate too.
+        rare = replace(rare, low=rare.low / (1 + 2 * error / bottom))
     survives = design.exact
     if not survives and (leak > ENTANGLED_ABOVE or (rare and rare.size > LARGE_SHIFT)):
         bound = LabelError.bound(effects, source, target, latent, residuals)

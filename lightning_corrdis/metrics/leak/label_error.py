@@ -48,7 +48,7 @@ class LabelError:
             return rows * design.influence[:, own] @ (weights @ coefficients)
 
         label = (basis.table @ curve)[basis.levels]
-        shares = effects.shares[target]
+        shares = effects.shares[target] + effects.shares[source]
         others = [z for z in np.argsort(-shares)[:_MOST_LATENTS] if shares[z] >= CLEAR_SHARE]
         others = [z for z in others if z != latent]
         clues = np.c_[label + residuals, effects.residuals[:, others]]
