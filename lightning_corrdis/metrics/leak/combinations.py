@@ -222,7 +222,7 @@ def leak_into(
 
     gap = (np.ptp(first.table @ curve) if len(first.values) == 2 else 2 * bottom) or 1
     by_class = covariance[size : len(places), size : len(places)]
-    rare, contrast = _rarest(design, source, alone / gap, by_class / gap**2, tries)
+    rare, contrast = _rarest(design, source, alone / gap, by_class / gap**2, tries, freedom)
     if rare:  # The gap is an estimate too.
         rare = replace(rare, low=rare.low / (1 + 2 * error / bottom))
     survives = design.exact
@@ -238,7 +238,12 @@ def leak_into(
 
 
 def _rarest(
-    design: Design, source: int, effect: FloatArray, covariance: FloatArray, tries: int
+    design: Design,
+    source: int,
+    effect: FloatArray,
+    covariance: FloatArray,
+    tries: int,
+    freedom: float,
 ) -> tuple[Part | None, FloatArray]:
     """The rare class of the source that is most clearly shifted, and the contrast that shows it.
 
@@ -249,8 +254,8 @@ def _rarest(
         return None, effect
     contrasts = basis.table[rare] / (1 - mass[rare, None])
     shifts, errors = contrasts @ effect, np.einsum("ij,ij->i", contrasts @ covariance, contrasts)
-    freedom = np.clip(mass[rare] * design.units - 1, 1, design.freedom)
-    margins = -stdtrit(freedom, 0.0125 / (tries * len(rare))) * np.sqrt(np.maximum(errors, 0))
+    peers = np.clip(mass[rare] * design.units - 1, 1, freedom)
+    margins = -stdtrit(peers, 0.0125 / (tries * len(rare))) * np.sqrt(np.maximum(errors, 0))
     best = int(np.argmax(np.abs(shifts) - margins))
     size, margin, value = abs(float(shifts[best])), float(margins[best]), basis.values[rare[best]]
     found = Part(design.factors[source], value, value, size, max(size - margin, 0), size + margin)
