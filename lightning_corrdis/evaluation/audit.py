@@ -142,7 +142,8 @@ def evaluate_codes(
             continue  # A background is often labelled only where a model is judged.
         raise CorrdisError(
             f"factor {file.labels.names[factor]!r} {'is constant' if labelled else 'has no label'} "
-            "in the training rows: change the split, or name the factors to keep with --factors"
+            "in the training rows: change the split or --subject, or name the factors to keep "
+            "with --factors"
         )
     return evaluation
 

@@ -86,7 +86,9 @@ def _without_guessing(rows: Sample, found: PairLeak | Angle) -> PairLeak | Angle
     if not guessed:
         return found
     bare = without(guessed)
-    in_part = isinstance(found, PairLeak) and any(each.part for each in found.directions)
+    # Sorting rows by a prediction bends the factors' own effects too; sorting by site does not.
+    parts = [each for each in found.directions if each.part] if isinstance(found, PairLeak) else []
+    in_part = bool(parts) and all(each.steady for each in parts)
     if (in_part or bare.verdict == found.verdict) and not _is_weakened(found, bare):
         return found
     strengths = abs(labels.pearson()[list(found.pair)]).max(0)

@@ -64,8 +64,7 @@ def entry(found: PairLeak | Angle, labels: Labels) -> Verdict:
 
 def _direction(found: Direction, labels: Labels) -> dict[str, Any]:
     def described(part: Part) -> dict[str, Any]:
-        classes, ends = labels.classes[part.factor], dict.fromkeys([part.first, part.last])
-        values = " to ".join(classes[int(end)] if classes else f"{end:.3g}" for end in ends)
+        values = labels.span(part.factor, part.first, part.last)
         where = {"factor": labels.names[part.factor], "values": values}
         return where | {"size": part.size, "low": part.low, "high": part.high}
 

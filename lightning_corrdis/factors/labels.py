@@ -1,5 +1,6 @@
 """Labels: the factor values of some rows, as numbers for the metrics or in a few named groups."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -74,6 +75,13 @@ class Labels:
             ordered=tuple(self.ordered[factor] for factor in factors),
         )
 
+    def span(self, factor: int, first: float, last: float) -> str:
+        """A range of a factor's values in words, or the one class that it holds."""
+        classes = self.classes[factor]
+        ends = [classes[int(end)] if classes else f"{end:.3g}" for end in (first, last)]
+        ends = [f"{float(e):.3g}" if re.fullmatch(r"-?\d+\.\d{4,}", e) else e for e in ends]
+        return " to ".join(dict.fromkeys(ends))
+
     def has(self, factors: Sequence[int]) -> BoolArray:
         """For each row, whether it has a label for all of these factors."""
         return np.asarray(np.isfinite(self.values[:, list(factors)]).all(axis=1))
@@ -118,12 +126,8 @@ class Groups:
         if len(starts) == 1 and values[-1] > values[0]:
             starts = np.unique(values)[:2]
         ends = values[[*values.searchsorted(starts[1:]) - 1, -1]]
-
-        def text(value: float) -> str:
-            return f"{value:.3g}" if classes is None else classes[int(value)]
-
-        spans = zip(map(text, starts), map(text, ends), strict=True)
-        return cls(starts[1:], tuple(a if a == b else f"{a} to {b}" for a, b in spans))
+        spans = (labels.span(factor, *span) for span in zip(starts, ends, strict=True))
+        return cls(starts[1:], tuple(spans))
 
     def __call__(self, values: FloatArray) -> IntArray:
         return self.starts.searchsorted(values, side="right")

@@ -158,6 +158,13 @@ def _lines(
     axes: Axes, latent: FloatArray, labels: Labels, pair: Pair, name: str, leak: Direction | None
 ) -> None:
     """A latent against the pair's first factor, with a line for each value of the second."""
+    title = f"leak {leak.leak:.2f} ({interval(leak.low, leak.high)})" if leak else "no clear latent"
+    if leak and (part := leak.part):
+        values = labels.values[:, part.factor]
+        own = (part.first <= values) & (values <= part.last)
+        latent, labels = latent[own], labels[own]
+        where = labels.names[part.factor], labels.span(part.factor, part.first, part.last)
+        title += f"\n{part.size:.2f} in these rows, where {' is '.join(map(literal, where))}"
     rows, values = pair_part(latent, labels.values, pair, **labels.options)
     labels, (target, source) = labels[rows], pair
     along, across = labels.values[:, target], Groups.of(labels, source, 8, 5)
@@ -176,7 +183,6 @@ def _lines(
         _name_classes(axes.xaxis, texts)
         axes.tick_params("x", rotation=45 * (sum(map(len, texts)) > 36))
     axes.set(xlabel=literal(labels.names[target]), ylabel=f"{literal(name)}, standardised")
-    title = f"leak {leak.leak:.2f} ({interval(leak.low, leak.high)})" if leak else "no clear latent"
     axes.set_title(title)
     axes.legend(title=literal(labels.names[source], 24), loc="upper left", bbox_to_anchor=(1, 1))
 

@@ -105,7 +105,8 @@ def _leak(verdict: Verdict, latents: Sequence[str], verbose: bool) -> Iterator[s
         if verbose and each["low"] > ENTANGLED_ABOVE and each["combined"] > 0.5:
             yield f"The size of that effect depends on {target}."
     for each in directions:
-        if (rare := each.get("rare")) and (verbose or rare["low"] > 0.05):
+        rare = each.get("rare")
+        if rare and (verbose or (rare["low"] > 0.05 and rare["size"] > 0.9 * each["leak"])):
             yield (
                 f"The rare group where {_where(rare)} is shifted by {_sized(rare)} of the gap "
                 f"between low and high {short(each['target'])}."

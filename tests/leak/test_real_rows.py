@@ -128,6 +128,22 @@ def test_the_models_own_output_is_named_and_not_held_fixed(leak, word):
     assert (found["verdict"], found["turning"], found["held_fixed"]) == (word, ["prob"], [])
 
 
+def test_a_column_of_which_rows_the_model_got_right_makes_no_leak():
+    for rng in map(np.random.default_rng, range(5)):
+        a, b = (correlated(rng) > 0) * 1
+        codes = coded(rng, a, b, noise=0.4)
+        table = frame(codes, a=a, b=b, correct=(codes[:, :2].sum(1) > 1) == a)
+        assert judged(table)["verdict"] != "entangled"
+
+
+def test_wrong_labels_among_classes_with_a_latent_each_make_no_leak():
+    for rng in map(np.random.default_rng, range(5)):
+        a = rng.integers(4, size=2000)
+        b, wrong = a % 2 ^ (rng.random(2000) < 0.05), rng.random(2000) < 0.05
+        codes = coded(rng, *np.eye(4)[a].T, b, width=5)
+        assert judged(frame(codes, a=(a + wrong) % 4, b=b))["label_error"]
+
+
 def test_a_guessed_cause_leaves_the_verdict_open_and_a_declared_one_is_held_fixed():
     rng = np.random.default_rng(0)
     a, (b, c) = rng.normal(size=3000), correlated(rng)

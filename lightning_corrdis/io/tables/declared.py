@@ -130,13 +130,13 @@ def repeats(column: pd.Series) -> bool:
 
 
 def as_subjects(values: Any, rows: int) -> Array:
-    """Subjects as text. A row with an empty one, or past the last, is its own.
+    """Subjects as text. Rows with an empty one, or past the last, may be anyone's: they count as one.
 
     >>> as_subjects(["ann", "", "ann"], 4).tolist()
-    ['ann', '(row 1)', 'ann', '(row 3)']
+    ['ann', '(unknown)', 'ann', '(unknown)']
     """
     column = pd.Series(values)
-    subjects = np.array([f"(row {row})" for row in range(rows)], object)
+    subjects = np.full(rows, "(unknown)", object)
     known = np.flatnonzero(~is_missing(column))
     subjects[known] = texts(column.iloc[known])
     return subjects.astype(str)

@@ -15,6 +15,8 @@ from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.metrics.leak.effects import CLEAR_SHARE, Effects
 
 _MOST_LATENTS, _TAIL = 8, 0.0125
+_MOST_BLUR = 0.2
+"""The share of a contrast between classes that wrong labels, one in twenty, can make up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +78,16 @@ class LabelError:
         errors = design.subjects.sum @ errors if design.subjects else errors
         freedom = max(min(design.freedom, rows - design.orthonormal.shape[1]), 1)
         margin = -stdtrit(freedom, _TAIL) * np.sqrt(errors @ errors * design.units / freedom)
-        combined = (scale - 1) * scale * size**2
-        return cls(scale, (scale - 1) * pattern, combined, float(margin))
+        # The odds with which the label, as a whole, tells the source.
+        odds = np.linalg.eigvalsh(slopes @ inverse[own] @ slopes.T)[-1]
+        combined = (scale - 1) * scale * variance * odds
+        shifts = [(scale - 1) * pattern]
+        if not basis.smooth:  # Wrong classes blur most those contrasts that the source predicts.
+            sizes, contrasts = np.linalg.eigh(weights)
+            blur = np.minimum(min(noise / (curve @ curve), _MOST_BLUR), 0.8 * sizes)
+            gains = blur / np.maximum(sizes - blur, 1e-9)
+            shifts.append(slopes @ contrasts @ (gains * (curve @ contrasts)))
+        return cls(scale, max(shifts, key=lambda shift: shift @ shift), combined, float(margin))
 
     def leaves(self, effect: FloatArray, alone: float, combined: float) -> tuple[float, float]:
         """The least that is left of the source's effect: along the pattern, and in all.

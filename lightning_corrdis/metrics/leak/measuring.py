@@ -193,7 +193,8 @@ class _Regression:
             if own and own.part and own.part.low > max(found.high, ENTANGLED_ABOVE):
                 ends = {end: max(getattr(found, end), getattr(own, end)) for end in _ENDS}
                 survives = own.survives or (found.clear and found.survives)
-                found = replace(found, **ends, latent=latent, part=own.part, survives=survives)
+                where: dict[str, Any] = {"latent": latent, "part": own.part, "steady": own.steady}
+                found = replace(found, **ends, **where, survives=survives)
         return found
 
     def _combinations(self, effects: Effects, pair: tuple[int, int]) -> Combinations:

@@ -45,6 +45,7 @@ class Direction:
         rare: The source's rare class that is shifted most, as a share of the gap between the
             target's two classes, or of two of its standard deviations.
         part: Where the leak is largest, if it differs with a third factor.
+        steady: Whether each factor moves its own latent alike in all of those parts.
     """
 
     source: int
@@ -58,6 +59,7 @@ class Direction:
     survives: bool = True
     rare: Part | None = None
     part: Part | None = None
+    steady: bool = True
 
     @property
     def clear(self) -> bool:

@@ -15,7 +15,7 @@ from lightning_corrdis.metrics.leak.effects import Effects
 from lightning_corrdis.metrics.leak.pair_leak import LARGE_IN_A_PART, Direction, Part
 from lightning_corrdis.schema import ENTANGLED_ABOVE, LARGEST
 
-_RANGES, _MOST_MEASURED = 4, 12
+_RANGES, _MOST_MEASURED, _STEADY = 4, 12, 0.4
 _WORTH_A_LOOK = 0.12
 """The parts are measured if their slopes suggest a leak of this size, and well above the mean."""
 
@@ -86,14 +86,26 @@ class Parts:
         design: Design = self._effects.design.on(rows)
         if not design.covers(pair) or design.confounds(pair):
             return None
-        effects, places = Effects(self._codes[rows][:, [latent]], design), design.places(pair)
+        latents = [latent, int(self._effects.shares[source].argmax())]
+        effects, places = Effects(self._codes[np.ix_(rows, latents)], design), design.places(pair)
         own = np.sqrt(effects.length(places[0], 0).square) * effects.deviations[0]
         combinations = Combinations(effects, places, [Shapes.of(effects, f, [0]) for f in places])
         found = leak_into(effects, combinations, *places[::-1], 0, tries)
         leak, low, high = (
             min(end * own / whole, LARGEST) for end in (found.leak, found.low, found.high)
         )
-        return replace(found, latent=latent, leak=leak, low=low, high=high, rare=None)
+        steady = True
+        for column, factor in enumerate((target, source)):
+            everywhere = _moved(self._effects, factor, latents[column])
+            change = _moved(effects, places[column], column) - everywhere[rows]
+            steady &= bool(change.std() < _STEADY * everywhere.std())
+        return replace(found, latent=latent, leak=leak, low=low, high=high, steady=steady)
+
+
+def _moved(effects: Effects, factor: int, latent: int) -> FloatArray:
+    """What a factor adds to a latent in each row, in the latent's own units."""
+    basis = effects.bases[factor]
+    return (basis.table @ effects.curve(factor, latent))[basis.levels] * effects.deviations[latent]
 
 
 def _parts(basis: Basis) -> IntArray:
@@ -109,4 +121,5 @@ def _pooled(found: Sequence[Direction], shares: FloatArray) -> Direction:
     sure = ends[:, 1] * [each.survives for each in found]
     survives = bool(np.sqrt(shares @ sure**2) > ENTANGLED_ABOVE or sure.max() > LARGE_IN_A_PART)
     worst = max(found, key=lambda each: each.low)
-    return replace(worst, leak=leak, low=low, high=high, survives=survives)
+    steady = worst.steady and bool(shares @ [not each.steady for each in found] < 0.1)
+    return replace(worst, leak=leak, low=low, high=high, survives=survives, steady=steady)
