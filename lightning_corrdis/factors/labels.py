@@ -11,6 +11,9 @@ from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.factors.joint import pearson_matrix
 from lightning_corrdis.factors.space import FactorSpace
 
+NO_SUBJECT = "(row "
+"""How the subject of a row that names none begins. A split takes each such row by itself."""
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -58,7 +61,10 @@ class Labels:
     def options(self) -> dict[str, Any]:
         """What the leak and the angle must know of these labels, as their keywords."""
         kinds = {"continuous": self.continuous, "ordered": self.ordered}
-        return kinds | {"subjects": self.subjects, "exact_labels": self.exact}
+        if (subjects := self.subjects) is not None and subjects.dtype.kind == "U":
+            # Rows that name no subject may all be one's, so they are one observation.
+            subjects = np.where(np.char.startswith(subjects, NO_SUBJECT), "", subjects)
+        return kinds | {"subjects": subjects, "exact_labels": self.exact}
 
     @property
     def continuous(self) -> tuple[bool, ...]:

@@ -74,6 +74,13 @@ def test_a_coin_for_each_subject_is_not_held_by_an_embedding_of_who_they_are(vie
         assert True not in found["held"] and found["units"] == 20
 
 
+def test_rows_that_name_no_subject_add_one_unit():
+    rng, who = np.random.default_rng(0), np.arange(900.0) % 30
+    a, b = rng.integers(2, size=(2, 900))
+    who[600:] = np.nan
+    assert judged(frame(coded(rng, a, b), a=a, b=b, patient_id=who))["units"] == 31
+
+
 def test_the_torchmetric_counts_subjects_with_large_numbers():
     rng, who = np.random.default_rng(0), np.repeat(np.arange(50), 10)
     factors = rng.integers(2, size=(50, 2))[who]

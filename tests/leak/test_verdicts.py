@@ -76,7 +76,7 @@ def test_an_embedding_shows_its_worst_group_in_any_rotation():
     codes = rng.normal(size=(3000, 80))
     codes[:, :2] += factors * [1.5, 8]
     record, turned = (
-        judged(codes @ rotation, factors, ["shortcuts", "leak"], split=split)
+        judged(codes @ rotation, factors, ["shortcuts", "leak"], split=split, view="wide")
         for rotation in (np.eye(80), ortho_group.rvs(80, random_state=0))
     )
     scores = record.scores

@@ -11,6 +11,7 @@ import pandas as pd
 
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.labels import NO_SUBJECT
 from lightning_corrdis.factors.splits import words
 from lightning_corrdis.io.archives import as_array
 from lightning_corrdis.io.tables.values import is_missing, texts
@@ -130,13 +131,13 @@ def repeats(column: pd.Series) -> bool:
 
 
 def as_subjects(values: Any, rows: int) -> Array:
-    """Subjects as text. Rows with an empty one, or past the last, may be anyone's: they count as one.
+    """Subjects as text. A row with an empty one, or past the last, is its own.
 
     >>> as_subjects(["ann", "", "ann"], 4).tolist()
-    ['ann', '(unknown)', 'ann', '(unknown)']
+    ['ann', '(row 1)', 'ann', '(row 3)']
     """
     column = pd.Series(values)
-    subjects = np.full(rows, "(unknown)", object)
+    subjects = np.array([f"{NO_SUBJECT}{row})" for row in range(rows)], object)
     known = np.flatnonzero(~is_missing(column))
     subjects[known] = texts(column.iloc[known])
     return subjects.astype(str)

@@ -232,7 +232,7 @@ def leak_into(
         sure = along > bound.margin or least / bottom > (leak - low) * bound.scale
         survives = sure and least > ENTANGLED_ABOVE * (bottom + np.linalg.norm(bound.shift))
         if rare and not survives:
-            least = rare.size - max(contrast @ bound.shift / gap, 0)
+            least = rare.size - max(float(contrast @ bound.shift / gap), 0)
             survives = least > max(LARGE_SHIFT, (rare.size - rare.low) * bound.scale)
     return Direction(source, target, latent, leak, low, high, share, follows, bool(survives), rare)
 

@@ -87,7 +87,7 @@ class Parts:
         if not design.covers(pair) or design.confounds(pair):
             return None
         latents = [latent, int(self._effects.shares[source].argmax())]
-        effects, places = Effects(self._codes[np.ix_(rows, latents)], design), design.places(pair)
+        effects, places = Effects(self._codes[:, latents][rows], design), design.places(pair)
         own = np.sqrt(effects.length(places[0], 0).square) * effects.deviations[0]
         combinations = Combinations(effects, places, [Shapes.of(effects, f, [0]) for f in places])
         found = leak_into(effects, combinations, *places[::-1], 0, tries)
