@@ -30,6 +30,8 @@ class CommandParser(argparse.ArgumentParser):
         for name, purpose in _COLUMN_FLAGS.items():
             if codes or name != "codes":
                 add(f"--{name}", nargs="+", action="extend", metavar="NAME", help=purpose)
+        no_label = "values that mean no label, such as -1 or unsure"
+        add("--missing", nargs="+", action="extend", metavar="VALUE", help=no_label)
         add(
             "--subject",
             metavar="COLUMN",
@@ -41,6 +43,6 @@ class CommandParser(argparse.ArgumentParser):
 
 def column_options(args: argparse.Namespace) -> dict[str, Any]:
     """The column flags that the user gave, as keywords of `read_codes` or `open_source`."""
-    names = (*_COLUMN_FLAGS, "subject", "exact_labels", "encoding")
+    names = (*_COLUMN_FLAGS, "missing", "subject", "exact_labels", "encoding")
     given = {name: getattr(args, name, None) for name in names}
     return {name: value for name, value in given.items() if value is not None}

@@ -42,6 +42,7 @@ def read_codes(
     subject: Any = None,
     exact_labels: bool = False,
     ignore: Sequence[str] = (),
+    missing: Sequence[str | float] = (),
     pair: Sequence[Any] | None = None,
     partial: bool = False,
     encoding: str | None = None,
@@ -60,6 +61,7 @@ def read_codes(
             By default a repeating column with a name such as `patient_id`.
         exact_labels: Whether the labels are known to have no errors.
         ignore: Names or patterns of columns to leave out.
+        missing: Values that mean "no label", such as -1.
         pair: Columns that you will judge. They are factors, whatever they are called.
         partial: Let the rows be few, and all of one part of the split.
         encoding: Of a text file that is not UTF-8.
@@ -78,6 +80,7 @@ def read_codes(
         exact_labels,
         ignore,
         pair,
+        missing,
     )
     archive: Archive | None = InMemory(path) if isinstance(path, Mapping) else None
     if isinstance(path, str | os.PathLike):

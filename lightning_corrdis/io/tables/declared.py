@@ -36,6 +36,8 @@ class Declared:
         exact_labels: Whether the labels have no errors.
         ignore: Columns to leave out.
         pair: Columns that will be judged, and so are factors. Other names are passed over.
+        missing: Values that mean "no label", such as -1.
+        legacy: Whether to read the columns as earlier releases did, for their stored runs.
     """
 
     codes: Sequence[str] = ()
@@ -48,6 +50,8 @@ class Declared:
     exact_labels: bool = False
     ignore: Sequence[str] = ()
     pair: Sequence[Any] | None = None
+    missing: Sequence[str | float] = ()
+    legacy: bool = False
 
     @property
     def subject_name(self) -> str | None:
