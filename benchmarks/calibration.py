@@ -127,7 +127,7 @@ def probe_leak(code: Construction) -> dict[str, float]:
     half = len(code.codes) // 2
     probe = fit_probe(code.codes[:half], code.factors[:half, 0])
     found = score_leak(probe.scores(code.codes[half:]), code.factors[half:], 0, 1)
-    by_target, by_source = code.effects @ probe.weights[:, 0]
+    by_target, by_source = code.effects * probe.frame.scale @ probe.weights[:, 0]
     holds = found.low <= abs(by_source / by_target) <= found.high
     return {"probe's leak": found.leak, "its interval holds the truth": float(holds)}
 

@@ -4,7 +4,7 @@ import fnmatch
 import pkgutil
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -89,6 +89,8 @@ BUILT_IN = {
     )
 }
 GROUPS = tuple(BUILT_IN)
+_SPOILED = {*GROUPS} - {"shortcuts", "leak", "fairness", "intervention"}
+"""These leave out wild rows, which the others withstand."""
 _SIDE_BY_SIDE = {*GROUPS} - {"shortcuts", "leak", "unsupervised", "probe"}
 """These compare the factors, so they need training labels of each."""
 
@@ -118,7 +120,7 @@ class Evaluation(Fitted):
     def hazards(self) -> dict[str, tuple[str, ...]]:
         """What in these codes moves some scores by their definition, with patterns of the keys."""
         with warnings.catch_warnings(action="ignore", category=FewRowsWarning):
-            return recording.find_hazards(self)
+            return recording.find_hazards(self._tame)
 
     def record(self, groups: Sequence[Group] = GROUPS) -> Record:
         """The scores of `groups` on both distributions, with their matrices and protocol."""
@@ -169,7 +171,7 @@ class Evaluation(Fitted):
     def _measure(self, metric: Metric) -> Record:
         try:
             with warnings.catch_warnings(action="ignore", category=FewRowsWarning):  # A hazard.
-                found = metric.measure(self)
+                found = metric.measure(self._tame if metric.name in _SPOILED else self)
         except TooCostlyError as reason:
             return Findings(skipped={metric.name: str(reason)})
         if not isinstance(found, Record):
@@ -177,6 +179,11 @@ class Evaluation(Fitted):
                 f"the metric {metric.name} gave a {type(found).__name__}: return Findings, "
                 "or from a plain function a dict of scores"
             )
+        if metric.name in _SPOILED and self._tame is not self:
+            rows = self.train.joined(self.test)
+            numbers = np.arange(len(rows.codes)) if rows.rows is None else rows.rows
+            wild = some([*map(str, np.unique(numbers[np.r_[self.train.wild, self.test.wild]]))], 5)
+            found.note(f"Left out of MIG, MCC and the like, being far out: row {wild} (from 0).")
         unlabelled = np.array(self.names)[np.isnan(self.train.labels.values).all(axis=0)]
         if len(unlabelled) and metric.name in _SIDE_BY_SIDE:
             # Such a factor would pass for one that no latent holds or mixes.
@@ -189,6 +196,14 @@ class Evaluation(Fitted):
             if not np.isfinite(value) and key not in explained:
                 found.skip(key, recording.why_undefined(self))
         return found
+
+    @cached_property
+    def _tame(self) -> "Evaluation":
+        """Without the wild rows, of which one is enough to spoil bins and covariances."""
+        train, test = self.train, self.test
+        if not (train.wild.any() or test.wild.any()):
+            return self
+        return replace(self, train=train.take(~train.wild), test=test.take(~test.wild))
 
     @cached_property
     def _found(self) -> dict[str, tuple[Metric, Record]]:

@@ -1,17 +1,16 @@
 """What a record says of the rows, and of the scores that they move or leave undefined."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.evaluation.fitted import Fitted
-from lightning_corrdis.evaluation.sample import Sample
 from lightning_corrdis.factors.joint import likelihood_gap
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.metrics import FEW_ROWS
-from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.text.phrases import short, some
 
 
@@ -49,15 +48,21 @@ def describe_rows(fitted: Fitted) -> Record:
     """A record of the protocol, and of how the factors depend on one another."""
     record, pairs = Record(protocol(fitted), list(fitted.names)), fitted.pairs
     if fitted.names:
-        record.matrices["correlation"] = fitted.train.labels.pearson()
-        record.matrices["cramers_v"] = fitted.association
+        # A factor that is labelled only where a model is judged has its correlations from there.
+        late = np.isnan(fitted.association)
+        rows = replace(fitted, train=fitted.train.joined(fitted.test)) if late.any() else fitted
+        pearson = fitted.train.labels.pearson()
+        record.matrices["correlation"] = np.where(late, rows.train.labels.pearson(), pearson)
+        record.matrices["cramers_v"] = np.where(late, rows.association, fitted.association)
     if pairs:
         r, v = (np.mean([matrix[pair] for pair in pairs]) for matrix in record.matrices.values())
         classes = fitted.labelled_classes(fitted.pair_columns)
         gap = likelihood_gap(classes) if len(classes) else math.nan
         record.add({"pearson_r": r, "cramers_v": v, "likelihood_gap": gap}, "data/")
         if not len(classes):
-            record.skip("data/*", "no training row has all of the pair's labels")
+            record.skip("data/likelihood_gap", "no training row has all of the pair's labels")
+        if math.isnan(v):
+            record.skip("data/*", "no row has both of the pair's labels")
         elif math.isnan(r):
             record.skip("data/pearson_r", "the classes of one of the pair have no order")
     elif len(fitted.names) > 1:
@@ -89,19 +94,10 @@ USUAL_SPREAD = (0.2, 10)
 """The standard deviations for which the scores were designed, which is about a VAE's."""
 FAR = 10
 """A mean is far from zero, and one spread from another, from this ratio."""
-DROWNING = 5
-"""A few dimensions drown the rest if they make the common scale so many times the usual spread."""
-WILD_SHARE, STRETCH = 0.001, 3
-"""Rows are wild if so few of them make a latent's range so many times as wide."""
 HOLDS = 0.1
 """The share of a factor's entropy from which its best latent is known to matter."""
 
 _BY_UNITS = ("sap", "irs", "*_vae", "infomec/[mc]*", "unsupervised/wasserstein*")
-_BY_SCALE = ("worst_group/*", "*_accuracy/*", "probe_leak*", "parity_gap/*", "angle/*")
-_BY_WILD_ROWS = (
-    *("mig", "sap", "modularity", "explicitness", "irs", "mcc", "probe/r2*"),
-    *("entanglement_mi/*", "infomec/*", "unsupervised/*"),
-)
 _BY_SUBJECTS = ("worst_group/*", "*accuracy/*", "dci/*", "probe/r2*", "explicitness", "sap")
 _BY_FEW_ROWS = ("dci/*", "entanglement*", "mig", "sap", "modularity", "irs", "infomec/*")
 
@@ -109,14 +105,7 @@ _BY_FEW_ROWS = ("dci/*", "entanglement*", "mig", "sap", "modularity", "irs", "in
 def find_hazards(fitted: Fitted) -> dict[str, tuple[str, ...]]:
     """From each cause for doubt in these codes, with its remedy, to the keys that it moves."""
     codes, found = fitted.train.codes, dict[str, tuple[str, ...]]()
-    for sample, keys in (fitted.train, _BY_WILD_ROWS), (fitted.test, ("probe/r2*",)):
-        if len(wild := _wild_rows(sample := sample.distinct)):
-            rows = some(
-                [str(row) for row in (wild if sample.rows is None else sample.rows[wild])], 5
-            )
-            found[f"row {rows} (counting from 0) has a code far from all others (drop it)"] = keys
-    # Without the extremes, so that a wild row is not also reported as a matter of units.
-    spreads = codes.clip(*np.quantile(codes, [WILD_SHARE, 1 - WILD_SHARE], axis=0)).std(axis=0)
+    spreads = codes.std(axis=0)
     if (widest := spreads.max()) > 0:
         varying = spreads > 0
         least = spreads[_leading(fitted)].min(initial=widest)
@@ -124,20 +113,9 @@ def find_hazards(fitted: Fitted) -> dict[str, tuple[str, ...]]:
         usual = USUAL_SPREAD[0] <= widest <= USUAL_SPREAD[1] and widest <= FAR * least
         if not usual or offset > FAR * max(widest, 1):
             found["the latents' units are uneven or unusual (standardise them)"] = _BY_UNITS
-        drowned = np.sqrt(np.mean(spreads[varying] ** 2)) > DROWNING * np.median(spreads[varying])
-        if drowned and len(spreads) >= WIDE:
-            found["a few dimensions in far larger units drown the rest (standardise them)"] = (
-                _BY_SCALE
-            )
     trained, tested = fitted.train.labels.subjects, fitted.test.labels.subjects
-    if (
-        trained is not None
-        and tested is not None
-        and (shared := np.intersect1d(trained, tested)).size
-    ):
-        cause = (
-            f"{len(shared):,} subjects are in training too, so accuracies are not for new subjects"
-        )
+    if trained is not None and tested is not None and (both := len({*trained} & {*tested})):
+        cause = f"{both:,} subjects are in training too, so accuracies are not for new subjects"
         found[cause] = _BY_SUBJECTS
     counts = np.isfinite(fitted.train.distinct.labels.values).sum(axis=0)
     if (fewest := counts[counts > 0].min(initial=FEW_ROWS)) < FEW_ROWS:
@@ -151,15 +129,3 @@ def _leading(fitted: Fitted) -> IntArray:
         return np.empty(0, int)
     information, entropy = fitted.information, fitted.entropy
     return information.argmax(axis=0)[information.max(axis=0) > HOLDS * entropy]
-
-
-def _wild_rows(sample: Sample) -> IntArray:
-    """The positions of the rows that stretch some latent's range, the wildest first."""
-    codes = sample.codes
-    few = max(int(WILD_SHARE * len(codes)), 3)
-    if len(codes) < 10 * few:
-        return np.empty(0, int)
-    low, high = np.partition(codes, [few, -few - 1], axis=0)[[few, -few - 1]]
-    width = np.where(high > low, high - low, np.inf)
-    beyond = (np.maximum(codes - high, low - codes) / width).max(axis=1)
-    return np.argsort(-beyond, kind="stable")[: np.count_nonzero(beyond > STRETCH - 1)]

@@ -53,6 +53,17 @@ class Sample:
         first = np.unique(self.rows, return_index=True)[1]
         return self if len(first) == len(self.rows) else self.take(np.sort(first))
 
+    @cached_property
+    def wild(self) -> BoolArray:
+        """Which rows are among the very few that triple some latent's range."""
+        codes, few = self.codes, max(len(self.codes) // 1000, 3)
+        if len(codes) < 10 * few:
+            return np.zeros(len(codes), bool)
+        low, high = np.partition(codes, [few, -few - 1], axis=0)[[few, -few - 1]]
+        reach = np.where(high > low, 2 * (high - low), np.inf)
+        wild = ((codes > high + reach) | (codes < low - reach)).any(axis=1)
+        return wild & (wild.sum() <= 2 * few)  # More are a heavy tail, which belongs to the code.
+
     @property
     def on_a_scale(self) -> BoolArray:
         """For each factor, whether its values can be taken as numbers: ordered, or only two."""

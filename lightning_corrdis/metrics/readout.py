@@ -29,13 +29,13 @@ _FARTHEST = 2
 class Frame:
     """Call it on codes (rows, latents) to centre and scale them.
 
-    A narrow code is whitened, so that each latent's unit drops out too. A wide one has too few
-    rows for that, and gets one scale for all its dimensions.
+    A narrow code is whitened, so that no rotation matters either. A wide one has too few
+    rows for that, and each of its dimensions is standardised.
     """
 
     centre: FloatArray
     scale: FloatArray
-    """A number, or a matrix (latents, rank)."""
+    """(latents), or a matrix (latents, rank)."""
     reach: float
 
     @classmethod
@@ -54,9 +54,10 @@ class Frame:
     @classmethod
     def _plain(cls, codes: FloatArray) -> "Frame":
         centre, spread = codes.mean(0), np.where(np.ptp(codes, axis=0) > 0, codes.std(0), 0)
+        scale = 1 / np.where(spread > 0, spread, np.inf)
         if codes.shape[1] >= WIDE or not spread.any():
-            return cls(centre, np.array(1 / (np.sqrt(np.mean(spread**2)) or np.inf)), np.inf)
-        units = np.diag(1 / np.where(spread > 0, spread, np.inf))
+            return cls(centre, scale, np.inf)
+        units = np.diag(scale)
         standard = (codes - centre) @ units
         sizes, directions = np.linalg.eigh(standard.T @ standard / len(codes))
         kept = sizes > 1e-9 * sizes.max()
@@ -64,7 +65,10 @@ class Frame:
 
     def __call__(self, codes: FloatArray) -> FloatArray:
         framed = codes - self.centre
-        framed = framed @ self.scale if self.scale.ndim else np.multiply(framed, self.scale, framed)
+        if self.scale.ndim == 1:
+            framed *= self.scale
+        else:
+            framed = framed @ self.scale
         if self.reach < np.inf:
             distances = np.sqrt(np.einsum("ij,ij->i", framed, framed))
             framed *= (self.reach / np.maximum(distances, self.reach))[:, None]

@@ -92,7 +92,11 @@ def _correlation(record: Content, verdict: Verdict) -> Iterator[str]:
         measures = [f"r = {r:z.2f}"] if r is not None else []
         measures += [f"Cramér's V = {v:.2f}"] if v is not None else []
         if measures:
-            yield f"Their correlation in the training rows: {' and '.join(measures)}."
+            counts = [
+                record["protocol"].get("labelled_rows", {}).get(f) for f in verdict["factors"]
+            ]
+            rows = "labelled" if any(n and not n["train"] for n in counts) else "training"
+            yield f"Their correlation in the {rows} rows: {' and '.join(measures)}."
 
 
 def _one_table(record: Content) -> tuple[list[str], set[str]]:

@@ -98,17 +98,14 @@ def test_equal_codes_of_a_quantised_model_are_copies_only_with_equal_ids(codes):
 
 
 @pytest.mark.parametrize("row", [7, 1200])
-def test_a_wild_row_is_named_with_every_score_that_it_moves(row):
+def test_a_wild_row_is_named_and_moves_no_score(row):
     is_test, codes = np.arange(ROWS) >= 1000, CODES.copy()
     codes[row] = 500, -500, 500
     groups = ["disentanglement", "unsupervised", "standard", "mcc", "probe"]
     before = audited(table(CODES, is_test=is_test), groups).scores
     record = audited(table(codes, is_test=is_test), groups)
-    moved = {k for k, v in before.items() if abs(record.scores[k] - v) > 0.03}
-    assert any(f"row {row} " in cause for cause in record.warnings)
-    assert {key.removeprefix("pair/") for key in moved if "r2" not in key} <= warned(record)
-    assert "probe/r2" in warned(record)
-    assert (record.scores["mig"] < 0.1) == (row == 7)
+    assert any(f"row {row} " in note for note in record.notes)
+    assert record.scores == pytest.approx(before, abs=0.01)
 
 
 def test_the_total_correlation_of_wide_noise_stands_beside_that_of_chance():

@@ -34,14 +34,16 @@ def test_noise_holds_nothing(known):
     )
 
 
-@pytest.mark.parametrize("width", [12, 96])
-def test_a_rotation_an_offset_and_a_unit_change_nothing(known, width):
-    code = known.embed("binary", 0.8, 40, 1500, width, 1, np.random.default_rng(0))
-    moved = 1e-6 * (code.codes @ ortho_group.rvs(width, random_state=0) + 1e4)
-    first, second = (vars(angle(code, codes)) for codes in (code.codes, moved))
-    assert [first[k] for k in ("degrees", "low")] == pytest.approx(
-        [second["degrees"], second["low"]], abs=0.01
-    )
+@pytest.mark.parametrize(
+    ("width", "turned", "within"), [(12, 1, 0.01), (96, 0, 0.01), (96, 1, 0.5)]
+)
+def test_offsets_and_units_change_nothing_and_a_rotation_hardly(known, width, turned, within):
+    rng = np.random.default_rng(0)
+    code = known.embed("binary", 0.8, 40, 1500, width, 1, rng)
+    rotation = ortho_group.rvs(width, random_state=0) if turned else np.eye(width)
+    moved = 1e-6 * rng.lognormal(0, 3, width) * (code.codes @ rotation + 1e4)
+    first, second = (angle(code, codes) for codes in (code.codes, moved))
+    assert [first.degrees, first.low] == pytest.approx([second.degrees, second.low], abs=within)
     scores = [fit_probe(codes, code.factors[:, 0]).scores(codes) for codes in (code.codes, moved)]
     np.testing.assert_allclose(*scores, atol=0.1)
 
@@ -59,7 +61,7 @@ def test_a_probe_on_a_sound_code_takes_the_shortcut_only_under_correlation(known
     code = known.embed("binary", r, 90, 6000, 64, 1, np.random.default_rng(0))
     probe = fit_probe(code.codes[:3000], code.factors[:3000, 0])
     found = score_leak(probe.scores(code.codes[3000:]), code.factors[3000:], 0, 1)
-    by_target, by_source = code.effects @ probe.weights[:, 0]
+    by_target, by_source = code.effects * probe.frame.scale @ probe.weights[:, 0]
     assert least <= found.leak <= most
     assert found.low <= abs(by_source / by_target) <= found.high
 

@@ -85,7 +85,9 @@ def test_an_embedding_shows_its_worst_group_in_any_rotation():
     assert scores["probe_leak/y"] > 1 and scores["parity_gap/y"] > 0.5 > scores["parity_gap/place"]
     assert scores["angle/pair"] > 80 and record.verdicts[0]["verdict"] == "separate"
     assert np.sum(record.matrices["group_rows/y"]) == 900
-    assert turned.scores == pytest.approx(scores, abs=0.02)
+    # Standardising is not exactly the same after a rotation, so the probes differ a little.
+    for key, within in ("worst_group/y", 0.02), ("weighted_accuracy/y", 0.02), ("angle/pair", 1):
+        assert turned.scores[key] == pytest.approx(scores[key], abs=within)
 
 
 def embedded(factors, rng, width=96):
@@ -118,10 +120,19 @@ def test_numbered_classes_score_as_named_ones_do():
     assert numbered["worst_group/label"] == named["worst_group/label"]
 
 
-@pytest.mark.parametrize("unit", [1, 1000])
-def test_a_dimension_that_drowns_the_others_is_warned_of(unit):
+def test_a_wide_code_scores_the_same_in_any_units():
     factors, split, rng = birds(1000)
-    codes = embedded(factors, rng)
-    codes[:, -1] *= unit
-    record = judged(codes, factors, ("leak", "shortcuts"), split=split)
-    assert ("worst_group/y" in str(record.protocol.get("warnings"))) == (unit > 1)
+    codes = embedded(factors, rng) @ ortho_group.rvs(96, random_state=0)
+    plain, scaled = (
+        judged(codes * units, factors, ("leak", "shortcuts"), split=split).scores
+        for units in (1, rng.lognormal(0, 4, 96))
+    )
+    assert plain["angle/pair"] > 80 and scaled == pytest.approx(plain, abs=0.01)
+
+
+def test_a_background_that_is_labelled_late_has_its_correlation():
+    factors, _, rng = birds(2000)
+    split = np.where(np.arange(2000) < 600, 0, 2)
+    late = np.where((split == 0)[:, None] & [False, True], np.nan, factors)
+    record = judged(factors + 0.1 * rng.normal(size=(2000, 2)), late, split=split)
+    assert record.scores["data/pearson_r"] == pytest.approx(np.corrcoef(factors[600:].T)[0, 1])
