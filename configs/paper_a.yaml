@@ -8,7 +8,6 @@ data:
   init_args:
     source: shapes3d
     pair: [object_size, azimuth]
-    sigma: 0.2
     kernel: band
 trainer:
   max_steps: 300000

@@ -8,7 +8,6 @@ data:
   init_args:
     source: dsprites
     pair: [orientation, position_x]
-    sigma: 0.2
     kernel: band
 trainer:
   max_steps: 300000

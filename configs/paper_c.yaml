@@ -8,7 +8,6 @@ data:
   init_args:
     source: mpi3d_real
     pair: [horizontal_axis, vertical_axis]
-    sigma: 0.2
     kernel: band
 trainer:
   max_steps: 300000

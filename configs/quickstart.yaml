@@ -10,7 +10,6 @@ data:
   init_args:
     source: shapes3d_rendered
     pair: [object_size, azimuth]
-    sigma: 0.2
     resolution: 32
 trainer:
   max_steps: 4000

@@ -6,7 +6,6 @@ data:
   init_args:
     source: shapes3d_rendered
     pair: [object_size, azimuth]
-    sigma: 0.2
 trainer:
   max_steps: 300000
 evaluation:

@@ -12,7 +12,7 @@ from lightning_corrdis.datamodules.examples import Arrays, Completion, Generatio
 from lightning_corrdis.datamodules.steps import StepDataModule
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors import splits
-from lightning_corrdis.factors.joint import Joint, Kernel
+from lightning_corrdis.factors.joint import Kernel
 from lightning_corrdis.io.pixels import Framing
 from lightning_corrdis.io.tables import Declared
 from lightning_corrdis.nn.batches import ConditionalBatch
@@ -25,6 +25,7 @@ from lightning_corrdis.sources.parts import (
     require_enough_subjects,
 )
 from lightning_corrdis.sources.population import Rows, source_protocol
+from lightning_corrdis.sources.resampling import Sigma, describe_resampling, joint_of, settled_sigma
 from lightning_corrdis.streams import Stream
 
 Task = Literal["completion", "generation", "arrays"]
@@ -42,7 +43,8 @@ class ConditionalDataModule(StepDataModule):
         factors: For generation, the factors that are given; by default all.
         resolution: The side, or [height, width], of the images; by default 64, or the digits' own.
         pair: Two factors to correlate, or a list of such pairs.
-        sigma: The kernel's width for that pair.
+        sigma: The kernel's width for that pair. auto is 0.2 for a benchmark, and takes your own
+            data as they are.
         kernel: The paper's formula (gaussian), or what its code samples (band).
         labels: The table of labels for a folder of images.
         layout: The order of your image array's axes, where it is ambiguous.
@@ -69,7 +71,7 @@ class ConditionalDataModule(StepDataModule):
         factors: list[str] | None = None,
         resolution: int | list[int] | None = None,
         pair: list[str] | list[list[str]] | None = None,
-        sigma: float | None = 0.2,
+        sigma: Sigma = "auto",
         kernel: Kernel = "gaussian",
         labels: str | None = None,
         layout: str | None = None,
@@ -115,7 +117,9 @@ class ConditionalDataModule(StepDataModule):
             first_release=split == "by_position",
             legacy_columns=legacy_columns,
         )
-        self.source, self.joint = images, Joint.named(images.space, pair, sigma, kernel)
+        sigma = settled_sigma(sigma, source, labels)
+        legacy = legacy_columns or split == "by_position"
+        self.source, self.joint = images, joint_of(images, pair, sigma, kernel, legacy=legacy)
         completing = task == "completion"
         self.examples = Completion(images, quadrants) if completing else Generation(images, factors)
 
@@ -144,7 +148,10 @@ class ConditionalDataModule(StepDataModule):
     @property
     def notes(self) -> tuple[str, ...]:
         split = np.repeat(splits.PARTS, [*map(len, self.splits)])
-        return *self.source.notes, splits.describe_split(split)
+        notes = *self.source.notes, splits.describe_split(split)
+        if isinstance(self.source, Arrays):
+            return notes
+        return *describe_resampling(self.source, self.joint, self.splits[0]), *notes
 
     @property
     def protocol(self) -> dict[str, Any]:

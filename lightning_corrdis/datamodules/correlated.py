@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.datamodules.steps import StepDataModule
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.joint import Joint, Kernel
+from lightning_corrdis.factors.joint import Kernel
 from lightning_corrdis.factors.space import find_factor
 from lightning_corrdis.factors.splits import describe_split
 from lightning_corrdis.io.pixels import Framing
@@ -23,6 +23,7 @@ from lightning_corrdis.sources.base import GridSource, Source, in_batches, send
 from lightning_corrdis.sources.opening import open_source
 from lightning_corrdis.sources.parts import Splitting, check_splitting, hold_out, score_all
 from lightning_corrdis.sources.population import Population
+from lightning_corrdis.sources.resampling import Sigma, describe_resampling, joint_of, settled_sigma
 from lightning_corrdis.streams import Stream
 
 VALIDATION_ROWS = 2_000
@@ -37,7 +38,8 @@ class CorrelatedDataModule(StepDataModule):
             Dataset, by its class path. From Python, anything that `open_source` takes.
         pair: The two correlated factors, or a list of such pairs; null for none.
         sigma: The kernel's width: smaller is more correlated, and inf is independent. With null
-            the pair is scored, but the data are taken as they are.
+            the pair is scored, but the data are taken as they are. auto is 0.2 for a benchmark,
+            and null for your own data.
         kernel: The paper's formula (gaussian), or what its code samples (band).
         invert: Correlate negatively.
         confounder: A factor that is correlated with every other one.
@@ -70,7 +72,7 @@ class CorrelatedDataModule(StepDataModule):
         self,
         source: str | Dataset = "shapes3d_rendered",
         pair: list[str] | list[list[str]] | None = None,
-        sigma: float | None = 0.2,
+        sigma: Sigma = "auto",
         kernel: Kernel = "gaussian",
         invert: bool = False,
         confounder: str | None = None,
@@ -117,8 +119,15 @@ class CorrelatedDataModule(StepDataModule):
         )
         space = self.source.space
         weights = read_weights(Path(table)) if isinstance(table, str | Path) else table
-        self.joint = Joint.named(
-            space, pair, sigma, kernel, invert=invert, confounder=confounder, table=weights
+        self.joint = joint_of(
+            self.source,
+            pair,
+            settled_sigma(sigma, source, labels),
+            kernel,
+            invert=invert,
+            confounder=confounder,
+            table=weights,
+            legacy=legacy_columns or split == "by_position",
         )
         self.observed = [find_factor(name, space.names) for name in observed or ()]
         self.held_out, self.invert, self.split = held_out, invert, split
@@ -149,7 +158,8 @@ class CorrelatedDataModule(StepDataModule):
     @property
     def notes(self) -> tuple[str, ...]:
         split = None if self.population.parts.all_scored else self.population.split
-        return self.source.notes if split is None else (*self.source.notes, describe_split(split))
+        resampling = describe_resampling(self.source, self.joint, self.population.training)
+        return *resampling, *self.source.notes, *([] if split is None else [describe_split(split)])
 
     @property
     def shape(self) -> tuple[int, ...]:

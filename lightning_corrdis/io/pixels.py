@@ -36,6 +36,7 @@ _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.Decom
 _FIRST, _LAST = ("channels_first", "first", "nchw", "chw"), ("channels_last", "last", "nhwc", "hwc")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _WORKING_VALUES = 2**20
+_USUAL = ((0, 1), (-1, 1), (0, 255), (0, 4095), (0, 65535))
 _OVERSHOOT = 0.1
 """Interpolation leaves float images a little outside their range."""
 
@@ -154,32 +155,49 @@ def value_range(name: str, low: float, high: float, floats: bool) -> Range:
     >>> value_range("scans", 0, 4000, floats=False), value_range("scans", -0.8, 0.9, floats=True)
     ((0, 4095), (-1, 1))
     """
-    for black, white in ((0, 1), (-1, 1), (0, 255), (0, 4095), (0, 65535)):
+    levels = _holding(low, high, floats)
+    if levels not in _USUAL:
+        warnings.warn(
+            f"{name}: pixels run from {low:g} to {high:g}, which is no usual range, so these "
+            "became black and white: to choose otherwise, save the images between 0 and 1",
+            CorrdisWarning,
+            stacklevel=2,
+        )
+    return levels
+
+
+def dataset_range(
+    name: str, extremes: Array, floats: bool, rows: Array | None = None, legacy: bool = False
+) -> Range:
+    """The same from each picture's least and greatest value. Stored runs keep their wild pixels."""
+    if not legacy:
+        refuse_wild(name, extremes, floats, rows)
+    return value_range(name, float(extremes.min()), float(extremes.max()), floats)
+
+
+def refuse_wild(name: str, extremes: Array, floats: bool, rows: Array | None = None) -> None:
+    """Stop at a picture that leaves three quarters of them under a third of their own range."""
+    if not len(varied := extremes[extremes[:, 0] < extremes[:, 1]]):
+        return
+    low = np.quantile(varied[:, 0], 0.25, method="higher")
+    high = np.quantile(varied[:, 1], 0.75, method="lower")
+    black, white = _holding(low, high, floats)
+    if np.ptp(_holding(extremes.min(), extremes.max(), floats)) > 3 * (white - black):
+        row = int(np.maximum(black - extremes[:, 0], extremes[:, 1] - white).argmax())
+        raise CorrdisError(
+            f"{name}: {f'row {row}' if rows is None else rows[row]} runs from {extremes[row, 0]:g} "
+            f"to {extremes[row, 1]:g}, which would dim the other images: clip the pixels to "
+            f"{black:g} to {white:g}, or save all images between 0 and 1"
+        )
+
+
+def _holding(low: float, high: float, floats: bool) -> Range:
+    for black, white in _USUAL:
         slack = _OVERSHOOT * (white - black) * floats
         too_dark = white > 1 and high < white / 8
         if black - slack <= low and high <= white + slack and not too_dark:
             return black, white
-    warnings.warn(
-        f"{name}: pixels run from {low:g} to {high:g}, which is no usual range, so these became "
-        "black and white: to choose otherwise, save the images between 0 and 1",
-        CorrdisWarning,
-        stacklevel=2,
-    )
     return low, high if high > low else low + 1
-
-
-def dataset_range(name: str, extremes: Array, floats: bool, rows: Array | None = None) -> Range:
-    """The same from each picture's least and greatest value. One that dims the others is named."""
-    spans = np.ptp(extremes, axis=1)
-    if spans.any() and spans.max() > 8 * np.median(spans[spans > 0]):
-        row = int(spans.argmax())
-        warnings.warn(
-            f"{name}: {f'row {row}' if rows is None else rows[row]} runs from {extremes[row, 0]:g} "
-            f"to {extremes[row, 1]:g}, far beyond most images, which it dims: clip its pixels",
-            CorrdisWarning,
-            stacklevel=2,
-        )
-    return value_range(name, float(extremes.min()), float(extremes.max()), floats)
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
@@ -288,12 +306,12 @@ def _block(item: Any, size: Size, layout: Layout | None, alone: bool) -> Array:
 
 def _levels(blocks: list[Array], trained: Mapping[str, Range]) -> Range:
     """Black and white of pictures of one type: as in training, if those hold their values."""
-    low, high = min(float(b.min()) for b in blocks), max(float(b.max()) for b in blocks)
-    dtype = blocks[0].dtype
+    extremes = np.array([(one.min(), one.max()) for block in blocks for one in block], float)
+    low, high, dtype = extremes.min(), extremes.max(), blocks[0].dtype
     black, white = trained.get(kind_of(dtype), (np.inf, np.inf))
     scaled = dtype.kind in "bf" and high <= 1 < white
     if black <= low and high <= white and not scaled:
         return black, white
     if dtype == np.uint8 and high > 1:
         return 0, 255
-    return value_range("the pictures", low, high, dtype.kind == "f")
+    return dataset_range("the pictures", extremes, dtype.kind == "f")

@@ -10,6 +10,7 @@ import itertools
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,34 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io import provenance
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.run_folders import REPLACED, require_free, scored_protocol
+from lightning_corrdis.study import grid
 from lightning_corrdis.study.grid import PlannedRun, as_arguments
 from lightning_corrdis.study.launch import Task
 from lightning_corrdis.training.config_diff import differences, flatten
 
 FORMAT = 1
 _MARK = "stale.json"
+_LEGACY = {"data.legacy_columns": True}
+
+
+def plan(study: grid.Study, out: Path) -> list[PlannedRun]:
+    """A study's runs. If an earlier release began it on resampled rows, it goes on with those."""
+    from lightning_corrdis.sources.resampling import is_benchmark
+
+    def resamples_own_rows(run: PlannedRun) -> bool:
+        sigma, *data = (run.settings.get(f"data.{key}") for key in ("sigma", "source", "labels"))
+        return sigma is not None and grid.uses_sigma(run.settings) and not is_benchmark(*data)
+
+    then = grid.plan(study, as_released=True) if (out / "runs").is_dir() else []
+    begun = [run for run in then if _is_legacy(_stored_config(run.task(out)))]
+    if not any(map(resamples_own_rows, begun)):
+        return grid.plan(study)
+    return [
+        replace(run, flags=run.flags | {"data.sigma": run.settings["data.sigma"]} | _LEGACY)
+        if resamples_own_rows(run)
+        else run
+        for run in then
+    ]
 
 
 def write_manifest(out: Path, name: str, runs: Sequence[PlannedRun]) -> None:
@@ -58,7 +81,7 @@ def find_stale(tasks: Mapping[Task, PlannedRun]) -> dict[Task, list[str]]:
         own = {k: v for k, v in run.settings.items() if k.startswith(("data", "init_from"))}
         own.pop("data.sigma", None)
         stored = _stored_config(task)
-        own["legacy"] = bool(stored) and flatten(stored).get("data.legacy_columns", True)
+        own["legacy"] = _is_legacy(stored)
         if repr(own) not in today:
             today[repr(own)] = _today(run, own["legacy"])
         config, data = today[repr(own)]
@@ -134,6 +157,10 @@ def _weights_in(checkpoint: str) -> str | None:
     with suppress(CorrdisError):
         return hash_weights(read_checkpoint(checkpoint)["state_dict"])
     return None
+
+
+def _is_legacy(stored: Any) -> bool:
+    return bool(stored and flatten(stored).get("data.legacy_columns", True))
 
 
 def _stored_config(task: Task) -> Any:

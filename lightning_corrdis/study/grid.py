@@ -101,11 +101,13 @@ def read_study(name_or_file: str | Path) -> Study:
     return Study(str(tree.get("name") or path.stem), points)
 
 
-def plan(study: Study) -> list[PlannedRun]:
+def plan(study: Study, as_released: bool = False) -> list[PlannedRun]:
     """Name each distinct run of a study, seed by seed, so that a study cut short is balanced.
 
-    Runs that differ only in numbers share one pass through the parser, which is slow.
+    Runs that differ only in numbers share one pass through the parser, which is slow. With
+    `as_released`, all data have a benchmark's default σ, as they had up to release 0.2.
     """
+    from lightning_corrdis.sources.resampling import BENCHMARK_SIGMA, settled_sigma
     from lightning_corrdis.training import config
 
     bare = flatten({k: v for k, v in config.resolve([]).items() if k not in ("model", "data")})
@@ -115,7 +117,16 @@ def plan(study: Study) -> list[PlannedRun]:
         flags = {"wandb.group": study.name} | point.flags
         if (shape := _shape(flags)) not in templates:
             tree = _tried(config.resolve, flags)
-            templates[shape] = canonical(flatten(tree)), canonical(bare | _defaults(tree, ""))
+            template, defaults = canonical(flatten(tree)), canonical(bare | _defaults(tree, ""))
+            if defaults.get("data.sigma") == "auto":
+                defaults["data.sigma"] = BENCHMARK_SIGMA  # Names leave it out, whatever the data.
+            if template.get("data.sigma") == "auto":
+                data = template.get("data.source"), template.get("data.labels")
+                is_idle = as_released or not uses_sigma(template)
+                template["data.sigma"] = (
+                    BENCHMARK_SIGMA if is_idle else settled_sigma("auto", *data)
+                )
+            templates[shape] = template, defaults
         template, defaults = templates[shape]
         numbers = {key: canonical(v) for key, v in flags.items() if is_number(v)}
         if "optimizer.lr" in numbers:
@@ -132,6 +143,12 @@ def plan(study: Study) -> list[PlannedRun]:
             runs[name] = replace(run, parts=(*run.parts, point.part))
     seeds = list(dict.fromkeys(run.settings["seed_everything"] for run in runs.values()))
     return sorted(runs.values(), key=lambda run: seeds.index(run.settings["seed_everything"]))
+
+
+def uses_sigma(settings: Settings) -> bool:
+    """Whether a run has a pair for its σ to correlate."""
+    has_pair = settings.get("data.pair") or settings.get("data.confounder")
+    return bool(has_pair) and not settings.get("data.table")
 
 
 def run_name(settings: Settings, defaults: Settings) -> str:

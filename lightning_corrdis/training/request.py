@@ -17,6 +17,7 @@ from lightning_corrdis.io.run_folders import LAST, RUNS, folder_of
 from lightning_corrdis.io.tables import read_weights
 from lightning_corrdis.io.trust import IMPORT_PATH, REMEDY
 from lightning_corrdis.sources.official import RESERVED
+from lightning_corrdis.sources.resampling import BENCHMARK_SIGMA, is_benchmark, settled_sigma
 from lightning_corrdis.training import config, trainers
 from lightning_corrdis.training.config_diff import differences
 from lightning_corrdis.training.runs import Run
@@ -26,7 +27,7 @@ _COMMON = {
     "--model": "such as BetaVAE or my_file.MyVAE; --model.help NAME lists its arguments",
     "--data.source": "a dataset's name, or a file or folder of your own",
     "--data.pair": "the two factors in question, as [a,b]",
-    "--data.sigma": "how loosely they are correlated: inf is independent, null as they are",
+    "--data.sigma": "resample the pair: inf is independent; by default 0.2, for benchmarks only",
     "--trainer.max_steps": "how long to train",
     f"--{_FOLDER}": "the run's folder; by default a new one under runs/",
     "--trainer.callbacks": "Lightning's callbacks, or your own; with + they are added",
@@ -98,7 +99,7 @@ class Request:
                 start.trainer.update(Namespace(accelerator="auto", **_ONE_DEVICE))
             elif not flags.trust and _OUTSIDE.search(repr(run.checkpoint.get("callbacks"))):
                 raise CorrdisError(f"the checkpoint names files outside its folder: {REMEDY}")
-            settings = config.parse(args, start)
+            settings = _inherited(args, start)
             _make_portable(run.settings)
         elif command != "fit" and not flags.print_config:
             raise CorrdisError(f"there is nothing to {command}: add --ckpt_path RUN/{LAST}")
@@ -106,7 +107,7 @@ class Request:
             pretrained = Run.open(_checkpoint_at(first), flags.trust, _named(flags, args))
             for key in _NOT_INHERITED if pretrained.settings else ():
                 pretrained.settings[key] = False if pretrained.settings[key] is False else None
-            settings = config.parse(args, pretrained.settings)
+            settings = _inherited(args, pretrained.settings) if pretrained.settings else settings
         settings = settings or config.parse(args)
         if flags.print_config:
             print(yaml.safe_dump(config.as_config(settings), sort_keys=False), end="")
@@ -239,6 +240,18 @@ def _starts(flags: argparse.Namespace, args: list[str]) -> tuple[Namespace | Non
         raise
 
 
+def _inherited(args: list[str], stored: Namespace) -> Namespace:
+    """The flags on top of a checkpoint's settings, less a σ that was never meant for these data."""
+    settings = config.parse(args, stored)
+    then, now = (one.data.get("init_args", {}) for one in (stored, settings))
+    had_pair, has_pair = (data.get("pair") or data.get("confounder") for data in (then, now))
+    was_own, is_own = (not is_benchmark(d.get("source"), d.get("labels")) for d in (then, now))
+    was_idle = then.get("sigma") == BENCHMARK_SIGMA and not had_pair
+    if "sigma" in then and has_pair and is_own and (was_idle or not was_own):
+        return config.parse(["--data.sigma=auto", *args], stored)
+    return settings
+
+
 def _named(flags: argparse.Namespace, args: list[str]) -> set[str]:
     """The import paths in the user's own flags and configs."""
     files = [Path(name) for name in flags.config if Path(name).is_file()]
@@ -281,6 +294,8 @@ def _make_portable(settings: Namespace) -> None:
         named = value in RESERVED or (value == "digits" and data.get("resolution") is None)
         if isinstance(value, str) and not named and Path(value).expanduser().exists():
             data[name] = str(Path(value).expanduser().resolve())
+    if "sigma" in data:
+        data["sigma"] = settled_sigma(data["sigma"], data.get("source"), data.get("labels"))
     if settings.init_from:
         settings.init_from = str(_checkpoint_at(settings.init_from))
     if isinstance(data.get("table"), str):

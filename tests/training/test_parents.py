@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import torch
+import yaml
 
 from lightning_corrdis.commands import main
 from lightning_corrdis.io.checkpoint_files import hash_weights
@@ -62,3 +63,10 @@ def test_weights_that_do_not_fit_and_the_parents_folder_are_refused(parent, tmp_
             start(parent, folder, *flags)
         assert message in capsys.readouterr().err
     assert not (tmp_path / "child").exists()
+
+
+def test_a_benchmarks_sigma_does_not_follow_its_weights_to_own_data(corrdis, tmp_path):
+    corrdis.fit(tmp_path / "first", settings={"data.source": "shapes3d_rendered"})
+    corrdis.fit(tmp_path / "second", settings={"init_from": tmp_path / "first"})
+    configs = [(tmp_path / run / "config.yaml").read_text() for run in ("first", "second")]
+    assert [yaml.safe_load(text)["data"]["init_args"]["sigma"] for text in configs] == [0.2, None]
