@@ -26,5 +26,5 @@ install: $(INSTALLED)
 
 $(INSTALLED): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[band,slurm,dashboard,docs,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[anndata,safetensors,band,slurm,dashboard,docs,dev]'
 	touch $@

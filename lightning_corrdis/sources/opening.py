@@ -11,13 +11,14 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 from torch.utils.data import Dataset
 
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io import tables
-from lightning_corrdis.io.archives import Archive, InMemory, open_archive
+from lightning_corrdis.io.archives import ARRAY_SUFFIXES, Archive, Hdf5, InMemory, open_archive
 from lightning_corrdis.io.cache import cache_folder
 from lightning_corrdis.io.pixels import Framing, Size
 from lightning_corrdis.sources.base import Source
@@ -33,7 +34,7 @@ from lightning_corrdis.text.phrases import listing
 MAX_RESOLUTION = 1024
 
 _ROW_ARRAYS = ("images", "vectors", "features", "embeddings", "codes", "x", "data")
-_FILE_ENDINGS = (*tables.TABLE_SUFFIXES, ".npz", ".npy", ".h5", ".hdf5", ".zip", ".pt", ".py")
+_FILE_ENDINGS = (*tables.TABLE_SUFFIXES, *ARRAY_SUFFIXES, ".zip", ".py")
 
 
 def open_source(
@@ -51,6 +52,7 @@ def open_source(
     subject: Any = None,
     exact_labels: bool = False,
     ignore: Sequence[str] = (),
+    missing: Sequence[str | float] = (),
     pair: Sequence[Any] | None = None,
     first_release: bool = False,
     legacy_columns: bool = False,
@@ -75,6 +77,7 @@ def open_source(
             each row, or `none`. By default a repeating column with a name such as `patient_id`.
         exact_labels: Whether your labels are known to have no errors.
         ignore: For your own data, columns that are neither features nor factors.
+        missing: For your own data, values that mean that a row has no label.
         pair: Columns that you will correlate or judge. They are factors, whatever they are called.
         first_release: Read your own data as the first release did, for a run that it stored.
         legacy_columns: Choose features and factors' kinds as release 0.2 did, for its runs.
@@ -89,6 +92,7 @@ def open_source(
         subject = "none"
     columns = tables.Declared((), factors or None, continuous, discrete, encoding, "--data.")
     columns = replace(columns, subject=subject, exact_labels=exact_labels, ignore=ignore, pair=pair)
+    columns = replace(columns, missing=missing, legacy=first_release or legacy_columns)
     reading = Reading(labels, columns, layout, first_release, legacy_columns)
     size = checked_size(resolution)
     opener = _Opener(size or 64, size is not None, cache_folder(cache), framing, reading)
@@ -127,7 +131,10 @@ class _Opener:
     def at_path(self, path: Path) -> Source:
         if path.is_dir() and (digits := formats.read_idx(path)):
             return self._digits(digits)
-        archive = None if path.is_dir() else open_archive(path)
+        archive: Archive | None = None
+        if not path.is_dir():  # Earlier releases took AnnData and MATLAB files as plain HDF5.
+            plain = self.reading.columns.legacy and h5py.is_hdf5(path)
+            archive = Hdf5(path) if plain else open_archive(path)
         if self.reading.labels is None and (archive or path.is_dir()):
             official = open_layout(path, archive, self.size, self.cache, self.framing)
             if official is not None:
@@ -139,13 +146,7 @@ class _Opener:
             known = read_folder(path.resolve(), self.reading)
             files = Folder(path.resolve(), np.array(known.ids, "T"), self.cache)
             return OwnSource(str(path), files, known, self.size, self.cache, self.framing)
-        if path.suffix.lower() in tables.TABLE_SUFFIXES:
-            table = tables.read_table(path, self.reading.columns.encoding)
-            return self._features(table, str(path), path.parent)
-        raise CorrdisError(
-            f"{path} is no folder, table, or .npz, .npy or .h5 file: give --data.source one of "
-            "those, and unpack an archive first"
-        )
+        return self._features(self.reading.read(path), str(path), path.parent)
 
     def in_memory(self, data: Any, name: str | None) -> Source:
         if isinstance(data, Source):
@@ -162,21 +163,21 @@ class _Opener:
 
     def _arrays(self, archive: Archive) -> Source:
         """The array `images` or `vectors`, with `factors`, `split` and `ids` beside it."""
-        key, reading = next((key for key in _ROW_ARRAYS if key in archive), "images"), self.reading
+        key, reading = _rows_key(archive), self.reading
         stack = Stack(archive, key, self.cache, reading.layout)
         table = tables.archive_table(archive, key, reading.columns, factors=not reading.has_table)
         if reading.has_table:
             beside = archive.files[0].parent if archive.files else Path()
             table = tables.join_labels(table, reading.table(beside), reading.columns)
-        unread = [other for other in archive.keys if other != key and other not in table]
-        if unread and reading.labels is None and not {"factors", "labels"} & {*unread}:
+        known, read = reading.settle(table), {key, *map(str.casefold, table)}
+        unread = [other for other in archive.keys if other not in read]
+        if unread and reading.labels is None and not (known.labels.names or "factors" in archive):
             warnings.warn(
                 f"{archive.name} has no array 'factors', so its rows have no labels: "
-                f"if they are in {listing(unread)}, save them under that name",
+                f"if they are in {listing(unread)}, name them in --data.factors",
                 CorrdisWarning,
                 stacklevel=2,
             )
-        known = reading.settle(table)
         if others := [file.name for file in archive.files[1:]]:
             known = replace(known, notes=(f"Read with it: {listing(others)}.", *known.notes))
         return OwnSource(archive.name, stack, known, self.size, self.cache, self.framing)
@@ -209,7 +210,7 @@ class _Opener:
         options["labels"] = self.reading.labels is not None
         options["subject"] = str(options["subject"]).casefold() != "none"
         fixed = ("labels", "continuous", "discrete", "layout", "factors", "subject", "ignore")
-        if given := [option for option in fixed if options[option]]:
+        if given := [option for option in (*fixed, "missing") if options[option]]:
             raise CorrdisError(
                 f"{name} has a fixed layout and discrete factors: leave out {' and '.join(given)}"
             )
@@ -226,6 +227,15 @@ def checked_size(resolution: int | Sequence[int] | None) -> Size | None:
             "as in 64, or as in [48,64] for a height and a width"
         )
     return int(given[0]), int(given[-1])
+
+
+def _rows_key(archive: Archive) -> str:
+    """The array to train on: one of a usual name, or else the only one that has rows of numbers."""
+    if usual := [key for key in _ROW_ARRAYS if key in archive]:
+        return usual[0]
+    others = [key for key in archive.keys if key not in ("factors", "labels")]
+    wide = [key for key in others if len(archive.shape(key)) > 1]
+    return wide[0] if len(wide) == 1 else "images"
 
 
 def _is_dataset(data: Any) -> bool:

@@ -7,9 +7,14 @@ the columns of an array, which were put there on purpose.
 
 import codecs
 import csv
+import io
 import json
+import lzma
 import math
 import os
+import textwrap
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,22 +22,40 @@ from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
 from lightning_corrdis.arrays import Array, FloatArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import names_split
-from lightning_corrdis.io.archives import MAX_ROWS, Archive, InMemory, as_array, open_archive
+from lightning_corrdis.io.archives import (
+    ARRAY_SUFFIXES,
+    MAX_ROWS,
+    Archive,
+    H5ad,
+    InMemory,
+    as_array,
+    open_archive,
+)
 from lightning_corrdis.io.tables.declared import NOTHING, Declared, names_subject, repeats
-from lightning_corrdis.io.tables.text import MAX_COLUMNS, IsData, read_text
+from lightning_corrdis.io.tables.text import MAX_COLUMNS, IsData, read_text, written_lists
 from lightning_corrdis.io.tables.values import finite, is_number, numbers
-from lightning_corrdis.text.phrases import listing
+from lightning_corrdis.text.phrases import listing, quoted
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".pq")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_TEXT, _PARQUET = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson"), (".parquet", ".pq")
+TABLE_SUFFIXES = (*_TEXT, *_PARQUET, *(text + end for text in _TEXT for end in COMPRESSED))
 MAX_BYTES = 500 * 10**6
+
+_NOT_READ = (
+    ".xlsx", ".xlsm", ".xls", ".ods", ".pkl", ".pickle", ".joblib", ".ckpt", ".feather", ".arrow",
+    ".rds", ".rda", ".rdata", ".sav", ".dta", ".json", ".mtx", ".tar", ".zst",
+)  # fmt: skip
+_DAMAGE = (OSError, ValueError, EOFError, RuntimeError, csv.Error)
+_DAMAGED_PACKING = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def read_table(
-    source: Any, encoding: str | None = None, is_data: IsData | None = None
+    source: Any, encoding: str | None = None, is_data: IsData | None = None, legacy: bool = False
 ) -> pd.DataFrame:
     """Read a table in the format that its suffix names, or else as delimited text.
 
@@ -40,6 +63,7 @@ def read_table(
         source: A file; or a DataFrame, a dict of columns or an array (rows, columns).
         encoding: Of a text file that is not UTF-8.
         is_data: Whether the top row of a text table is data. By default, a row of numbers is.
+        legacy: Read text as release 0.2 did: the top row is a header, and a list is one cell.
     """
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "the DataFrame")
@@ -48,26 +72,46 @@ def read_table(
     path = Path(source)
     if not path.is_file():
         raise CorrdisError(f"cannot read {path} (no such file): check the path")
-    if path.suffix.lower() == ".npy" and (archive := open_archive(path, "factors")):
-        return array_table(archive, "factors", "factor_names", "factor_")
+    if path.suffix.lower() in ARRAY_SUFFIXES and (archive := open_archive(path, "factors")):
+        key = next((k for k in ("factors", "labels") if k in archive), None)
+        if key and path.suffix.lower() != ".npy":
+            return archive_table(archive, key)
+        key = archive.keys[0] if len(archive.keys) == 1 else "factors"
+        return array_table(archive, key, "factor_names", "factor_")
+    suffix, packed = unpacked(path).suffix.lower(), path != unpacked(path)
+    if suffix in _NOT_READ or (packed and suffix in (*ARRAY_SUFFIXES, *_PARQUET)):
+        raise _not_read(path)
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if suffix in _PARQUET:
             return _from_frame(pd.read_parquet(path), str(path))
         with _open_text(path, encoding or "utf-8") as file:
-            if path.suffix.lower() in (".jsonl", ".ndjson"):
+            if suffix in (".jsonl", ".ndjson"):
                 return _from_json_lines(file)
-            text = read_text(file, is_data)
-        return _table(((str(n), c.to_numpy()) for n, c in text.items()), str(path), text.index)
+            text = read_text(file, is_data or ((lambda top: False) if legacy else None))
     except CorrdisError:
         raise
     except UnicodeError as error:
+        if suffix not in _TEXT:
+            raise _not_read(path) from error
         raise CorrdisError(
             f"{path} is not a text table in {encoding or 'UTF-8'}: save it as CSV in UTF-8, or "
             "name its encoding, as in --encoding cp1252 or utf-16 (for training, --data.encoding)"
         ) from error
-    except (OSError, ValueError, NotImplementedError, csv.Error) as error:
-        cause = " ".join(str(error).split())
-        raise CorrdisError(f"cannot read {path} as a table ({cause}): save it again") from error
+    except (*_DAMAGE, *_DAMAGED_PACKING) as error:
+        cause = textwrap.shorten(str(error), 120)
+        remedy = "unpack it first" if packed else "save it again"
+        raise CorrdisError(f"cannot read {path} as a table ({cause}): {remedy}") from error
+    columns = [(str(name), column.to_numpy()) for name, column in text.items()]
+    if not legacy:
+        columns = [part for name, cells in columns for part in _spread(name, written_lists(cells))]
+    table = _table(columns, str(path), text.index)
+    table.attrs["headless"] = text.attrs["headless"]
+    return table
+
+
+def unpacked(path: Path) -> Path:
+    """A path without the suffix of its compression."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
 
 
 def read_weights(path: Path) -> FloatArray:
@@ -92,12 +136,20 @@ def archive_table(
     """The labels, split, ids and subjects that an archive holds for the rows of `beside`."""
     rows = archive.header(beside).shape[0]
     table = _table([], archive.name, pd.RangeIndex(rows))
-    if factors and (key := next((k for k in ("factors", "labels") if k in archive), None)):
+    if factors and isinstance(archive, H5ad):
+        if archive.obs.size:
+            table = _from_frame(archive.obs.reset_index(drop=True), archive.name)
+    elif factors and (key := next((k for k in ("factors", "labels") if k in archive), None)):
         archive.require_rows(key, beside)
         table = array_table(archive, key, "factor_names", "factor_")
         if archive.shape("exact_labels") == () and "exact_labels" in archive:
             table["exact_labels"] = archive.read("exact_labels").item()
+    asked = (name for names in (declared.factors, declared.pair) for name in np.ravel(names or []))
+    named = {str(name).casefold(): str(name) for name in asked if factors and name not in table}
     for key in archive.keys:
+        if key in named and archive.shape(key) in ((rows,), (rows, 1)):
+            table[named[key]] = _cells(archive.name, key, archive.read(key).ravel())
+            continue
         if not (key == "ids" or names_split(key) or _is_subject(archive, key, declared, table)):
             continue
         if len(cells := _cells(archive.name, key, archive.read(key).ravel())) != rows:
@@ -172,25 +224,35 @@ def _cells(file: str, key: str, array: Array) -> Array:
 
 
 def _from_frame(frame: pd.DataFrame, file: str, index: Any = None) -> pd.DataFrame:
-    """A column of equally long lists gives `name_0`, `name_1` and so on."""
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index(allow_duplicates=True)
     if not frame.size:
         raise CorrdisError(f"{file} has shape {frame.shape}: give it rows and columns")
     columns: list[tuple[str, Array]] = []
+    notes = []
     for name, series in frame.items():
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
             columns.append((str(name), series.to_numpy()))
         elif all(
             isinstance(c, list | np.ndarray) and len(c) == len(series.iloc[0]) for c in series
         ):
-            vectors = as_array(series.tolist()).T
-            columns += [(f"{name}_{i}", cells) for i, cells in enumerate(vectors)]
+            columns += _spread(str(name), as_array(series.tolist()))
         else:  # Pictures that Parquet holds as bytes are passed over, like any empty column.
             known = series.notna() & np.array([not isinstance(c, bytes | dict) for c in series])
+            if series.notna().any() and not known.any():
+                notes.append(f"Column {quoted(name)} holds pictures or objects: they are not read.")
             cells = map(str, series.astype(object).where(known, ""))
             columns.append((str(name), np.array(list(cells), "T")))
-    return _table(((name, _cells(file, name, cells)) for name, cells in columns), file, index)
+    table = _table(((name, _cells(file, name, cells)) for name, cells in columns), file, index)
+    table.attrs["notes"] = notes
+    return table
+
+
+def _spread(name: str, cells: Array) -> list[tuple[str, Array]]:
+    """A column of equally long lists gives `name_0`, `name_1` and so on."""
+    if cells.ndim == 1:
+        return [(name, cells)]
+    return [(f"{name}_{i}", part) for i, part in enumerate(cells.reshape(len(cells), -1).T)]
 
 
 def _from_json_lines(file: TextIO) -> pd.DataFrame:
@@ -209,13 +271,25 @@ def _from_json_lines(file: TextIO) -> pd.DataFrame:
 
 
 def _open_text(path: Path, encoding: str) -> TextIO:
-    if (size := path.stat().st_size) > MAX_BYTES:
+    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+        size = path.stat().st_size
+        content = io.BytesIO(opened.handle.read(MAX_BYTES + 1) if size <= MAX_BYTES else b"")
+    if (size := max(size, len(content.getvalue()))) > MAX_BYTES:
         raise CorrdisError(
-            f"{path} has {size // 10**6:,} MB, and a text table may have {MAX_BYTES // 10**6}: "
-            "keep fewer rows, or save it as .npz"
+            f"{path} holds at least {size // 10**6:,} MB, and a text table must be under "
+            f"{MAX_BYTES // 10**6}: keep fewer rows, or save it as .npz"
         )
+    content.name = str(path)
     try:
         is_utf8 = codecs.lookup(encoding).name == "utf-8"
-        return path.open(encoding="utf-8-sig" if is_utf8 else encoding)
+        return io.TextIOWrapper(content, "utf-8-sig" if is_utf8 else encoding)
     except LookupError:
         raise CorrdisError(f"unknown --encoding {encoding!r}: name one such as cp1252") from None
+
+
+def _not_read(path: Path) -> CorrdisError:
+    kind = path.name.removeprefix(unpacked(path).stem) or "its own"
+    return CorrdisError(
+        f"{path} is in a format that is not read ({kind}): save it as CSV in UTF-8, Parquet, "
+        f"JSON Lines or one of {', '.join(ARRAY_SUFFIXES)}, and unpack an archive first"
+    )

@@ -4,13 +4,15 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
+from pathlib import Path
 from statistics import median_high
 from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
+from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.tables.values import MISSING, column_error, distinct, from_text, is_number
 from lightning_corrdis.text.phrases import quoted
@@ -33,7 +35,10 @@ _NOT_THOUSANDS = re.compile(
 
 def read_text(file: TextIO, is_data: IsData | None) -> pd.DataFrame:
     """A delimited table, indexed by line, without its titles and its empty rows and columns."""
-    separator = _separator("".join(islice(filter(str.strip, file), _HEAD_ROWS)))
+    start = list(islice(filter(str.strip, file), _HEAD_ROWS))
+    separator = _separator("".join(start))
+    if is_data is None and _is_bare_column(file, start, separator):
+        separator, is_data = "\t", lambda top: True
     filled = (row for row in _rows(file, separator) if _end(row[2]))
     head = [(line, [c.strip() for c in cells]) for _, line, cells in islice(filled, _HEAD_ROWS)]
     if not head:
@@ -67,7 +72,33 @@ def read_text(file: TextIO, is_data: IsData | None) -> pd.DataFrame:
     for i in table.select_dtypes(exclude="number").columns.intersection(range(len(names))):
         table[i] = _respelled(table[i].rename(names[i]), decimal)
     kept = [i for i, name in enumerate(names) if name or (table[i] != "").any()]
+    table.attrs["headless"] = header is None
     return table[kept].set_axis([names[i] for i in kept], axis=1)
+
+
+def written_lists(cells: Array) -> Array:
+    """Cells such as `[0.1, 2]` as numbers (rows, length), if all are such. Else as they are."""
+    if not all(isinstance(cell, str) and cell[:1] + cell[-1:] == "[]" for cell in cells):
+        return cells
+    try:
+        lists = np.stack([np.array(c[1:-1].replace(",", " ").split(), float) for c in cells])
+    except ValueError:
+        return cells
+    return lists if lists.size else cells
+
+
+def _is_bare_column(file: TextIO, start: list[str], separator: str) -> bool:
+    """Whether a file is one column whose top cell recurs, and so is a label and no header.
+
+    TensorBoard writes its labels so, and in its `.tsv` they may hold spaces and commas.
+    """
+    if not start or any("\t" in line for line in start):
+        return False
+    if any(separator in line for line in start):
+        cells = start[-1].strip().split(separator)
+        if ".tsv" not in Path(file.name.lower()).suffixes or all(map(is_number, cells)):
+            return False
+    return start[0].strip() in map(str.strip, chain(start[1:], file))
 
 
 def _separator(head: str) -> str:
@@ -114,6 +145,7 @@ def _is_numbers(top: list[str]) -> bool:
     """Whether a row is mostly numbers, other than rising ones such as 0, 1, 2 or wavelengths."""
     values = [float(cell.replace(",", ".")) for cell in top if is_number(cell)]
     names = len(values) > 8 or all(value.is_integer() for value in values)
+    names = names and (len(values) > 1 or values == [0])
     return 2 * len(values) > _end(top) and not (names and all(a < b for a, b in pairwise(values)))
 
 

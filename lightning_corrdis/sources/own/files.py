@@ -19,7 +19,7 @@ from tqdm import tqdm
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.io import pixels
-from lightning_corrdis.io.archives import MAX_ROWS, Archive
+from lightning_corrdis.io.archives import MAX_ROWS, Archive, Loaded
 from lightning_corrdis.io.cache import recall, stamp
 from lightning_corrdis.io.pixels import Framing, Size, sides
 from lightning_corrdis.io.tables import TABLE_SUFFIXES, natural_key
@@ -210,7 +210,9 @@ class Stack:
             found, shape, layout, "--data.layout "
         )
         self._stored = shape
-        self.key = stamp(archive.files) + "-chw" * self._first if archive.files else None
+        # An earlier release may have cached a MATLAB file with its axes reversed.
+        variant = "-chw" * self._first + "-loaded" * isinstance(archive, Loaded)
+        self.key = stamp(archive.files) + variant if archive.files else None
 
     def shape(self, size: Size) -> tuple[int, ...]:
         """(channels, height, width) at a size, or (features,)."""

@@ -26,6 +26,7 @@ from lightning_corrdis.io.tables import (
     roles_of,
     settle,
 )
+from lightning_corrdis.io.tables.reading import unpacked
 from lightning_corrdis.sources.own.files import list_folder
 from lightning_corrdis.sources.own.names import Finder, Listing, join, names_image
 from lightning_corrdis.sources.own.source import Reading
@@ -42,6 +43,8 @@ _NO_PART = -1
 def read_folder(folder: Path, reading: Reading) -> CodesFile:
     """The labels, split and paths (`ids`) of a folder's images: first those that a table lists."""
     paths, tables = list_folder(folder)
+    if reading.columns.legacy:
+        tables = [table for table in tables if table == unpacked(table)]
     if reading.first_release:
         known = (".csv", ".tsv", *_RARELY_TABLES)
         tables = [t for t in tables if t.parent == folder and t.suffix.lower() in known]
@@ -53,7 +56,7 @@ def read_folder(folder: Path, reading: Reading) -> CodesFile:
     order, notes = _order(listed, finder)
     by_path, classes = _subfolders(paths[order], reading, labelled=bool(listed.files))
     readable = [t for t in tables if t.suffix.lower() != ".json" and t not in listed.files]
-    partitions = [table for table in readable if table.stem.lower() in SPLIT_TABLES][:1]
+    partitions = [table for table in readable if _stem(table) in SPLIT_TABLES][:1]
     claims = {table.name: _partition(table, finder, reading, notes)[order] for table in partitions}
     claims |= {"the tables' names": listed.parts, "the names of the folders or files": by_path}
     is_split = any((parts != _NO_PART).any() for parts in claims.values())
@@ -102,7 +105,7 @@ def _listed(folder: Path, finder: Finder, tables: list[Path], reading: Reading) 
         return join({folder: read_table(reading.labels)}, folder, finder)
     try:
         files = _label_tables(folder, finder, tables, reading)
-        return join({f: read_table(f, reading.columns.encoding) for f in files}, folder, finder)
+        return join({file: reading.read(file) for file in files}, folder, finder)
     except CorrdisError:
         if reading.unlabelled:
             return join({}, folder, finder)
@@ -114,12 +117,12 @@ def _label_tables(folder: Path, finder: Finder, tables: list[Path], reading: Rea
     if reading.has_table:
         everywhere = [table for table in tables if table.name == str(reading.labels)]
         return everywhere if len(everywhere) > 1 else [reading.locate(folder)]
-    tables = [t for t in tables if t.stem.lower() not in SPLIT_TABLES or reading.first_release]
+    tables = [t for t in tables if _stem(t) not in SPLIT_TABLES or reading.first_release]
     tables = [t for t in tables if t.suffix.lower() != ".json"]
-    sheets = [t for t in tables if t.suffix.lower() not in _RARELY_TABLES]
+    sheets = [t for t in tables if unpacked(t).suffix.lower() not in _RARELY_TABLES]
     top = [t for t in sheets if t.parent == folder and not _lists_pairs(t, finder, reading)]
-    named = [t for t in sheets if t.stem.lower() in LABEL_TABLES] or [
-        t for t in tables if t.stem.lower() in (LABEL_TABLES[-1:] if top else LABEL_TABLES)
+    named = [t for t in sheets if _stem(t) in LABEL_TABLES] or [
+        t for t in tables if _stem(t) in (LABEL_TABLES[-1:] if top else LABEL_TABLES)
     ]
     depth = min((len(table.resolve().parts) for table in named), default=0)
     found = [table for table in named if len(table.resolve().parts) == depth] or top
@@ -247,6 +250,10 @@ def _agreed(
         return None
     notes += _note(paths[split == _NO_PART], "are in no part, so they train")
     return np.maximum(split, TRAINING)
+
+
+def _stem(table: Path) -> str:
+    return unpacked(table).stem.lower()
 
 
 def _note(paths: Array, fact: str) -> list[str]:

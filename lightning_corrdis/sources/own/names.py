@@ -21,6 +21,7 @@ from lightning_corrdis.io.tables import (
     roles_of,
     texts,
 )
+from lightning_corrdis.io.tables.reading import unpacked
 from lightning_corrdis.sources.base import Source
 from lightning_corrdis.sources.own.files import IMAGE_SUFFIX, Folder
 from lightning_corrdis.text.phrases import listing, quoted
@@ -207,7 +208,7 @@ def _join(
 
 def _scopes(file: Path, folder: Path, finder: Finder) -> Iterable[tuple[IntArray, Finder]]:
     """Where to look. `train.csv` and `train/metadata.csv` name the images under `train/` first."""
-    for near in (file.absolute().with_suffix(""), file.absolute().parent):
+    for near in (unpacked(file).absolute().with_suffix(""), file.absolute().parent):
         if folder in near.parents:
             prefix = f"{near.relative_to(folder).as_posix()}/"
             if len(places := np.flatnonzero(np.strings.startswith(finder.paths, prefix))):

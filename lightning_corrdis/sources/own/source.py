@@ -62,7 +62,11 @@ class Reading:
     def table(self, beside: Path) -> pd.DataFrame:
         """The table that `labels` is, or names."""
         given = self.locate(beside) if isinstance(self.labels, str | Path) else self.labels
-        return read_table(given, self.columns.encoding)
+        return self.read(given)
+
+    def read(self, table: Any) -> pd.DataFrame:
+        """A table, in the user's encoding."""
+        return read_table(table, self.columns.encoding, legacy=self.columns.legacy)
 
     def settle(self, table: pd.DataFrame) -> CodesFile:
         """The labels, split and ids in a table. A column that is called an index is no id."""

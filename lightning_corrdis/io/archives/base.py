@@ -1,4 +1,4 @@
-"""The one reader of named arrays: in npz, npy and HDF5 files, or in memory. It never unpickles."""
+"""Named arrays in npz, npy and HDF5 files, or in memory. Nothing is unpickled."""
 
 import math
 import re
@@ -240,17 +240,6 @@ class Hdf5(Archive):
     def _entry(self, key: str) -> Iterator[Any]:
         with self._guard(), h5py.File(self.name, "r", locking=False, rdcc_nbytes=0) as file:
             yield file[self._places[key]] if key in self._places else self._attributes[key]
-
-
-def open_archive(path: Path, main: str = "images") -> Archive | None:
-    """A file's arrays, or `None` if it is no npz, npy or HDF5 file. An npy's array is `main`."""
-    suffix = path.suffix.lower()
-    if suffix == ".npy":
-        return NpyFiles(path, main)
-    other_zip = suffix in (".zip", ".xlsx", ".ods", ".pt", ".ckpt")
-    if suffix == ".npz" or (not other_zip and zipfile.is_zipfile(path)):
-        return Npz(path)
-    return Hdf5(path) if suffix in (".h5", ".hdf5") or h5py.is_hdf5(path) else None
 
 
 def as_array(values: Any) -> Array:
