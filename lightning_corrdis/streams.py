@@ -25,6 +25,7 @@ class Stream(IntEnum):
     BALANCING = 11
     SUGGESTIONS = 12
     IDENTITIES = 13
+    SPLIT = 14
 
     def rng(self, seed: int = 0, *counters: int) -> np.random.Generator:
         """The generator for this purpose, at a step or any other counters.

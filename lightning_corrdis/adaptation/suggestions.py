@@ -119,7 +119,9 @@ def read_labelled(
         if continuous or name not in given:
             flag = "continuous" if continuous else "discrete"
             kinds[flag] = [*kinds[flag], name]
-    read = tables.settle(merged, Declared(subject="none", **kinds))
+    read = tables.settle(
+        merged, Declared(subject="none", missing=options.get("missing", ()), **kinds)
+    )
     notes = (*(note for note in file.notes if not note.startswith("Factor ")), *read.notes)
     factors = [name for name in read.labels.names if name in given]
     # What a file records of its own labels does not hold for those that were filled in.

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from lightning_corrdis.errors import CorrdisError
 
 _COLUMN_FLAGS = {
-    "codes": "the code columns, or a pattern such as 'mu_*' (default: z0, z1, ...)",
+    "codes": "the code columns, a pattern such as 'mu_*', or an array (default: z0, z1, ...)",
     "factors": "the columns that are factors (default: all that can be)",
     "continuous": "factors to take as quantities, whatever their values",
     "discrete": "factors to take as classes, whatever their values",
@@ -30,7 +30,7 @@ class CommandParser(argparse.ArgumentParser):
         for name, purpose in _COLUMN_FLAGS.items():
             if codes or name != "codes":
                 add(f"--{name}", nargs="+", action="extend", metavar="NAME", help=purpose)
-        no_label = "values that mean no label, such as -1 or unsure"
+        no_label = "values that mean no label, such as -1, or size=99 in one column"
         add("--missing", nargs="+", action="extend", metavar="VALUE", help=no_label)
         add(
             "--subject",

@@ -9,6 +9,8 @@ from lightning_corrdis.arrays import BoolArray, IntArray
 
 TRAINING, VALIDATION, TEST = PARTS = (0, 1, 2)
 PART_NAMES = ("training", "validation", "test")
+LEFT_OUT = 3
+"""The rows of any further part, which are neither trained nor tested on."""
 
 _WORDS = {
     **dict.fromkeys(("train", "training", "trainval", "trn"), TRAINING),
@@ -68,7 +70,7 @@ def describe_split(split: IntArray) -> str:
     >>> describe_split(np.array([0, 0, 0, 1, 2]))
     'The split has 3 training, 1 validation and 1 test rows.'
     """
-    training, validation, test = np.bincount(split, minlength=len(PARTS))
+    training, validation, test = np.bincount(split, minlength=len(PARTS))[:LEFT_OUT]
     counts = f"{training:,} training, {validation:,} validation and {test:,} test rows"
     stand_in = ", so the validation rows are tested on" if validation and not test else ""
     return f"The split has {counts}{stand_in}."

@@ -27,7 +27,7 @@ def classes(cells, **declared):
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["10", "-1", "9", "9.0"], ("-1", "9", "10")),
+        (["10", "-2", "9", "9.0"], ("-2", "9", "10")),
         (["level 10", "Level 9"], ("Level 9", "level 10")),
         ([0.1 + 0.2, 0.3, 0.5], ("0.3", "0.5")),
         (np.float32([0.1, 0.7]), ("0.1", "0.7")),
@@ -122,6 +122,7 @@ def test_too_many_classes():
 
 def test_ids_and_splits_are_never_features(frame):
     frame = frame.assign(patient_id=frame.index // 9, set=frame.index % 3, label=frame.index % 2)
+    frame = frame.assign(group=frame.index % 4)
     table = read_table(frame)
     assert feature_names(table, Declared(), False) == ["z0", "z1", "z2", "size", "mass"]
     assert feature_names(table, Declared(factors=["size"]), False)[3:] == ["mass", "label"]
@@ -146,6 +147,8 @@ def test_ids_and_splits_are_never_features(frame):
         ({"test_flag": [0, 0, 1]}, [0, 0, 2]),
         ({"is_valid": [False, False, True]}, [0, 0, 1]),
         ({"is_train": [1, 0, 0], "is_test": [0, 0, 1]}, [0, 1, 2]),
+        ({"split": [0, 1, 2, 3]}, [0, 1, 2, 3]),
+        ({"split": ["train", "extra", "test"]}, [0, 3, 2]),
         ({"fold": [0, 1, 2, 3]}, [0, 0, 0, 2]),
         ({"fold": [0, 1, 2, 3], "split": [2, 1, 0, 0]}, [2, 1, 0, 0]),
     ],
@@ -177,6 +180,8 @@ def test_factors_that_sound_like_a_split_are_factors():
         ({"split": [1, 1, 1, 0]}, "'split'"),
         ({"split": [1, 2, 3, 1]}, "row 2.*'3'"),
         ({"split": [0, -1, 2]}, "row 1.*'-1'"),
+        ({"split": [0, 1, 2, 3, 4]}, "'4'"),
+        ({"set": [0, 0, 1]}, "'set'.*--discrete"),
         ({"split": [True, False]}, "'True'"),
         ({"split": [0, np.nan, 2]}, "row 1"),
         ({"split": ["train", "spare"]}, "'spare'"),
@@ -188,8 +193,18 @@ def test_a_doubtful_split_is_refused(columns, named):
         settled(columns)
 
 
-def test_the_default_split_is_the_released_one_and_keeps_copies_together():
+def test_the_default_split_keeps_copies_together():
     codes = np.random.default_rng(0).normal(size=(30, 2))
     tested = split_of(as_codes(np.tile(codes, (2, 1))), seed=3) == 2
     assert tested[:30].tolist() == tested[30:].tolist()
-    assert np.flatnonzero(tested[:30]).tolist() == [3, 10, 14, 16, 17, 18, 19, 23, 24, 26]
+    assert tested.sum() == 20
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_default_split_has_its_own_stream_and_every_class_on_both_sides(seed):
+    common = np.random.default_rng(seed).permutation(np.repeat([0, 1, 2], 200))
+    rare = np.r_[np.arange(40) // 2, np.full(560, 20)]
+    file = as_codes(np.random.default_rng(1).normal(size=(600, 2)), np.c_[common, rare])
+    tested = split_of(file, seed) == 2
+    assert np.bincount(common[tested]).min() > 45
+    assert {*rare[tested]} == {*rare[~tested]} == {*rare}

@@ -3,9 +3,7 @@
 from lightning_corrdis.io.tables.codes import (
     MIN_ROWS,
     as_codes,
-    feature_names,
     given_codes,
-    join_labels,
     read_codes,
 )
 from lightning_corrdis.io.tables.codes_file import (
@@ -16,6 +14,8 @@ from lightning_corrdis.io.tables.codes_file import (
     write_table,
 )
 from lightning_corrdis.io.tables.declared import Declared, as_subjects
+from lightning_corrdis.io.tables.features import feature_names
+from lightning_corrdis.io.tables.joining import join_labels
 from lightning_corrdis.io.tables.reading import (
     TABLE_SUFFIXES,
     archive_table,

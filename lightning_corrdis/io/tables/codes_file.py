@@ -14,7 +14,7 @@ import pandas as pd
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION, rows_to_test
+from lightning_corrdis.factors.splits import TEST, TRAINING, rows_to_test
 from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.io.tables.values import as_text, is_number, label_table, texts
 from lightning_corrdis.streams import Stream
@@ -35,8 +35,8 @@ class CodesFile:
         labels: The factors of the same rows. There may be none.
         ids: The text of each row's id, if the file has an id or index column.
         notes: Sentences that tell the user how the file was understood.
-        split: (rows,) 0, 1 or 2 for training, validation or test, if the file says. The
-            constructor also takes `is_test` for a split in two.
+        split: (rows,) 0, 1 or 2 for training, validation or test, and 3 for a further part, if
+            the file says. The constructor also takes `is_test` for a split in two.
     """
 
     codes: FloatArray
@@ -74,15 +74,16 @@ class CodesFile:
 def split_of(file: CodesFile, seed: int = 0) -> IntArray:
     """Each row's part: the file's own, or else a seeded third for testing.
 
-    Copies stay together, and so do the rows of a subject.
+    Copies stay together, and so do the rows of a subject. Where they allow it, every class is on
+    both sides.
     """
     if file.split is not None:
         return file.split
     if file.subjects is not None:
         return np.where(_subjects_to_test(file, seed), TEST, TRAINING)
     originals, copy_of = np.unique(first_copies(file), return_inverse=True)
-    is_test = Stream.SHUFFLE.rng(seed).permutation(len(originals)) < len(originals) // 3
-    return np.where(is_test, TEST, TRAINING)[copy_of]
+    is_test = Stream.SPLIT.rng(seed).permutation(len(originals)) < len(originals) // 3
+    return np.where(_with_every_class(is_test, file.labels[originals]), TEST, TRAINING)[copy_of]
 
 
 def first_copies(file: CodesFile) -> IntArray:
@@ -119,8 +120,9 @@ def write_codes(path: str | Path, file: CodesFile) -> None:
         parts.append(pd.DataFrame({"subject" + "_id" * ("subject" in labels): file.subjects}))
     if file.labels.exact:
         parts.append(pd.DataFrame({"exact_labels": [True] * len(labels)}))
-    if file.split is not None and VALIDATION in file.split:
-        parts.append(pd.DataFrame({"split": np.array(["train", "validation", "test"])[file.split]}))
+    if file.split is not None and not np.isin(file.split, (TRAINING, TEST)).all():
+        names = np.array(["train", "validation", "test", "unused"])
+        parts.append(pd.DataFrame({"split": names[file.split]}))
     elif file.split is not None:
         parts.append(pd.DataFrame({"is_test": file.is_test}))
     return write_table(path, pd.concat(parts, axis=1))
@@ -171,6 +173,26 @@ def _arrays(file: CodesFile, table: pd.DataFrame) -> dict[str, Any]:
         "exact_labels": labels.exact or None,
     }
     return {key: array for key, array in arrays.items() if array is not None}
+
+
+def _with_every_class(is_test: BoolArray, labels: Labels) -> BoolArray:
+    """Move a row of each class that one side lacks, if that takes no other class from its side."""
+    sides = is_test.astype(int)
+    discrete = np.flatnonzero(np.logical_not(labels.continuous))
+    classes = np.nan_to_num(labels.values[:, discrete], nan=-1).astype(int) + 1
+    factors = np.arange(len(discrete))
+    counts = np.zeros((2, len(discrete), classes.max(initial=0) + 1), int)
+    np.add.at(counts, (sides[:, None], factors, classes), 1)
+    counts[:, :, 0] = len(sides) + 1  # No label is no class.
+    single = counts.sum(axis=0) == 1
+    for side, factor, lacking in np.argwhere((counts == 0) & (counts[::-1] > 1)):
+        rows = np.flatnonzero(classes[:, factor] == lacking)
+        spare = ((counts[1 - side] > 1) | single)[factors, classes[rows]].all(axis=1)
+        if spare.any() and not counts[side, factor, lacking]:
+            sides[row := rows[spare.argmax()]] = side
+            counts[side, factors, classes[row]] += 1
+            counts[1 - side, factors, classes[row]] -= 1
+    return sides.astype(bool)
 
 
 def _subjects_to_test(file: CodesFile, seed: int) -> BoolArray:

@@ -59,6 +59,11 @@ class Declared:
         named = isinstance(self.subject, str) and self.subject.casefold() != "none"
         return self.subject if named else None
 
+    @property
+    def no_label(self) -> list[Any]:
+        """The values of `missing`, of which one may be given by itself."""
+        return [] if self.missing is None else list(np.ravel(np.array(self.missing, object)))
+
     def columns(self, flag: str, table: pd.DataFrame, strict: bool = True) -> list[str]:
         """The columns that a flag names, in its order. If `strict`, each name must find one."""
         wanted = self.subject_name if flag == "subject" else getattr(self, flag)

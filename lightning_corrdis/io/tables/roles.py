@@ -11,10 +11,11 @@ from lightning_corrdis.arrays import BoolArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors import splits
 from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION
+from lightning_corrdis.factors.splits import LEFT_OUT, TEST, TRAINING, VALIDATION
 from lightning_corrdis.io.tables import values
 from lightning_corrdis.io.tables.codes_file import CodesFile
 from lightning_corrdis.io.tables.declared import NOTHING, Declared
+from lightning_corrdis.io.tables.missing import labelled
 from lightning_corrdis.io.tables.values import column_error, distinct, is_missing, numbers, texts
 from lightning_corrdis.text.phrases import listing, quoted
 
@@ -70,7 +71,8 @@ def settle(
         if twice := [name for name in part.attrs.get("twice", ()) if name in used]:
             raise column_error(part[twice[0]], "appears twice: rename or delete one of the two")
     unscored = [name for name in (*ids, *having("unused")) if name != "ids"]
-    notes = [f"Not taken as factors: {listing(unscored)}."] * bool(unscored)
+    notes = [*table.attrs.get("notes", ())]
+    notes += [f"Not taken as factors: {listing(unscored)}."] * bool(unscored)
     if (subjects := declared.subjects(table)) is not None and declared.subject is None:
         notes.append(
             f"Column {quoted(declared.subject_columns(table)[0])} is taken as the subject, of "
@@ -84,7 +86,7 @@ def settle(
         values.finite(codes, "mend it, or delete the row"),
         tuple(codes.columns),
         replace(labels, subjects=subjects, exact=exact, guessed=frozenset(guessed)),
-        split=_split(table[having("split")], notes) if having("split") else None,
+        split=_split(table[having("split")], notes, declared.prefix) if having("split") else None,
         ids=tuple(texts(table[ids[0]])) if ids else None,
         notes=tuple(notes),
     )
@@ -137,12 +139,12 @@ def _is_split(column: pd.Series) -> bool:
             part != VALIDATION or np.isin(marks, [*_TRUE])[places].mean() <= 0.5
         )
     if header in ("set", "subset", "dataset"):
-        return TRAINING in named or (header != "dataset" and cells == {"0", "1", "2"})
+        return TRAINING in named or (header != "dataset" and len(cells) > 1 and cells <= {*"0123"})
     coded = all(cell.lstrip("-").isdigit() or cell in _CODED_PARTS for cell in cells)
     return splits.names_split(header) and (coded or named != {None})
 
 
-def _split(table: pd.DataFrame, notes: list[str]) -> IntArray:
+def _split(table: pd.DataFrame, notes: list[str], flag: str) -> IntArray:
     """Read the columns that mark a split. Several, as `is_train` and `is_test`, must agree."""
     numbered = [name for name in table.columns if np.isfinite(numbers(table[name])).all()]
     folds = [name for name in numbered if re.match("(cv|k|strat)? ?fold", splits.words(name))]
@@ -150,29 +152,39 @@ def _split(table: pd.DataFrame, notes: list[str]) -> IntArray:
         fold = numbers(table[folds[0]])
         notes.append(f"Column {folds[0]!r} numbers folds: fold {fold.max():g} is tested on.")
         return np.where(fold == fold.max(), TEST, TRAINING).astype(np.int8)
-    allowed = np.ones((len(table), len(splits.PARTS)), bool)
+    allowed = np.ones((len(table), LEFT_OUT + 1), bool)
     for name in names:
+        cells = {*_marks(table[name])[0]}
+        if _header(table[name]) in ("set", "subset") and {*"012"} != cells <= {*"0123"}:
+            remedy = f"call it split, or name it in {flag}discrete or {flag}ignore"
+            raise column_error(table[name], f"may be the split or a factor: {remedy}")
         allowed &= _allowed(table[name])
         if not (possible := allowed.any(axis=1)).all():
             problem = f"which disagrees with column {names[0]!r}: delete one of the two"
             raise column_error(table[name], problem, int(possible.argmin()))
     notes.append(f"The split comes from {listing(names)}.")
-    parts = np.select([allowed[:, TRAINING], allowed[:, TEST]], [TRAINING, TEST], VALIDATION)
-    return parts.astype(np.int8)
+    order = np.array([TRAINING, TEST, VALIDATION, LEFT_OUT], np.int8)
+    parts = order[allowed[:, order].argmax(axis=1)]
+    if left_out := (parts == LEFT_OUT).sum():
+        notes.append(f"{left_out:,} rows are in a further part of the split, and are left out.")
+    return np.asarray(parts)
 
 
 def _allowed(column: pd.Series) -> BoolArray:
     """Which parts (rows, parts) a column leaves open to each row."""
     cells, places = _marks(column)
     named, flag = splits.parts_named(cells), splits.part_named(_header(column), alone=True)
-    allowed = np.zeros((len(cells), len(splits.PARTS)), bool)
+    named |= {cell: _CODED_PARTS[cell] for cell in cells if cell in _CODED_PARTS and flag is None}
+    # Beside training and test rows, other names are further parts. So is 3, but 4 may count folds.
+    further = {TRAINING, TEST} <= {*named.values()}
+    allowed = np.zeros((len(cells), LEFT_OUT + 1), bool)
     for place, cell in enumerate(cells):
         if (part := named[cell]) is not None:
             allowed[place, part] = True
-        elif flag is None and cell in _CODED_PARTS:
-            allowed[place, _CODED_PARTS[cell]] = True
+        elif further and (cell == "3" or (cell[:1].isalpha() and cell not in values.MISSING)):
+            allowed[place, LEFT_OUT] = True
         elif flag is not None and cell in _TRUE | _FALSE:
-            allowed[place] = (np.array(splits.PARTS) == flag) == (cell in _TRUE)
+            allowed[place] = (np.arange(LEFT_OUT + 1) == flag) == (cell in _TRUE)
             # Where there are no test rows, `is_test` marks the validation rows.
             allowed[place, VALIDATION] |= flag == TEST
         else:
@@ -196,18 +208,25 @@ def _labels(table: pd.DataFrame, names: list[str], declared: Declared, notes: li
     for name in declared.columns("discrete", table):
         if kinds.setdefault(name, False):
             raise CorrdisError(f"{flag}continuous and {flag}discrete both name {name!r}: keep one")
-    factors = []
+    factors, asked = [], declared.meant(table) if declared.pair is not None else names
     for name in names:
-        if not (labelled := int((~is_missing(table[name])).sum())):
-            notes.append(f"Column {quoted(name)} is empty, and was left out.")
+        try:
+            known, said = labelled(table[name], declared, kinds.get(name))
+            if not (count := int(known.sum())):
+                notes.append(f"Column {quoted(name)} is empty, and was left out.")
+                continue
+            factor, note = _factor(table[name].where(known), kinds.get(name), flag)
+        except CorrdisError as error:
+            if name in asked:
+                raise
+            notes.append(f"Column {quoted(name)} is not of the pair, and was left out ({error}).")
             continue
-        factor, note = _factor(table[name], kinds.get(name), flag)
-        if (problem := _problem(factor, labelled, flag)) is None:
+        if (problem := _problem(factor, count, flag)) is None:
             factors.append(factor)
-            notes += [f"Factor {quoted(name)} {note}."] * bool(note)
-            if labelled < len(table):
+            notes += said + [f"Factor {quoted(name)} {note}."] * bool(note)
+            if count < len(table):
                 notes.append(
-                    f"Factor {quoted(name)} is labelled in {labelled:,} of {len(table):,} rows."
+                    f"Factor {quoted(name)} is labelled in {count:,} of {len(table):,} rows."
                 )
         elif declared.factors is None:
             notes.append(f"Column {quoted(name)} {problem}, and was left out.")
@@ -223,7 +242,7 @@ def _labels(table: pd.DataFrame, names: list[str], declared: Declared, notes: li
 
 def _factor(column: pd.Series, continuous: bool | None, flag: str) -> tuple[Labels, str]:
     """One factor, and what the user should know of how it was read."""
-    cells, known = numbers(column), ~is_missing(column)
+    cells, known = numbers(column), column.notna().to_numpy()
     words = known & np.isnan(cells)
     if words.any() and (continuous is False or (not continuous and words.sum() >= known.sum() / 2)):
         factor = values.named_classes(column, merge=continuous is None)
@@ -243,13 +262,13 @@ def _factor(column: pd.Series, continuous: bool | None, flag: str) -> tuple[Labe
     return values.numbered_classes(column), note if doubtful else ""
 
 
-def _problem(factor: Labels, labelled: int, flag: str) -> str | None:
+def _problem(factor: Labels, rows: int, flag: str) -> str | None:
     """Why a column cannot be a factor."""
     count = len(factor.classes[0] or ())
     hint = f" (if it is a quantity, pass {flag}continuous)" * factor.ordered[0]
     if np.nanmin(factor.values) == np.nanmax(factor.values):
         return "is constant"
-    if count == labelled >= _ENOUGH_TO_REPEAT:
+    if count == rows >= _ENOUGH_TO_REPEAT:
         return f"never repeats a value, like an id{hint}"
     return (
         f"has {count:,} classes, of at most {MAX_CLASSES:,}{hint}" if count > MAX_CLASSES else None

@@ -131,7 +131,7 @@ def named_classes(column: pd.Series, merge: bool) -> Labels:
     name_of = {
         cell: names.setdefault(_spelling(cell) if merge else cell, cell)
         for cell, _ in Counter(cells).most_common()
-        if cell.casefold() not in MISSING
+        if cell
     }
     classes = tuple(sorted(sorted(names.values()), key=natural_key))
     places = {name: place for place, name in enumerate(classes)}
