@@ -15,7 +15,14 @@ from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.factors.joint import Pair
-from lightning_corrdis.factors.splits import PART_NAMES, PARTS, TRAINING, VALIDATION, rows_to_test
+from lightning_corrdis.factors.splits import (
+    LEFT_OUT,
+    PART_NAMES,
+    PARTS,
+    TRAINING,
+    VALIDATION,
+    rows_to_test,
+)
 from lightning_corrdis.io.tables import CodesFile, first_copies, split_of
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.text.phrases import listing
@@ -77,7 +84,7 @@ class FilePool(Pool):
         rank[self.chosen] = -1
         order = Stream.LABELLED_ROWS.rng(self.seed).permutation(len(rank))
         order = order[np.argsort(rank[order], kind="stable")]
-        allowed = ~is_test | (file.split is None)
+        allowed = (~is_test & (split != LEFT_OUT)) | (file.split is None)
         rows = order[(known & allowed)[order]]
         rows = rows[np.lexsort((turns(file.labels[rows], np.arange(len(rows))), rank[rows]))]
         if len(rows) < (least := count or FEWEST_LABELS):

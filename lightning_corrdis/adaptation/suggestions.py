@@ -112,7 +112,7 @@ def read_labelled(
             name = next((n for n in merged if n.casefold() == column.casefold()), column)
             given.add(name)
             cells = np.array(merged.get(name, [""] * len(file.codes)), object)
-            known = ~tables.is_missing(table[column])
+            known = np.array(tables.texts(table[column])) != ""
             cells[places[known]] = table[column].to_numpy()[known]
             merged[name] = cells
     for name, continuous in zip(file.labels.names, file.labels.continuous, strict=True):
