@@ -31,18 +31,18 @@ def vectors(source):
 
 def write_cells(path, x):
     rows = np.arange(x.shape[0])
-    with pd.option_context("future.infer_string", False):  # anndata 0.12 writes no Arrow text.
-        obs = pd.DataFrame(
-            {
-                "n_counts": np.where(rows == 0, -np.inf, np.sqrt(rows)),
-                "barcode": [f"AC{row}" for row in rows],
-                "cell_type": pd.Categorical(np.array(["B", "T", None])[rows % 3]),
-                "batch": pd.array(np.where(rows == 1, None, rows // 30), "Int64"),
-            },
-            index=[f"cell{row}" for row in rows],
-        )
-        obsm = {"X_pca": np.resize(CODES, (len(rows), 3)), "X_umap": np.ones((len(rows), 2))}
-        anndata.AnnData(x, obs=obs, obsm=obsm).write_h5ad(path)
+    index = pd.Index([f"cell{row}" for row in rows], object)  # anndata 0.12 writes no Arrow text.
+    columns = {
+        "n_counts": np.where(rows == 0, -np.inf, np.sqrt(rows)),
+        "barcode": pd.Series([f"AC{row}" for row in rows], index, object),
+        "cell_type": pd.Categorical.from_codes(
+            [0, 1, -1] * (len(rows) // 3), pd.Index(["B", "T"], object)
+        ),
+        "batch": pd.array(np.where(rows == 1, None, rows // 30), "Int64"),
+    }
+    genes = pd.DataFrame(index=pd.Index([f"gene{i}" for i in range(x.shape[1])], object))
+    obsm = {"X_pca": np.resize(CODES, (len(rows), 3)), "X_umap": np.ones((len(rows), 2))}
+    anndata.AnnData(x, pd.DataFrame(columns, index), genes, obsm=obsm).write_h5ad(path)
     return path
 
 
@@ -65,7 +65,7 @@ def test_anndata_trains_on_x(tmp_path, opened, form):
 
 
 def test_a_sparse_x_is_never_dense_in_memory(tmp_path, opened):
-    rows, genes = 2000, 10_000
+    rows, genes = 2100, 10_000
     x = sparse.random(rows, genes, 0.001, "csr", np.float32, np.random.default_rng(0))
     source = opened(write_cells(tmp_path / "cells.h5ad", x), factors=["cell_type"])
     tracemalloc.start()

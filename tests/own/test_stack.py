@@ -143,7 +143,7 @@ def test_hdf5_records(tmp_path, opened, pictures):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda p: {"imgs": p}, "no array 'images'.*'imgs'"),
+        (lambda p: {"imgs": p, "masks": p}, "no array 'images'.*'imgs'"),
         (lambda p: {"images": p.ravel()}, r"shape \(2304,\)"),
         (lambda p: {"images": np.zeros((3, 8, 8, 8))}, "--data.layout"),
         (lambda p: {"images": p.astype("S3")}, "S3"),

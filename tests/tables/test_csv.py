@@ -108,8 +108,9 @@ def test_small_tables(save, text, columns):
 
 
 def test_a_label_is_never_dropped_as_a_repeated_header(save):
+    assert len(read_table(save("1\n0\n1\n0\n"))) == 4
     with pytest.raises(CorrdisError, match="line 3"):
-        read_table(save("1\n0\n1\n0\n"))
+        read_table(save("a,b\nb,a\na,b\n"))
 
 
 def with_cell(frame, name, cell):

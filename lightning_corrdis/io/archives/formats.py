@@ -17,7 +17,7 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.archives.base import Archive, Hdf5, Header, as_array
 
 _SPARSE_VALUES = 2**22
-"""About the most values that are held of a matrix that is stored by columns."""
+"""About the most values that are held of a sparse matrix."""
 
 
 class H5ad(Hdf5):
@@ -38,9 +38,10 @@ class H5ad(Hdf5):
         if key not in self._places:
             return Header((len(self.obs),), np.dtype(str))
         with self._entry(key) as entry:
-            array = self._io.sparse_dataset(entry) if _is_sparse(entry) else entry
-            array = self._read(key) if isinstance(array, h5py.Group) else array
-            return Header(tuple(map(int, array.shape)), array.dtype)
+            if _is_sparse(entry):
+                return Header(tuple(map(int, entry.attrs["shape"])), entry["data"].dtype)
+            array = self._read(key) if isinstance(entry, h5py.Group) else entry
+            return Header(array.shape, array.dtype)
 
     def _read(self, key: str) -> Array:
         if key not in self._places:
@@ -53,26 +54,39 @@ class H5ad(Hdf5):
             if not _is_sparse(entry):
                 yield from super()._blocks(key, step)
                 return
-            matrix = self._io.sparse_dataset(entry)
-            by_rows = matrix.format == "csr"
-            for band in [matrix] if by_rows else _bands(matrix, len(entry["data"])):
+            for band in _bands(entry):
                 for start in range(0, band.shape[0], step):
-                    yield band[start : min(start + step, band.shape[0])].toarray()
+                    yield band[start : start + step].toarray()
 
 
 def _is_sparse(entry: Any) -> bool:
     return entry.attrs.get("encoding-type") in ("csr_matrix", "csc_matrix")
 
 
-def _bands(matrix: Any, values: int) -> Iterator[Any]:
-    """The rows of a matrix that is stored by columns. Each band takes one pass over the file."""
-    from scipy.sparse import hstack
+def _bands(entry: Any) -> Iterator[Any]:
+    """A sparse matrix, some rows at a time. If it is stored by columns, each band takes a pass.
 
-    rows, columns = matrix.shape
-    height, width = (max(1, side * _SPARSE_VALUES // max(1, values)) for side in (rows, columns))
-    strips = [slice(left, min(left + width, columns)) for left in range(0, columns, width)]
+    anndata's `sparse_dataset` loads all of such a matrix, and in 0.12.6 fails with SciPy 1.17.
+    """
+    from scipy.sparse import csr_array, hstack
+
+    (rows, columns), pointers = map(int, entry.attrs["shape"]), entry["indptr"][()]
+    share = _SPARSE_VALUES / max(1, int(pointers[-1]))
+    height, width = (max(1, int(share * side)) for side in (rows, columns))
+
+    def lines(first: int, count: int, length: int) -> Any:
+        bounds = pointers[first : first + count + 1]
+        data, places = (entry[name][bounds[0] : bounds[-1]] for name in ("data", "indices"))
+        part = csr_array((data, places, bounds - bounds[0]), shape=(len(bounds) - 1, length))
+        part.check_format()
+        return part
+
     for top in range(0, rows, height):
-        yield hstack([matrix[:, strip][top : top + height] for strip in strips]).tocsr()
+        if entry.attrs["encoding-type"] == "csr_matrix":
+            yield lines(top, height, columns)
+        else:
+            strips = (lines(left, width, rows).T for left in range(0, columns, width))
+            yield hstack([strip[top : top + height] for strip in strips]).tocsr()
 
 
 class Loaded(Archive):
