@@ -47,6 +47,7 @@ def audit(
     subject: str | Any = None,
     exact_labels: bool = False,
     ignore: Sequence[str] = (),
+    missing: Sequence[str | float] = (),
 ) -> Record:
     """The record that `corrdis audit` writes for a codes file. This call writes nothing.
 
@@ -70,12 +71,14 @@ def audit(
         subject: The column that says whose row each is, or those values (rows,).
         exact_labels: Whether the labels have no errors.
         ignore: Columns to leave out.
+        missing: Values that mean "no label", such as -1.
     """
     if isinstance(pair, Mapping) or getattr(pair, "shape", (2,)) != (2,):
         raise CorrdisError("the second argument names a pair: pass the labels as factors=labels")
     chosen = find_metrics(metrics)
     kinds: dict[str, Any] = {"continuous": continuous, "discrete": discrete, "encoding": encoding}
-    kinds |= {"codes": codes, "subject": subject, "exact_labels": exact_labels, "ignore": ignore}
+    kinds |= {"codes": codes, "ignore": ignore, "missing": missing}
+    kinds |= {"subject": subject, "exact_labels": exact_labels}
     file = given_codes(path, factors, factor_names=factor_names, split=split, pair=pair, **kinds)
     evaluation = evaluate_codes(file, pair, trees=trees, seed=seed, force=force, view=view)
     record = evaluation.record(())
@@ -166,6 +169,6 @@ def _arguments(path: str | os.PathLike[str], **columns: Any) -> list[str]:
     for flag, names in columns.items():
         if isinstance(names, bool):
             words += [f"--{flag.replace('_', '-')}"] * names
-        elif names is not None and len(names):
-            words += [f"--{flag}", *map(str, [names] if isinstance(names, str) else names)]
+        elif names is not None and np.size(names):
+            words += [f"--{flag}", *map(str, np.ravel(np.array(names, object)))]
     return words

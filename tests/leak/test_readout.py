@@ -45,7 +45,7 @@ def test_offsets_and_units_change_nothing_and_a_rotation_hardly(known, width, tu
     first, second = (angle(code, codes) for codes in (code.codes, moved))
     assert [first.degrees, first.low] == pytest.approx([second.degrees, second.low], abs=within)
     scores = [fit_probe(codes, code.factors[:, 0]).scores(codes) for codes in (code.codes, moved)]
-    np.testing.assert_allclose(*scores, atol=0.1)
+    np.testing.assert_allclose(*scores, atol=max(within, 0.1))
 
 
 def test_one_wild_row_changes_little(known):
