@@ -61,6 +61,7 @@ class ConditionalDataModule(StepDataModule):
             as patient_id. A split that is made here keeps each subject in one part.
         exact_labels: Whether your labels are known to have no errors.
         ignore: Columns of your own data to leave out.
+        missing: Values that mean "no label" in your own data, as in [-1,unsure].
     """
 
     def __init__(
@@ -85,6 +86,7 @@ class ConditionalDataModule(StepDataModule):
         subject: str | None = None,
         exact_labels: bool = False,
         ignore: list[str] | None = None,
+        missing: list[str | int | float] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -113,6 +115,7 @@ class ConditionalDataModule(StepDataModule):
             subject=subject,
             exact_labels=exact_labels,
             ignore=ignore or (),
+            missing=missing or (),
             pair=[name for names in (*(pair or ()), factors or ()) for name in np.ravel(names)],
             first_release=split == "by_position",
             legacy_columns=legacy_columns,

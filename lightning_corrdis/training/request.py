@@ -51,7 +51,8 @@ _TUNABLE |= {"trainer.precision", "trainer.gradient_clip_val"}
 """What a run may change on its way. Its protocol then says so."""
 _FILES = {"data.source", "data.labels", "data.image_pairs", "init_from"}
 _READING = {f"data.{name}" for name in ("factors", "continuous", "discrete", "layout", "encoding")}
-_READING |= {"data.split", "data.task", "data.legacy_columns", "data.subject", "data.ignore"}
+_READING |= {f"data.{name}" for name in ("split", "task", "subject", "ignore", "missing")}
+_READING |= {"data.legacy_columns"}
 """With the files, the settings on which the data's fingerprint depends."""
 _SPLITTING = {"data.held_out", "data.validation", "data.split", "data.subject"}
 

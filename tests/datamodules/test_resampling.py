@@ -92,3 +92,12 @@ def test_a_stored_study_goes_on_with_its_resampled_rows(tmp_path):
     planned = folder.plan(study({}), tmp_path)
     assert names(planned) == names(released)
     assert config.build(config.parse(grid.as_arguments(planned[1].flags))).data.joint.sigma == 0.2
+
+
+@pytest.mark.parametrize("name", ["quickstart", "cvae"])
+def test_a_value_can_mean_no_label(name, tmp_path):
+    path = cells(tmp_path, [0, 1, 2, 99])
+    flags = ["-c", name, "--data.source", path, "--data.pair=null", "--data.missing=[99,unsure]"]
+    source = config.build(config.parse(flags)).data.source
+    unlabelled = source.factors(np.arange(len(source)))[:, 0] < 0
+    np.testing.assert_array_equal(unlabelled, np.load(path)["factors"][:, 0] == 99)
