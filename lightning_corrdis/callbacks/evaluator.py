@@ -22,7 +22,8 @@ from lightning_corrdis.encoding.loop import encode_rows
 from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.evaluation.core import Backend, Evaluation, find_metrics
 from lightning_corrdis.evaluation.plan import CodeBook, Plan, describe
-from lightning_corrdis.figures import save
+from lightning_corrdis.figures.canvas import save_result
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.io.record import Record, Scores
 from lightning_corrdis.io.run_folders import SCORES
 from lightning_corrdis.models import Autoencoder, Model
@@ -109,6 +110,7 @@ class Evaluator(Callback):
 
     Attributes:
         latest: The last round of scoring, on rank 0.
+        path: Where its scores were written.
     """
 
     def __init__(
@@ -131,6 +133,7 @@ class Evaluator(Callback):
         self.extra, self.figures = tuple(extra or ()), figures
         self.metrics = find_metrics(metrics or ())
         self.latest: Scoring | None = None
+        self.path: Path | None = None
         self._ranks = RankGroup(0, 1)
         self._measures: list[dict[str, Tensor]] = []
         self._pending = False
@@ -244,9 +247,9 @@ class Evaluator(Callback):
             callback.score(scoring)
 
     def _keep(self, scoring: Scoring, trainer: Any) -> None:
-        folder, record = Path(trainer.default_root_dir), scoring.record
-        paths = {name: save(f, folder / "figures", name) for name, f in scoring.figures.items()}
-        record.write(folder / SCORES)  # Last, because it marks a run as finished.
+        output, record = Output(Path(trainer.default_root_dir), "fit"), scoring.record
+        paths = {name: save_result(f, output, name) for name, f in scoring.figures.items()}
+        self.path = output.write(SCORES, record.write)  # Last: it marks a run as finished.
         for logger in trainer.loggers:
             for name, path in paths.items() if hasattr(logger, "log_image") else ():
                 step = record.protocol.get("steps")

@@ -1,9 +1,11 @@
 """Mend a code with a few labels, suggest rows to label, or apply a saved map to new codes."""
 
 import argparse
+import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from lightning_corrdis.adaptation import MAPS, Result, adapt, load_map, save_map
 from lightning_corrdis.adaptation.suggestions import read_labelled, write_suggestions
 from lightning_corrdis.commands.parsing import CommandParser, column_options
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.io.run_folders import SCORES, new_folder, require_free
 from lightning_corrdis.io.tables import TABLE_SUFFIXES, read_codes, write_codes
 from lightning_corrdis.metrics import BACKENDS
@@ -59,6 +62,7 @@ def main(argv: list[str]) -> None:
     args = _parser().parse_args(argv)
     args.tables = [each for each in args.labels or () if isinstance(each, Path)]
     args.budgets = [each for each in args.labels or () if isinstance(each, int)] or None
+    args.inputs = [args.input, args.apply, *args.tables, *(args.factors or ())]
     if args.input.is_dir():
         raise CorrdisError(f"{args.input} is a folder: give codes, or its checkpoints/last.ckpt")
     if is_checkpoint := args.input.suffix.lower() == ".ckpt":
@@ -67,24 +71,26 @@ def main(argv: list[str]) -> None:
     if args.apply or args.suggest is not None:
         (_apply if args.apply else _suggest)(args)
         return
-    _require_free(args)
-    result = _from_checkpoint(args) if is_checkpoint else _from_file(args)
-    _require_free(args)  # A run may have taken the folder in the meantime.
-    out = args.out or new_folder(f"adapt-{args.input.stem}")
     suffix = ".npz" if args.input.suffix.lower() in (".ckpt", ".npz", ".npy") else ".csv"
-    result.record.write(out / SCORES)  # First, since it marks the folder as this command's.
+    if args.out:
+        _require_free(args, suffix)
+    result = _from_checkpoint(args) if is_checkpoint else _from_file(args)
+    output = Output(args.out or new_folder(f"adapt-{args.input.stem}"), "adapt", args.inputs)
+    output.write(SCORES, result.record.write)
     for budget, fit in result.fits.items():
-        save_map(out / f"map_{budget}.npz", fit.map)
-        write_codes(out / f"{fit.name}{suffix}", result.adapted(budget))
+        output.write(f"map_{budget}.npz", partial(save_map, fitted=fit.map))
+        output.write(f"{fit.name}{suffix}", partial(write_codes, file=result.adapted(budget)))
     print(result.record.text(args.verbose), flush=True)
 
     # Imported last, so that a mistake is reported without waiting for matplotlib.
-    from lightning_corrdis.figures import save
+    from lightning_corrdis.figures.canvas import save_result
     from lightning_corrdis.figures.scores import adaptation_figures
 
     for name, figure in adaptation_figures(result).items():
-        save(figure, out / "figures", name)
-    print(f"Scores, adapted codes, maps and figures: {out}")
+        save_result(figure, output, name)
+    output.remove_older()
+    output.sweep("figures")
+    print(f"Scores, adapted codes, maps and figures: {output.folder}")
 
 
 def _from_file(args: argparse.Namespace) -> Result:
@@ -116,35 +122,40 @@ def _from_checkpoint(args: argparse.Namespace) -> Result:
 
 def _apply(args: argparse.Namespace) -> None:
     _refuse(args, ("labels", "pair", "map", "seed", "trees", "suggest"), "does not go with --apply")
-    if not args.out or args.out.exists():
-        raise CorrdisError("--apply writes a new file: give --out a name that does not exist")
+    if not args.out or args.out.suffix.lower() not in (".npz", ".csv"):
+        raise CorrdisError("--apply writes codes: give --out a name that ends in .npz or .csv")
+    output = Output(args.out.parent, "adapt --apply", args.inputs)
+    output.require(args.out.name)
     fitted = load_map(args.apply)
     file = read_codes(args.input, partial=True, **column_options(args))
-    write_codes(args.out, fitted.apply(file))
+    out = output.write(args.out.name, partial(write_codes, file=fitted.apply(file)))
     said = f"In all {len(file.codes):,} rows, {fitted.describe()}."
-    print(*map(wrapped, [said, *file.notes]), f"Adapted codes: {args.out}", sep="\n")
+    print(*map(wrapped, [said, *file.notes]), f"Adapted codes: {out}", sep="\n")
 
 
 def _suggest(args: argparse.Namespace) -> None:
     _refuse(args, ("map", "trees"), "does not go with --suggest")
     if args.budgets:
         raise CorrdisError("with --suggest, --labels takes only tables: leave the number out")
-    if not args.out or args.out.suffix.lower() != ".csv" or args.out.exists():
-        raise CorrdisError("--suggest writes a new table: give --out a .csv that does not exist")
+    if not args.out or args.out.suffix.lower() != ".csv":
+        raise CorrdisError("--suggest writes a table: give --out a name that ends in .csv")
+    output = Output(args.out.parent, "adapt --suggest", args.inputs)
+    output.require(args.out.name)
     options = column_options(args)
     file, _, labelled = read_labelled(args.input, args.tables, pair=args.pair, **options)
     pair = args.pair or labelled or file.labels.names
     if len(pair) != 2 or pair[0].casefold() == pair[1].casefold():
         raise CorrdisError("name the two factors that you will label, as in --pair size angle")
-    write_suggestions(args.out, file, suggest_rows(file, args.suggest, pair, args.seed or 0), pair)
-    words = ["corrdis", "adapt", args.input, "--labels", *args.tables, args.out, "--pair", *pair]
+    rows = suggest_rows(file, args.suggest, pair, args.seed or 0)
+    out = output.write(args.out.name, lambda path: write_suggestions(path, file, rows, pair))
+    words = ["corrdis", "adapt", args.input, "--labels", *args.tables, out, "--pair", *pair]
     words += ["--map", "reweight" if len(file.code_names) >= WIDE else "unmix"]
     for flag, value in options.items():
         words += [
             _flag(flag),
             *([] if value is True else [value] if isinstance(value, str) else value),
         ]
-    said = f"{args.out} has {args.suggest:,} rows to label, the most useful first. Fill it in."
+    said = f"{out} has {args.suggest:,} rows to label, the most useful first. Fill it in."
     print(*map(wrapped, [said, *file.notes]), f"Next: {shlex.join(map(str, words))}", sep="\n")
 
 
@@ -158,10 +169,12 @@ def _flag(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
 
 
-def _require_free(args: argparse.Namespace) -> None:
-    if not args.out:
-        return
+def _require_free(args: argparse.Namespace, suffix: str) -> None:
     require_free(args.out, "adapt")
-    inside = args.input.resolve().parent == args.out.resolve()
-    if inside and args.input.stem.startswith(("adapted_", "map_")):
-        raise CorrdisError(f"{args.input} could be replaced: choose another folder for --out")
+    output = Output(args.out, "adapt", args.inputs)
+    output.require_inside("figures")
+    output.require(SCORES)
+    # Without --labels, the number in a file's name is known only once the labels are read.
+    present = " ".join(path.name for path in args.out.glob("*"))
+    for number in args.budgets or re.findall(r"(?:map|adapted)_(\d+)", present):
+        output.require(f"map_{number}.npz", f"adapted_{number}{suffix}")

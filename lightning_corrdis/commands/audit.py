@@ -1,6 +1,5 @@
 """Score any model's codes from a file, draw the figures, and say what was found."""
 
-import itertools
 import re
 import warnings
 from pathlib import Path
@@ -10,6 +9,7 @@ from lightning_corrdis.commands.parsing import CommandParser, column_options
 from lightning_corrdis.evaluation.audit import ScoreWarning, audit
 from lightning_corrdis.evaluation.core import GROUPS
 from lightning_corrdis.evaluation.judgement import View
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.io.run_folders import SCORES, new_folder, require_free
 from lightning_corrdis.metrics import BACKENDS
 
@@ -39,25 +39,24 @@ def _parser() -> CommandParser:
 def main(argv: list[str]) -> None:
     """Run `corrdis audit`."""
     args = _parser().parse_args(argv)
+    inputs = [args.file, *(args.factors or ())]
     if args.out:
         require_free(args.out, "audit")
+        Output(args.out, "audit", inputs).require(SCORES, "figures/leak.png", "figures/leak.pdf")
     metrics = re.findall(r"[^\s,\[\]]+", " ".join(args.metrics or ["all"]))
     options = {name: getattr(args, name) for name in ("trees", "seed", "force", "view")}
     with warnings.catch_warnings(action="ignore", category=ScoreWarning):  # The summary has them.
         record = audit(args.file, args.pair, metrics=metrics, **options, **column_options(args))
-    out = args.out or new_folder(f"audit-{args.file.stem}")
-    require_free(out, "audit")  # A run may have taken the folder in the meantime.
-    replacing = (out / SCORES).exists()
-    record.write(out / SCORES)
+    output = Output(args.out or new_folder(f"audit-{args.file.stem}"), "audit", inputs)
+    output.write(SCORES, record.write)
     print(record.text(args.verbose), flush=True)
 
     # Imported last, so that neither a mistake nor the verdict waits for matplotlib.
-    from lightning_corrdis.figures import SCORE_FIGURES, save, score_figures
+    from lightning_corrdis.figures import score_figures
+    from lightning_corrdis.figures.canvas import save_result
 
-    figures = score_figures(record.details, record)
-    if replacing:
-        for name, suffix in itertools.product({*SCORE_FIGURES} - {*figures}, ("png", "pdf")):
-            (out / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
-    for name, figure in figures.items():
-        save(figure, out / "figures", name)
-    print(f"Scores and figures: {out}")
+    for name, figure in score_figures(record.details, record).items():
+        save_result(figure, output, name)
+    output.remove_older()
+    output.sweep("figures")
+    print(f"Scores and figures: {output.folder}")

@@ -4,12 +4,13 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from lightning_corrdis.commands.parsing import CommandParser, column_options
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.io.cache import cache_folder
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.sources.official import DATASETS
 from lightning_corrdis.text.phrases import aligned
 
@@ -57,10 +58,11 @@ def _show(args: argparse.Namespace) -> None:
     out = args.out or Path(place.stem + SHEET_ENDING)
     # Among a folder's images, a sheet is looked for only under this ending.
     ending = SHEET_ENDING if place in out.resolve().parents else ".png"
-    if not out.name.lower().endswith(ending) or (out.exists() and not is_sheet(out)):
-        raise CorrdisError(
-            f"the sheet cannot go to {out}: give --out a new name ending in {ending}"
-        )
+    if not out.name.lower().endswith(ending):
+        raise CorrdisError(f"the sheet cannot go to {out}: give --out a name ending in {ending}")
+    output = Output(out.parent, "data show", [args.source, args.labels], is_earlier=is_sheet)
+    if args.out or out.exists():  # Vectors have no sheet, so they need no folder to write to.
+        output.require(out.name)
     options = column_options(args)
     for flag in {"factors", "continuous", "discrete", "ignore"} & options.keys():
         options[flag] = _items(",".join(options[flag]))
@@ -72,10 +74,10 @@ def _show(args: argparse.Namespace) -> None:
     if len(source.shape) == 1:
         return
     try:
-        with atomic(out) as partial, warnings.catch_warnings():
+        with warnings.catch_warnings():
             # A letter that the font lacks shows as a box, and is in the lines just printed.
             warnings.filterwarnings("ignore", r"Glyph \d+ |Matplotlib currently does not support")
-            contact_sheet(source).savefig(partial, dpi="figure")
+            out = output.write(out.name, partial(contact_sheet(source).savefig, dpi="figure"))
     except OSError as error:
         raise CorrdisError(
             f"cannot write {out} ({error.strerror or error}): choose another --out"

@@ -33,10 +33,11 @@ def main(argv: list[str]) -> None:
     if args.pick_seeds is not None and not args.pick:
         raise CorrdisError("--pick-seeds says which seeds pick a setting: add --pick udr, say")
 
-    from lightning_corrdis.study.report import compare, template, write_report
+    from lightning_corrdis.study.report import compare, report_output, template, write_report
     from lightning_corrdis.study.report.runs import read_runs
 
     root, runs = args.folder, read_runs(args.folder)
+    report_output(root)
     if (record := runs.record.get(".")) and not (args.baseline or args.scores or args.pick):
         written = write_report(runs, root, None)
         remarks = filter(None, [runs.missing["."], runs.remarks["."]])

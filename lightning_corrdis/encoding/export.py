@@ -6,7 +6,7 @@ import tempfile
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -22,7 +22,7 @@ from lightning_corrdis.encoding.loop import one_line
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import describe_split
 from lightning_corrdis.io.archives import MAX_ARRAY_BYTES
-from lightning_corrdis.io.atomic import atomic
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.io.pixels import Framing, sides
 from lightning_corrdis.io.record import plain
 from lightning_corrdis.io.tables import MAX_COLUMNS, CodesFile, write_codes
@@ -32,6 +32,7 @@ from lightning_corrdis.streams import Stream
 
 GRID_ROWS = 15_000
 """How many rows of a benchmark's complete grid are encoded by default: as many as a run scores."""
+_MADE_BY = "made_by.npy"
 
 
 @dataclass(frozen=True)
@@ -94,14 +95,14 @@ def encode(
         rows: Encode a sample of this many rows. By default all, or 15,000 of a benchmark's grid.
         seed: Seeds that sample.
         trust: Whether to import whatever code a checkpoint names, and not only yours.
-        reading: `labels`, `subject`, `exact_labels`, `ignore` and other options of `open_source`.
+        reading: `labels`, `subject`, `missing`, `ignore` and other options of `open_source`.
     """
     for name, value, least in ("batch size", batch_size, 1), ("rows", rows, 1), ("seed", seed, 0):
         if value is not None and value < least:
             raise CorrdisError(f"{value} is too low for the {name}: give {least} or more")
     if framing not in (None, "stretch", "crop"):
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
-    require_replaceable(out := Path(out).expanduser(), source, reading.get("labels"))
+    output = codes_output(out := Path(out).expanduser(), encoder, source, reading.get("labels"))
     size = checked_size(resolution)
     loaded = load_encoder(encoder, sides(size) if size else None, framing, trust)
     place = _device(device, movable=loaded.module is not None)
@@ -123,34 +124,38 @@ def encode(
         loaded.made_by
         | {"source": opened.name, "sample": sample, "device": place.type, "versions": versions}
     )
+    out.parent.mkdir(parents=True, exist_ok=True)
     with (
         closing(loaded.codes(opened, chosen, batch_size, place)) as batches,
-        atomic(out) as partial,
         tempfile.TemporaryFile(dir=out.parent) as spool,
     ):
         codes = _spooled(batches, ids, spool)
         names = tuple(f"z{i}" for i in range(codes.shape[1]))
-        write_codes(partial, CodesFile(codes, names, labels, ids=ids, split=split))
-        if out.suffix.lower() == ".npz":
-            with zipfile.ZipFile(partial, "a") as archive, archive.open("made_by.npy", "w") as file:
-                np.save(file, json.dumps(made_by))
+        file = CodesFile(codes, names, labels, ids=ids, split=split)
+        out = output.write(out.name, lambda path: _write(path, file, made_by))
     return EncodedFile(out, (len(ids), len(names)), labels.names, made_by, tuple(notes))
 
 
-def require_replaceable(out: Path, *inputs: Any) -> None:
-    """Refuse a path that is no codes file's, or that holds anything but codes that we wrote."""
-    if out.suffix.lower() not in (".npz", ".csv") or out.is_dir():
+def codes_output(out: Path, *inputs: Any) -> Output:
+    """Where a codes file goes. It refuses another kind of name, and a file that is the user's."""
+    if out.suffix.lower() not in (".npz", ".csv"):
         raise CorrdisError(f"cannot write codes to {out}: name a file that ends in .npz or .csv")
-    if not out.exists() or not out.stat().st_size:
-        return
-    paths = [Path(given).expanduser() for given in inputs if isinstance(given, str | os.PathLike)]
-    if any(path.exists() and path.samefile(out) for path in paths):
-        raise CorrdisError(f"--out would replace the input {out}: name a new file")
-    if zipfile.is_zipfile(out):  # A CSV file does not say who wrote it, or who added to it.
-        with zipfile.ZipFile(out) as archive:
-            if {"codes.npy", "format.npy"} <= {*archive.namelist()}:
-                return
-    raise CorrdisError(f"--out would replace {out}, which may be your own: name a new file")
+    output = Output(out.parent, "encode", inputs, is_earlier=_says_its_maker)
+    output.require(out.name)
+    return output
+
+
+def _write(path: Path, codes: CodesFile, made_by: dict[str, Any]) -> None:
+    write_codes(path, codes)
+    if path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(path, "a") as archive, archive.open(_MADE_BY, "w") as file:
+            np.save(file, json.dumps(made_by))
+
+
+def _says_its_maker(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.namelist()[-1:] == [_MADE_BY]
+    return False
 
 
 def _device(name: str | torch.device | None, movable: bool) -> torch.device:

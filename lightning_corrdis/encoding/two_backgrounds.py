@@ -4,6 +4,7 @@ A digit is `low` (0 to 4) or `high` (5 to 9). In training, the low ones mostly l
 high ones on water, so the background gives the class away.
 """
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import TEST, TRAINING, VALIDATION
 from lightning_corrdis.io.atomic import write_text
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.streams import Stream
 
 PAIR = ("digit", "background")
@@ -75,22 +77,28 @@ def write_pictures(folder: Path, seed: int = 0) -> None:
     """Write the pictures as PNG files, with their labels and split in `labels.csv`.
 
     The folder must be new or empty, or hold what this wrote with the same seed.
+    No file is replaced.
     """
     placed = {
         f"{_FOLDERS[p.part]}/{p.digit:04}_{BACKGROUNDS[p.water]}.png": p for p in placements(seed)
     }
     rows = [(n, CLASSES[p.high], BACKGROUNDS[p.water], _FOLDERS[p.part]) for n, p in placed.items()]
     text = "".join(",".join(row) + "\n" for row in [("file", *PAIR, "split"), *rows])
+    output = Output(folder.parent, "example")
+    output.require_inside(folder.name, *(Path(folder.name, part) for part in _FOLDERS.values()))
+    output.sweep(folder.name)
     table = folder / "labels.csv"
     ours = table.is_file() and table.read_bytes().splitlines() == text.encode().splitlines()
     if not ours and folder.exists() and any(folder.iterdir()):
         raise CorrdisError(
             f"{folder} holds other files, or the pictures of another seed: choose another --out"
         )
-    write_text(table, text)
+    if not ours:
+        write_text(table, text)
     for name, (digit, _, water, _) in placed.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        Image.fromarray(picture(digit, water)).save(folder / name, compress_level=1)
+        with suppress(FileExistsError), (folder / name).open("xb") as file:
+            Image.fromarray(picture(digit, water)).save(file, "PNG", compress_level=1)
 
 
 class RandomFeatures(nn.Module):

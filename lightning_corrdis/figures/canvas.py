@@ -1,6 +1,7 @@
 """Begin a figure that matplotlib lays out, and save it."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -10,6 +11,7 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from lightning_corrdis.io.atomic import atomic
+from lightning_corrdis.io.ownership import Output
 
 
 def literal(text: object, most: int = 40) -> str:
@@ -39,14 +41,31 @@ def page(title: str, width: float, height: float) -> Figure:
 
 def save(figure: Figure, folder: str | Path, name: str) -> Path:
     """Write `folder/name.png` and a PDF beside it, each atomically, and return the PNG's path."""
-    with atomic(png := Path(folder) / f"{name}.png") as partial:
-        figure.savefig(partial, dpi=200, pil_kwargs={"compress_level": 3})
+    for suffix, draw in _FORMATS.items():
+        with atomic(Path(folder) / f"{name}.{suffix}") as path:
+            draw(figure, path)
+    return Path(folder) / f"{name}.png"
+
+
+def save_result(figure: Figure, output: Output, name: str) -> Path:
+    """The same in a command's `figures/`, where a user's file is never replaced."""
+    files = {f"figures/{name}.{suffix}": partial(draw, figure) for suffix, draw in _FORMATS.items()}
+    png, _ = (output.write(file, draw) for file, draw in files.items())
+    return png
+
+
+def _png(figure: Figure, path: Path) -> None:
+    figure.savefig(path, dpi=200, pil_kwargs={"compress_level": 3})
+
+
+def _pdf(figure: Figure, path: Path) -> None:
     figure.set_layout_engine("none")  # The PDF keeps the PNG's layout.
     if hasattr(Text, "set_fontfeatures"):
         # From matplotlib 3.11 a ligature embeds the font twice, which doubles a PDF's time.
         for text in figure.findobj(Text):
             text.set_fontfeatures(["-liga"])
-    # Publishers refuse the default, Type 3 fonts.
-    with matplotlib.rc_context({"pdf.fonttype": 42}), atomic(png.with_suffix(".pdf")) as partial:
-        figure.savefig(partial, dpi=200, metadata={"CreationDate": None})
-    return png
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default, Type 3.
+        figure.savefig(path, dpi=200, metadata={"CreationDate": None})
+
+
+_FORMATS = {"png": _png, "pdf": _pdf}

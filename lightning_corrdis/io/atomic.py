@@ -1,6 +1,7 @@
 """Write files so that a reader sees the old one or the whole new one, never a part."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,6 +29,25 @@ def atomic(target: str | Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def remove_partials(folder: Path, stem: str | None = None) -> None:
+    """Delete what killed processes left half written in a folder: all, or of one file."""
+    name = re.compile(rf"\.+{re.escape(stem) if stem else '.+'}(\.(\d{{1,9}})\.partial)+(\.\w+)?")
+    for path in folder.glob(".*.partial*"):
+        if (found := name.fullmatch(path.name)) and not _is_running(int(found[2])):
+            with suppress(OSError):
+                path.unlink()
+
+
+def _is_running(process: int) -> bool:
+    if os.name != "posix":  # Windows has no harmless signal, but keeps a file that is open.
+        return False
+    try:
+        os.kill(process, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
 
 
 def write_text(target: str | Path, text: str) -> None:

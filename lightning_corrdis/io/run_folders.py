@@ -1,4 +1,4 @@
-"""A folder of results: where it lies, who may write there, and whether its run is finished."""
+"""A folder of results: where it lies, whether it holds a run, and whether that is finished."""
 
 import itertools
 import re
@@ -20,7 +20,7 @@ OTHER_SCORES = Path("other-scores")
 """Where a run's scores go that were made with other data, settings or code than its own."""
 REPLACED = Path("replaced")
 """Where the results go that a study or a run would otherwise write over."""
-_LOCK = ".training.lock"
+LOCK = ".training.lock"
 
 
 def is_finished(protocol: Mapping[str, Any]) -> bool:
@@ -62,7 +62,7 @@ def folder_of(checkpoint: Path) -> Path:
 def new_folder(name: str, root: Path = RUNS) -> Path:
     """Create `runs/NAME`, or `runs/NAME-2` and so on, which no other process has."""
     stem = re.sub(r"[^\w-]+", "_", name)[:60]
-    _require_writable(root)
+    require_writable(root)
     for attempt in itertools.count(1):
         folder = root / (stem if attempt == 1 else f"{stem}-{attempt}")
         with suppress(FileExistsError):
@@ -72,47 +72,39 @@ def new_folder(name: str, root: Path = RUNS) -> Path:
 
 
 def require_free(folder: Path, command: str) -> None:
-    """Refuse a folder where writing would fail, or would replace another command's results."""
+    """Refuse a folder that holds a training run, or where writing would fail."""
     remedy = "choose another folder"
     if command in ("audit", "adapt"):
         remedy += f", such as --out {folder / command}"
     elif command == "fit" and (folder / LAST).exists():
         remedy += f", or resume it with --ckpt_path {folder / LAST}"
     # `fit` may start again where it was killed before its first checkpoint.
-    begun = command != "fit" and all((folder / n).exists() for n in (CONFIG, LAST.parent))
-    if begun or (folder / LAST).exists():
+    begun = all((folder / name).exists() for name in (CONFIG, LAST.parent))
+    has_results = (folder / LAST).exists() or any(folder.glob("checkpoints/step-*.ckpt"))
+    if has_results or (begun and (command != "fit" or (folder / SCORES).exists())):
         raise CorrdisError(f"{folder} already holds a training run: {remedy}")
-    taken = [] if scored_protocol(folder).get("command") == command else [SCORES]
-    if command == "fit" and not any((folder / name).exists() for name in (LAST.parent, _LOCK)):
-        taken += [CONFIG, CURVES]
-    for name in taken:
-        if (folder / name).exists():
-            raise CorrdisError(f"corrdis {command} would replace {folder / name}: {remedy}")
-    _require_writable(folder)
+    require_writable(folder)
 
 
-def _require_writable(folder: Path) -> None:
+def require_writable(folder: Path, remedy: str = "choose another folder") -> None:
+    """Refuse a folder that can be neither written to nor made."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
-        raise CorrdisError(
-            f"cannot write into {folder} ({error.strerror}): choose another folder"
-        ) from error
+        raise CorrdisError(f"cannot write into {folder} ({error.strerror}): {remedy}") from error
 
 
 @contextmanager
 def occupy(folder: Path) -> Iterator[None]:
-    """Keep other processes from training in a folder, and clear what killed ones left."""
+    """Keep other processes from training in a folder."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK)
+    lock = FileLock(folder / LOCK)
     try:
         lock.acquire(timeout=1)
     except Timeout:
         raise CorrdisError(f"a run is training in {folder}: stop it, or choose another") from None
     try:
-        for leftover in (folder / LAST.parent).glob(".*.partial.ckpt"):
-            leftover.unlink()
         yield
     finally:
         lock.release()

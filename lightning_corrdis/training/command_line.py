@@ -25,14 +25,15 @@ from lightning_corrdis.callbacks.checkpoints import Stopped
 from lightning_corrdis.callbacks.divergence import DIVERGED
 from lightning_corrdis.callbacks.evaluator import monitored, protocol
 from lightning_corrdis.datamodules.steps import RowBatches
-from lightning_corrdis.encoding.export import require_replaceable
+from lightning_corrdis.encoding.export import codes_output
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning, DivergedError, SharedError
-from lightning_corrdis.figures import curves_figure, save
+from lightning_corrdis.figures import curves_figure
+from lightning_corrdis.figures.canvas import save_result
 from lightning_corrdis.io import provenance, run_folders, trust
-from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.io.checkpoint_files import KEY
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.io.record import Record
-from lightning_corrdis.io.run_folders import CONFIG, LAST, OTHER_SCORES, SCORES
+from lightning_corrdis.io.run_folders import CONFIG, CURVES, LAST, OTHER_SCORES, REPLACED, SCORES
 from lightning_corrdis.io.tables import CodesFile, write_codes
 from lightning_corrdis.models import Autoencoder
 from lightning_corrdis.nn.modes import without_tf32
@@ -42,6 +43,7 @@ from lightning_corrdis.training.request import Request
 
 _DOING = {"fit": "Training", "validate": "Validating", "test": "Testing", "predict": "Running"}
 _ENDINGS = ("max_steps", "min_steps", "max_time", "callbacks")
+_ELSEWHERE = "choose another --trainer.default_root_dir"
 _REFUSING = ("pytorch_lightning.callbacks.", "torch.optim.lr_scheduler")
 """An error that these modules raise themselves is about their settings."""
 
@@ -129,11 +131,12 @@ class CorrdisCLI(LightningCLI):
         with self._placed() as folder, self._running(folder):
             self.trainer.test(self.model, datamodule=self.datamodule, verbose=False)
             if self.leads:
-                self._summarise(folder, self.request.run.path)
+                self._summarise(self.request.run.path)
 
     def predict(self) -> None:
         """Write the codes of the rows that are scored, so that `audit` finds the same scores."""
         path, data = self._codes_path(), self.datamodule
+        output = codes_output(path, *self.request.config["data"].get("init_args", {}).values())
         with self._placed() as folder, self._running(folder):
             data.setup("predict")
             plan = replace(self.config_init.evaluation.plan, seed=data.seed)
@@ -143,7 +146,8 @@ class CorrdisCLI(LightningCLI):
         codes = torch.cat(batches).double().numpy()
         names = tuple(f"z{latent}" for latent in range(codes.shape[1]))
         labels, is_test = data.source.labels(rows), np.arange(len(rows)) >= len(fitted)
-        write_codes(path, CodesFile(codes, names, labels, is_test, tuple(map(str, rows))))
+        file = CodesFile(codes, names, labels, is_test, tuple(map(str, rows)))
+        path = output.write(path.name, lambda partial: write_codes(partial, file))
         print(f"Encoded {len(fitted):,} rows to fit the metrics on, and {len(tested):,} to test.")
         print(f"Codes:       {path}")
 
@@ -170,22 +174,22 @@ class CorrdisCLI(LightningCLI):
             # Scores of an earlier end stay, since the last checkpoint may still be theirs.
             if self.leads and not run_folders.holds_finished_run(folder):
                 found = protocol(model, data) | {"seed": data.seed, "steps": trainer.global_step}
-                Record(found | {DIVERGED: str(error)}).write(folder / SCORES)
+                self.output.write(SCORES, Record(found | {DIVERGED: str(error)}).write)
             raise
         if self.leads:
             curves.log_metrics({f"train/{k}": mean for k, mean in model.check_finite().items()})
             curves.finalize("success")
             if self.config_init.evaluation.figures and curves.rows:
-                save(curves_figure(curves.rows), folder / "figures", "loss_curves")
-            self._summarise(folder, folder / LAST)
+                save_result(curves_figure(curves.rows), self.output, "loss_curves")
+            self._summarise(folder / LAST)
 
-    def _summarise(self, folder: Path, checkpoint: Path) -> None:
+    def _summarise(self, checkpoint: Path) -> None:
         _refuse_diverged(self.model.provenance)
         if scoring := self.config_init.evaluation.latest:
             if checkpoint.exists() and not (self.request.is_other_run and self.command == "test"):
                 scoring.record.protocol["checkpoint"] = str(checkpoint)
             print(f"{scoring.record.text(self.request.flags.verbose)}\n")
-            print(f"Scores:      {folder / SCORES}")
+            print(f"Scores:      {self.config_init.evaluation.path}")
         if self.command == "fit" and checkpoint.exists():
             print(f"Checkpoint:  {checkpoint}")
 
@@ -199,9 +203,7 @@ class CorrdisCLI(LightningCLI):
         if request.is_other_run and request.is_in_place and not out:
             raise CorrdisError("these codes would not be the run's own: name a file with --out")
         name = f"codes-{request.run.path.stem}.npz" if self.shares_folder else "codes.npz"
-        path = Path(out).expanduser() if out else request.folder / name
-        require_replaceable(path, *request.config["data"].get("init_args", {}).values())
-        return path
+        return Path(out).expanduser() if out else request.folder / name
 
     @contextmanager
     def _placed(self, first: list[Any] | None = None) -> Iterator[Path]:
@@ -213,6 +215,7 @@ class CorrdisCLI(LightningCLI):
         elif request.run and request.is_in_place and self.command == "test" and not self.is_own:
             source = Path(str(self.datamodule.protocol.get("source", "data")))
             name = source.stem if request.is_other_run else request.run.path.stem
+            Output(folder, "fit", remedy=_ELSEWHERE).require_inside(OTHER_SCORES)
             folder = made = run_folders.new_folder(name, folder / OTHER_SCORES)
         elif self.command in ("fit", "test") and not request.is_in_place:
             run_folders.require_free(folder, self.command)  # On every rank, or some would wait.
@@ -231,6 +234,8 @@ class CorrdisCLI(LightningCLI):
     def _running(self, folder: Path) -> Iterator[None]:
         """Prepare the data, the folder and the loggers, and report an early end."""
         data, training = self.datamodule, self.command == "fit"
+        if training or self.command == "test":
+            self._claim(folder)
         data.check_ranks(self.trainer.world_size if training else 1)
         data.prepare_data()
         data.batch(0)
@@ -249,13 +254,26 @@ class CorrdisCLI(LightningCLI):
                     kept = self.request.run.set_aside()
                     self.request.notes.append(f"What the folder held is kept in {kept}.")
                 (folder / LAST.parent).mkdir(exist_ok=True)
-                write_text(folder / CONFIG, yaml.safe_dump(self.request.config, sort_keys=False))
+                settings = yaml.safe_dump(self.request.config, sort_keys=False)
+                self.output.write(CONFIG, settings.encode())
+                stack.enter_context(self.output.growing(CURVES))
                 trust.remember(self.request.config, folder)
             self._track(folder, stack)
             if self.leads:
                 self._announce(folder)
             with _reporting_ends(folder, self.leads):
                 yield
+
+    def _claim(self, folder: Path) -> None:
+        """Refuse what is in the way of the results. On every rank, or some would wait."""
+        request, training = self.request, self.command == "fit"
+        inputs = [*request.config["data"].get("init_args", {}).values()]
+        inputs += [] if request.is_in_place else request.flags.config  # A run updates its own.
+        self.output = Output(folder, "fit", inputs, _ELSEWHERE)
+        self.output.require_inside("figures", "wandb", *[LAST.parent, REPLACED] * training)
+        self.output.require(*[CONFIG, CURVES] * training, SCORES)
+        if self.leads:
+            self.output.sweep("figures", LAST.parent)
 
     def _track(self, folder: Path, stack: ExitStack) -> None:
         """Log to W&B where the user has no other logger, or `wandb.mode` asks for it too."""

@@ -84,12 +84,13 @@ def test_a_second_audit_takes_a_new_folder_or_replaces_its_own_files(table):
         main(["codes.csv", "--factors", "side"])
     assert {path.name for path in Path("runs").iterdir()} == {"audit-codes", "audit-codes-2"}
     drawn = Path("runs/audit-codes/figures")
+    drawn.mkdir(exist_ok=True)
     for name in "dendrogram.png", "mine.png":
-        (drawn / name).touch()
+        (drawn / name).write_text("mine")
     table[["z1", "z2"]].to_csv("codes.csv")
     main(["codes.csv", "--out", "runs/audit-codes"])
     assert scores("runs/audit-codes")["factors"] == []
-    assert [path.name for path in drawn.iterdir()] == ["mine.png"]
+    assert {path.name for path in drawn.iterdir()} == {"dendrogram.png", "mine.png"}
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,7 @@ The sentences, and the order of the tables and of the page, are in this folder's
 """
 
 import base64
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,7 @@ import pandas as pd
 
 from lightning_corrdis import __version__
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.io.atomic import atomic, write_text
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.study.folder import read_manifest
 from lightning_corrdis.study.report import grouping, paper, plots, statistics, tables
 from lightning_corrdis.study.report.grouping import order, spelled
@@ -28,11 +26,7 @@ from lightning_corrdis.text.phrases import wrapped
 _MOST_PLOTTED_SECTIONS = 12
 _MOST_EMBEDDED_BYTES = 30_000_000
 _FIRST_FIGURES = ("leak", "adaptation", "loss", "traversals", "pair_latents", "probe")
-_SIGNATURES = {
-    "report.html": b'<meta name="generator" content="lightning-corrdis',
-    "results.csv": b"run,finished,method,strength,sigma,seed",
-}
-"""What stands near the start of each of these files, whichever release wrote it."""
+_TABLE, _PAGE = "results.csv", "report.html"
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -126,6 +120,13 @@ def compare(
     return sections
 
 
+def report_output(root: Path) -> Output:
+    """Where the report on a folder goes. It refuses a table or a page that is the user's."""
+    output = Output(root, "report", remedy="rename it")
+    output.require(_TABLE, _PAGE)
+    return output
+
+
 def write_report(
     runs: pd.DataFrame, root: Path, sections: Sequence[Section] | None, pngs: Path | None = None
 ) -> list[Path]:
@@ -133,19 +134,15 @@ def write_report(
 
     The files of the page's Nth section are named `N-NAME`. Its charts also go into `pngs`.
     """
-    for name, signature in _SIGNATURES.items():
-        with suppress(FileNotFoundError), (root / name).open("rb") as file:
-            if signature not in file.read(1000):
-                raise CorrdisError(f"{root / name} is from no earlier report: rename or move it")
-    images, export = {}, dict[str, bytes]()
+    images, export, pictures = {}, dict[str, bytes](), dict[str, bytes]()
     for index, section in enumerate(sections or (), 1):
-        export |= {f"{index}-{name}": text.encode() for name, text in _texts(section)}
+        export |= {f"export/{index}-{name}": text.encode() for name, text in _texts(section)}
         for chart in section.charts:
             files = chart.files("svg", "pdf", *["png"] * bool(pngs))
             images[index, chart.name] = files["svg"]
-            export[f"{index}-{chart.name}.pdf"] = files["pdf"]
+            export[f"export/{index}-{chart.name}.pdf"] = files["pdf"]
             if pngs:
-                _write(pngs / f"{index}-{chart.name}.png", files["png"])
+                pictures[f"{index}-{chart.name}.png"] = files["png"]
     scored = runs[runs.record.notna()] if sections is not None else runs.loc[["."]]
     page = template("page.html").render(
         title=read_manifest(root).get("name") or root.resolve().name,
@@ -154,11 +151,20 @@ def write_report(
         images=images,
         gallery=list(_gallery(root, scored)),
     )
-    write_csv(root / "results.csv", runs)
-    write_text(root / "report.html", page)
+    output = report_output(root)
+    output.require(*export)
+    if pngs:
+        plotted = Output(pngs, "report --plots", remedy="choose another folder for --plots")
+        plotted.require(*pictures)
+        for name, content in pictures.items():
+            plotted.write(name, content)
+    output.write(_TABLE, lambda path: write_csv(path, runs))
+    for name, content in {_PAGE: page.encode(), **export}.items():
+        output.write(name, content)
     if export:
-        _replace_files(root / "export", export)
-    return [root / name for name in (*_SIGNATURES, *["export"] * bool(export))]
+        output.remove_older()
+    output.sweep("export")
+    return [root / name for name in (_PAGE, _TABLE, *["export"] * bool(export))]
 
 
 def template(name: str) -> jinja2.Template:
@@ -179,24 +185,6 @@ def _texts(section: Section) -> Iterator[tuple[str, str]]:
         for table in section.tables + section.further:
             yield f"{table.name}.{suffix}", template(f"table.{suffix}").render(table=table)
         yield f"methods.{suffix}", "\n\n".join(map(escape, section.methods)) + "\n"
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic(path) as partial:
-        partial.write_bytes(content)
-
-
-def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write these files, and remove only those that an earlier report wrote and this one lacks."""
-    written, earlier = folder / ".written.json", set()
-    with suppress(FileNotFoundError, ValueError):
-        earlier = set(json.loads(written.read_bytes()))
-    for name, content in files.items():
-        _write(folder / name, content)
-    for path in folder.iterdir():
-        if path.name in earlier and path.name not in files:
-            path.unlink()
-    write_text(written, json.dumps(sorted(files)))
 
 
 def _gallery(root: Path, runs: pd.DataFrame) -> Iterator[tuple[pd.Series, dict[str, bytes | None]]]:
