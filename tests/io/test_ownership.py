@@ -93,8 +93,10 @@ def test_a_second_adapt_clears_only_its_own_from_a_moved_folder(has_manifest):
 
 
 def test_a_run_is_not_tested_through_a_link(capsys):
-    shutil.copytree(Path(__file__).parents[1] / "data/format-1/vae", "run")
+    tiny = "--trainer.max_steps 1 --trainer.logger false --evaluation.at_end false"
+    run(f"fit --data.source codes.npz {tiny} --trainer.default_root_dir run")
     put("paper/leak.png")
+    shutil.rmtree("run/figures", ignore_errors=True)
     Path("run/figures").symlink_to(Path("paper").absolute())
     assert_refused("test --ckpt_path run/checkpoints/last.ckpt", "figures", capsys)
 
