@@ -70,7 +70,7 @@ def test_a_turned_pair_is_found_and_parted_with_each_budget_on_the_same_rows(mad
 
 
 def test_no_other_rows_label_reaches_the_pair_or_the_map_and_the_seed_draws_the_rows(made_up):
-    file = made_up(120)
+    file = replace(made_up(120), split=np.repeat([0, 2], [80, 40]))
     clean = adapt(file, labels=40)
     rows = clean.largest.labelled.rows
     # The other rows get another correlated pair, and a class that shifts every class index.

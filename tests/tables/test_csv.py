@@ -151,7 +151,7 @@ def test_partly_labelled_table(frame, save):
         (lambda f: f[:0], "no rows"),
         (lambda f: "\n", "empty"),
         (lambda f: f.rename(columns={"z1": "z0"}), "'z0'"),
-        (lambda f: f.rename(columns={"mass": "size"}), "'size'"),
+        (lambda f: f.rename(columns={"mass": "z0"}), "'z0'"),
         (lambda f: f.assign(is_test=False), "no test rows"),
         (lambda f: "z0\ta\n" + "1,234\t1\n2,345\t2\n" * 20, "line 2.*'1,234'"),
         (lambda f: "a," * 10_000 + "b\n" + "1," * 10_000 + "1\n", "10,001"),

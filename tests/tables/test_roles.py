@@ -94,6 +94,7 @@ def test_flags_choose_columns_by_name_and_pattern(frame):
     frame = frame.rename(columns={f"z{i}": f"mu_{i}" for i in range(3)})
     with pytest.raises(CorrdisError, match=r"--codes 'mu_\*'"):
         read_codes(frame)
+    assert read_codes(frame, codes=["mu"]).code_names == ("mu_0", "mu_1", "mu_2")
     twice = pd.concat([frame, frame["size"]], axis=1)
     file = read_codes(twice, codes=["MU_*"], factors=["Mass,shape"])
     assert (file.code_names, file.labels.names) == (("mu_0", "mu_1", "mu_2"), ("mass", "shape"))

@@ -197,9 +197,8 @@ def _told(
 
 def _is_file(name: str) -> bool:
     """Whether the first of `factors` names a table, rather than a column."""
-    return name.lower().endswith((*TABLE_SUFFIXES, ".npy")) or (
-        "." in name and Path(name).is_file()
-    )
+    exists = "." in name and Path(name).is_file()
+    return exists or name.lower().endswith((*TABLE_SUFFIXES, ".npy"))
 
 
 def _in_order(arrays: Mapping[str, Any]) -> tuple[dict[str, Any], pd.DataFrame | None]:

@@ -156,4 +156,6 @@ def _matching(wanted: str, names: list[str]) -> list[str]:
     if wanted in names:
         return [wanted]
     same = [name for name in names if name.casefold() == wanted.casefold()]
-    return same or [name for name in names if fnmatchcase(name.casefold(), wanted.casefold())]
+    same = same or [name for name in names if fnmatchcase(name.casefold(), wanted.casefold())]
+    # A column of lists is read as a column for each place in them.
+    return same or [name for name in names if re.fullmatch(rf"{re.escape(wanted)}_\d+", name)]

@@ -66,12 +66,18 @@ def settle(
 
     names = [name for name in declared.columns("factors", table) if roles[name] == "factor"]
     names = names or having("factor")
-    ids = having("file", "id", "index")
+    ids, notes = having("file", "id", "index"), [*table.attrs.get("notes", ())]
+    meant = {*declared.meant(table)}
+    unasked = [name for name in names if name not in meant]
+    if twice := [name for name in unasked if name in table.attrs.get("twice", ())]:
+        notes.append(f"Left out, since two columns have the name: {listing(twice)}.")
+    crowded = declared.pair is not None and len(names) > MAX_FACTORS
+    notes += [f"The {len(unasked):,} columns outside the pair are left out."] * crowded
+    names = [name for name in names if name not in (unasked if crowded else twice)]
     for part, used in (codes, codes.columns), (table, [*names, *having("split", "subject")]):
         if twice := [name for name in part.attrs.get("twice", ()) if name in used]:
             raise column_error(part[twice[0]], "appears twice: rename or delete one of the two")
     unscored = [name for name in (*ids, *having("unused")) if name != "ids"]
-    notes = [*table.attrs.get("notes", ())]
     notes += [f"Not taken as factors: {listing(unscored)}."] * bool(unscored)
     if (subjects := declared.subjects(table)) is not None and declared.subject is None:
         notes.append(
@@ -80,7 +86,7 @@ def settle(
         )
     labels = _labels(table, names, declared, notes)
     marked = any({*_marks(table[name])[0]} <= _TRUE for name in having("exact"))
-    guessed = set() if table.attrs.get("array") else {*labels.names} - {*declared.meant(table)}
+    guessed = set() if table.attrs.get("array") else {*labels.names} - meant
     exact = bool(declared.exact_labels) or marked
     return CodesFile(
         values.finite(codes, "mend it, or delete the row"),
