@@ -11,10 +11,11 @@ from lightning_corrdis.encoding.loop import Represent, encode_rows
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group
 from lightning_corrdis.evaluation.sample import Interventions, Sample, Unavailable
-from lightning_corrdis.factors.joint import Joint, Kernel, PairNames
+from lightning_corrdis.factors.joint import Kernel, PairNames
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.sources import Source, open_source
 from lightning_corrdis.sources.population import Population, Rows, UnavailableError
+from lightning_corrdis.sources.resampling import joint_of
 from lightning_corrdis.streams import Stream
 
 MOST_ROWS = 1_000_000
@@ -149,7 +150,7 @@ def score(
     """
     if not isinstance(source, Source):
         source = open_source(str(source), resolution)
-    population = Population(source, Joint.named(source.space, pair, sigma, kernel))
+    population = Population(source, joint_of(source, pair, sigma, kernel))
     source.prepare()
     codes = CodeBook(partial(encode_rows, represent, source, batch_size=batch_size), len(source))
     record = (plan or Plan()).evaluate(codes, population).record(groups)

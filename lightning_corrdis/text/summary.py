@@ -96,6 +96,7 @@ def _correlation(record: Content, verdict: Verdict) -> Iterator[str]:
                 record["protocol"].get("labelled_rows", {}).get(f) for f in verdict["factors"]
             ]
             rows = "labelled" if any(n and not n["train"] for n in counts) else "training"
+            rows = "resampled training" if record["protocol"].get("kernel") else rows
             yield f"Their correlation in the {rows} rows: {' and '.join(measures)}."
 
 
