@@ -29,7 +29,7 @@ def main(argv: list[str]) -> None:
         raise CorrdisError("--detach leaves jobs in Slurm's queue: add --slurm, or leave it out")
     study = grid.read_study(args.study)
     out = args.out or Path("runs") / re.sub(r"[^\w-]+", "_", study.name)
-    planned = grid.plan(study)
+    planned = folder.plan(study, out)
     runs = {run.task(out): run for run in _select(planned, args.only)}
     stale = folder.find_stale(runs)
     for task, reasons in stale.items():

@@ -160,6 +160,17 @@ def test_rows_without_labels_give_a_codes_file_too(tmp_path):
         assert (file.labels.names, file.split) == ((), None)
 
 
+def test_a_value_that_is_declared_missing_is_no_label(photos):
+    rows = "".join(f"{i}.png,{['near', 'far', 'unsure'][i % 3]}\n" for i in range(30))
+    Path("few").mkdir()
+    Path("few/labels.csv").write_text("file,place\n" + rows)
+    picture = next(Path("photos").rglob("*.png"))
+    for i in range(30):
+        Path(f"few/{i}.png").write_bytes(picture.read_bytes())
+    main(["encode", "mine.Means", "few", "--missing", "unsure", "--out", "codes.npz"])
+    assert set(read_codes("codes.npz").labels.classes[0]) == {"near", "far"}
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

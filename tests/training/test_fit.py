@@ -92,7 +92,7 @@ def _figures():
 def test_fit_scores_and_draws_and_test_adds_every_metric_after_a_move(
     corrdis, small_grid, tmp_path, capsys
 ):
-    settings = small_grid | {"evaluation.figures": "true", "data.kernel": "band"}
+    settings = small_grid | {"evaluation.figures": "true", "data.kernel": "band", "data.sigma": 0.2}
     corrdis.fit(tmp_path / "a", settings=settings | {"trainer.max_steps": 30})
     printed = capsys.readouterr()
     assert "a and b" in printed.out and len((printed.out + printed.err).splitlines()) <= 25
