@@ -5,7 +5,6 @@ ImageFolder, and the one with a table for each part.
 """
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_corrdis.arrays import Array, IntArray
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import TRAINING, part_named, parts_named, words
 from lightning_corrdis.io.tables import (
     CodesFile,
@@ -61,7 +60,7 @@ def read_folder(folder: Path, reading: Reading) -> CodesFile:
     claims |= {"the tables' names": listed.parts, "the names of the folders or files": by_path}
     is_split = any((parts != _NO_PART).any() for parts in claims.values())
     found = _labels(listed, classes, reading, is_split)
-    split = _agreed(found.split, claims, paths[order], notes)
+    split = _agreed(found.split, claims, paths[order], notes, reading)
     used = {table.resolve() for table in (*listed.files, *partitions)}
     if unused := [t.relative_to(folder).as_posix() for t in tables if t.resolve() not in used]:
         notes.append(f"Not used: {listing(unused)}. --data.labels names a table to use.")
@@ -231,7 +230,11 @@ def _alike(parts: Collection[str]) -> bool:
 
 
 def _agreed(
-    declared: IntArray | None, claims: dict[str, IntArray], paths: Array, notes: list[str]
+    declared: IntArray | None,
+    claims: dict[str, IntArray],
+    paths: Array,
+    notes: list[str],
+    reading: Reading,
 ) -> IntArray | None:
     """Each image's part: as the table of labels declares, else by the first claim that has one."""
     split = np.full(len(paths), _NO_PART, np.int8)
@@ -240,9 +243,13 @@ def _agreed(
     for origin, parts in claims.items():
         known = split[: len(parts)]
         if (overruled := (known == TRAINING) & (parts > TRAINING)).any():
-            clash = f"train, as the table says, though {origin} hold them out: check the split"
-            note = _note(paths[: len(parts)][overruled], clash)[0]
-            warnings.warn(note, CorrdisWarning, stacklevel=2)
+            clash = _note(paths[: len(parts)][overruled], f"train, though {origin} hold them out")
+            if not (reading.has_table or reading.columns.legacy):
+                raise CorrdisError(
+                    f"by the table's split, {clash[0][:-1]}: name the table in --data.labels to "
+                    "obey it, or its column in --data.ignore"
+                )
+            notes += clash
         if (new := (known == _NO_PART) & (parts != _NO_PART)).any():
             known[new] = parts[new]
             notes.append(f"The split comes from {origin}.")
