@@ -144,7 +144,8 @@ class _Opener:
             return self._arrays(archive)
         if path.is_dir():
             known = read_folder(path.resolve(), self.reading)
-            files = Folder(path.resolve(), np.array(known.ids, "T"), self.cache)
+            paths = np.array(known.ids, "T")
+            files = Folder(path.resolve(), paths, self.cache, self.reading.columns.legacy)
             return OwnSource(str(path), files, known, self.size, self.cache, self.framing)
         return self._features(self.reading.read(path), str(path), path.parent)
 
@@ -164,7 +165,7 @@ class _Opener:
     def _arrays(self, archive: Archive) -> Source:
         """The array `images` or `vectors`, with `factors`, `split` and `ids` beside it."""
         key, reading = _rows_key(archive), self.reading
-        stack = Stack(archive, key, self.cache, reading.layout)
+        stack = Stack(archive, key, self.cache, reading.layout, legacy=reading.columns.legacy)
         table = tables.archive_table(archive, key, reading.columns, factors=not reading.has_table)
         if reading.has_table:
             beside = archive.files[0].parent if archive.files else Path()

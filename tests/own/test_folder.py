@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.errors import CorrdisError
 
 
 @pytest.fixture
@@ -114,10 +114,13 @@ def test_the_limit_of_pixels(folder, opened):
 def test_a_picture_that_dims_the_others_is_named(saved, opened, pictures):
     scans = pictures[..., 0].astype(np.uint16) * 16
     scans[7, 0, 0] = 65535
-    with pytest.warns(CorrdisWarning, match=r"7\.tif"):
-        opened(saved(scans, ".tif"))
-    with pytest.warns(CorrdisWarning, match="row 7"):
-        opened(np.where(scans == 65535, 255, scans / 4095)).prepare()
+    folder = saved(scans, ".tif")
+    with pytest.raises(CorrdisError, match=r"7\.tif"):
+        opened(folder)
+    assert opened(folder, legacy_columns=True).levels["deep"] == (0, 65535)
+    for others in scans / 4095, (scans > 2000).astype(np.uint8):
+        with pytest.raises(CorrdisError, match="row 7"):
+            opened(np.where(scans == 65535, 255, others)).prepare()
 
 
 def test_the_cache_is_used_until_an_image_changes(folder, opened, pixels, pictures, monkeypatch):

@@ -148,8 +148,11 @@ def test_folds_do_not_overrule_the_folders_but_a_declared_split_does(tmp_path, o
     TABLE.assign(fold=np.arange(COUNT) % 3).to_csv(tmp_path / "set/labels.csv")
     assert_array_equal(opened(tmp_path / "set").split, SPLIT)
     TABLE.assign(split=SPLIT[::-1]).to_csv(tmp_path / "set/labels.csv")
-    with pytest.warns(CorrdisWarning, match=NAMES[6]):
-        assert_array_equal(opened(tmp_path / "set").split, SPLIT[::-1])
+    with pytest.raises(CorrdisError, match=NAMES[6]):
+        opened(tmp_path / "set")
+    assert_array_equal(opened(tmp_path / "set", ignore=["split"]).split, SPLIT)
+    assert_array_equal(opened(tmp_path / "set", labels="labels.csv").split, SPLIT[::-1])
+    assert_array_equal(opened(tmp_path / "set", legacy_columns=True).split, SPLIT[::-1])
 
 
 @pytest.mark.parametrize("name", ["repairs.csv", "shoe_pairs.csv", "readme_labels.csv"])

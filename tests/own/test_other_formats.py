@@ -196,3 +196,9 @@ def test_names_of_files_decide_nothing(tmp_path, opened, pictures, name, table):
     source = opened(folder)
     assert source.split is None
     np.testing.assert_array_equal(source.factors(np.arange(len(source))), KIND[:12, None])
+
+
+def test_frames_are_joined_by_a_shuffled_index(opened):
+    frame = pd.DataFrame(CODES, 100 + np.arange(ROWS)).add_prefix("x")
+    labels = pd.DataFrame({"kind": KIND}, frame.index).sample(frac=1, random_state=0)
+    np.testing.assert_array_equal(opened(frame, labels=labels).factors(np.arange(ROWS))[:, 0], KIND)

@@ -104,9 +104,7 @@ def read_table(
     columns = [(str(name), column.to_numpy()) for name, column in text.items()]
     if not legacy:
         columns = [part for name, cells in columns for part in _spread(name, written_lists(cells))]
-    table = _table(columns, str(path), text.index)
-    table.attrs["headless"] = text.attrs["headless"]
-    return table
+    return _table(columns, str(path), text.index)
 
 
 def unpacked(path: Path) -> Path:
@@ -224,7 +222,7 @@ def _cells(file: str, key: str, array: Array) -> Array:
 
 
 def _from_frame(frame: pd.DataFrame, file: str, index: Any = None) -> pd.DataFrame:
-    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
         frame = frame.reset_index(allow_duplicates=True)
     if not frame.size:
         raise CorrdisError(f"{file} has shape {frame.shape}: give it rows and columns")

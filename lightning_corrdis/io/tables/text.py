@@ -72,7 +72,6 @@ def read_text(file: TextIO, is_data: IsData | None) -> pd.DataFrame:
     for i in table.select_dtypes(exclude="number").columns.intersection(range(len(names))):
         table[i] = _respelled(table[i].rename(names[i]), decimal)
     kept = [i for i, name in enumerate(names) if name or (table[i] != "").any()]
-    table.attrs["headless"] = header is None
     return table[kept].set_axis([names[i] for i in kept], axis=1)
 
 

@@ -83,7 +83,7 @@ class Folder:
         levels: Black and white, by the kind of number that the images are stored as.
     """
 
-    def __init__(self, path: Path, paths: Array, cache: Path) -> None:
+    def __init__(self, path: Path, paths: Array, cache: Path, legacy: bool = False) -> None:
         self.path, self.paths = path, paths
         self.key = f"{path.name[:40]}-{self._stamp()}"
         survey = recall(cache / "converted" / f"{self.key}.v2.npz", self._survey)
@@ -92,7 +92,7 @@ class Folder:
         self.levels: dict[str, pixels.Range] = {"8-bit": (0, int(survey["white"])), "deep": (0, 1)}
         if (deep := np.isfinite(survey["extremes"][:, 0])).any():
             self.levels["deep"] = pixels.dataset_range(
-                str(path), survey["extremes"][deep], bool(survey["floats"]), paths[deep]
+                str(path), survey["extremes"][deep], bool(survey["floats"]), paths[deep], legacy
             )
 
     def shape(self, size: Size) -> tuple[int, ...]:
@@ -177,6 +177,7 @@ class Stack:
         cache: Where what was learned of the array is kept.
         layout: `channels_first` or `channels_last`, for a shape that allows both.
         levels: The values of black and white, where they are known.
+        legacy: Accept an image that dims the others, for a run of an earlier release.
 
     Attributes:
         key: Names the conversion in the cache, and changes when the file does. `None` for an
@@ -190,9 +191,10 @@ class Stack:
         cache: Path,
         layout: str | None = None,
         levels: pixels.Range | None = None,
+        legacy: bool = False,
     ) -> None:
         self.name, self._archive, self._array = archive.name, archive, array
-        self._cache, self._levels = cache, levels
+        self._cache, self._levels, self._legacy = cache, levels, legacy
         shape, self._dtype = archive.header(array)
         found = f"{self.name}: array {array!r}"
         if self._dtype.kind not in "biuf" or len(shape) not in (2, 3, 4) or 0 in shape:
@@ -236,11 +238,15 @@ class Stack:
         """Black and white, under the kind of number that the images are stored as."""
         if len(self._stored) == 2:
             return {}
-        if (levels := self._levels) is None and self._dtype == np.uint8:
-            levels = 0, 255 if self._survey["extremes"].max() > 1 else 1
-        elif levels is None:
-            floats = self._dtype.kind == "f"
-            levels = pixels.dataset_range(self.name, self._survey["extremes"], floats)
+        if (levels := self._levels) is None:
+            extremes, floats = self._survey["extremes"], self._dtype.kind == "f"
+            masks = not self._legacy and np.quantile(extremes[:, 1], 0.75) <= 1
+            if self._dtype != np.uint8:
+                levels = pixels.dataset_range(self.name, extremes, floats, legacy=self._legacy)
+            else:
+                if masks:
+                    pixels.refuse_wild(self.name, extremes, floats)
+                levels = 0, 255 if extremes.max() > 1 else 1
         return {pixels.kind_of(self._dtype): levels}
 
     def blocks(self, size: Size | None, framing: Framing = "stretch") -> Iterator[Array]:
