@@ -56,7 +56,7 @@ def test_zeros_and_ones_are_black_and_white(save, opened, pixels, pictures, dtyp
 
 
 def test_the_range_is_the_whole_datasets(save, opened, pixels, pictures):
-    pictures[:11] = pictures[:11] > 128
+    pictures[:6] = pictures[:6] > 128
     assert_array_equal(pixels(opened(save(images=pictures))), pictures)
 
 
