@@ -83,7 +83,8 @@ def test_wandb_offline_is_obeyed_unless_a_flag_overrules_it(home, monkeypatch):
 def test_after_a_login_a_run_uploads_and_resumes_offline_if_the_server_fails(
     corrdis, server, home, monkeypatch, capsys
 ):
-    corrdis.fit(home / "run", settings={"trainer.logger": "null", "trainer.log_every_n_steps": 1})
+    logged = {"trainer.logger": "null", "trainer.log_every_n_steps": 1, "data.sigma": 0.2}
+    corrdis.fit(home / "run", settings=logged)
     run_id = corrdis.saved(home / "run")["corrdis"]["wandb_id"]
     assert server.runs == {run_id} and not list(home.glob("run/wandb/offline-run-*"))
     losses = [row for row in server.rows if "train/loss" in row]
