@@ -14,10 +14,9 @@ from lightning_corrdis.figures.runs import (
     reconstruction_figure,
     traversal_figure,
 )
-from lightning_corrdis.figures.scores import SCORE_FIGURES, score_figures
+from lightning_corrdis.figures.scores import score_figures
 
 __all__ = [
-    "SCORE_FIGURES",
     "curves_figure",
     "image_rows",
     "joint_figure",

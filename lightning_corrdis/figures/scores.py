@@ -24,16 +24,6 @@ _BIASES = {
     "unfairness": "Unfairness, under intervention",
     "parity": "Demographic parity gap, as observed",
 }
-SCORE_FIGURES = (
-    "leak",
-    "groups",
-    "probe_leak",
-    "importance",
-    "dendrogram",
-    "pair_latents",
-    *_BIASES,
-)
-"""The names that `score_figures` may give."""
 MOST_LATENTS = 24
 """The importance matrix shows so many latents, or one for each factor if that is more."""
 _MOST_NUMBERED, _MARKED = 12, "C3"

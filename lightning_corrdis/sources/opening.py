@@ -189,6 +189,8 @@ class _Opener:
         columns, plain = self.reading.columns, tables.Declared(subject="none")
         kept = factor_columns(table, plain) if self.reading.legacy_columns else []
         names = tables.feature_names(table, columns, labels is not None, kept)
+        if labels is not None and not columns.legacy:  # What both tables have is an id or a label.
+            names = [name for name in names if name not in labels] or names
         remedy = "fill it in, delete the row, or name the column in --data.factors"
         vectors = InMemory({"vectors": tables.finite(table[names], remedy)}, name)
         rest = table.drop(columns=names)

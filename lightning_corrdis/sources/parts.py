@@ -7,7 +7,14 @@ import numpy as np
 
 from lightning_corrdis.arrays import Array, IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.splits import PARTS, TEST, TRAINING, VALIDATION, rows_to_test
+from lightning_corrdis.factors.splits import (
+    LEFT_OUT,
+    PARTS,
+    TEST,
+    TRAINING,
+    VALIDATION,
+    rows_to_test,
+)
 from lightning_corrdis.sources.base import Source, hashes
 from lightning_corrdis.streams import Stream
 
@@ -171,7 +178,8 @@ def score_all(source: Source, how: Splitting) -> Parts:
     require_enough_subjects(source.name, source.subjects, TRAINING in made)
     tested = rows_to_test(made)
     chosen = "by_row" if how == "own" and own is None else how
-    return replace(Parts.of(np.where(tested, TEST, TRAINING), chosen), all_scored=True)
+    split = np.select([tested, made == LEFT_OUT], [TEST, LEFT_OUT], TRAINING)
+    return replace(Parts.of(split, chosen), all_scored=True)
 
 
 def _obeyed(split: IntArray | None, how: Splitting) -> IntArray | None:

@@ -12,7 +12,7 @@ import numpy as np
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.joint import Joint, Pair, cells, cramers_v, likelihood_gap
-from lightning_corrdis.factors.splits import PART_NAMES, TEST, TRAINING, VALIDATION
+from lightning_corrdis.factors.splits import LEFT_OUT, PART_NAMES, TEST, TRAINING, VALIDATION
 from lightning_corrdis.sources.base import GridSource, Source
 from lightning_corrdis.sources.parts import Parts, among, hold_out, require_enough_subjects
 
@@ -96,7 +96,8 @@ class Population:
         """Each row's part, as in `factors.splits`. A grid has none."""
         if self.is_grid:
             return None
-        split = np.full(len(self.source), TRAINING, np.int8)
+        split = np.full(len(self.source), LEFT_OUT, np.int8)
+        split[self.parts.training] = TRAINING
         split[self.parts.validation], split[self.parts.test] = VALIDATION, TEST
         return split
 
@@ -266,7 +267,7 @@ class Population:
         found = source_protocol(self.source, self.joint)
         if self.split is None:
             return found | {"scored_on": "the whole grid"}
-        counts = dict(zip(PART_NAMES, np.bincount(self.split, minlength=3).tolist(), strict=True))
+        counts = dict(zip(PART_NAMES, np.bincount(self.split, minlength=3).tolist(), strict=False))
         scored_on = "all rows" if self.parts.all_scored else "held-out rows"
         return found | {"scored_on": scored_on, "split": counts}
 

@@ -174,7 +174,15 @@ def test_an_audit_draws_what_its_record_holds_by_the_files_names():
     record = evaluation.record(["leak", "shortcuts", "disentanglement", "fairness"])
     record.protocol["latents"] = ["mu_1", "mu_2", "mu_3"]
     drawn = figures.score_figures(evaluation, record)
-    assert set(drawn) == set(figures.SCORE_FIGURES) - {"unfairness"}
+    assert set(drawn) == {
+        "leak",
+        "groups",
+        "probe_leak",
+        "importance",
+        "dendrogram",
+        "pair_latents",
+        "parity",
+    }
     for name in "pair_latents", "leak":
         assert {BAD_MATH, "cat", "ox"} <= texts(drawn[name])
     assert {"mu_1", "mu_2"} <= texts(drawn["pair_latents"])

@@ -22,7 +22,7 @@ from lightning_corrdis.io.tables.reading import (
     array_table,
     read_table,
 )
-from lightning_corrdis.io.tables.roles import settle
+from lightning_corrdis.io.tables.roles import roles_of, settle
 from lightning_corrdis.io.tables.values import label_table
 from lightning_corrdis.text.phrases import listing
 
@@ -64,6 +64,8 @@ def read_codes(
         partial: Let the rows be few, and all of one part of the split.
         encoding: Of a text file that is not UTF-8.
     """
+    if isinstance(factors, pd.DataFrame):
+        raise CorrdisError("factors= names columns here: for a table of labels, call as_codes")
     factors, apart = [factors] if isinstance(factors, str | os.PathLike) else factors, None
     if factors and _is_file(str(factors[0])):
         apart, factors = read_table(factors[0], encoding), factors[1:] or None
@@ -204,8 +206,13 @@ def _is_file(name: str) -> bool:
 def _in_order(arrays: Mapping[str, Any]) -> tuple[dict[str, Any], pd.DataFrame | None]:
     """Arrays in the order of the codes, and apart from them any labels to be joined by id."""
     arrays, apart = dict(arrays), None
-    codes, labels = arrays.get("codes"), arrays.get("factors")
-    if isinstance(labels, pd.DataFrame):
+    codes: Any = arrays.get("codes")
+    labels = arrays.get("factors")
+    if isinstance(labels, pd.DataFrame) and (key := _shared_id(codes, labels)):
+        arrays["ids"], arrays["codes"] = codes[key].to_numpy(), codes.drop(columns=key)
+        apart = read_table(arrays.pop("factors"))
+        apart.attrs["array"] = True
+    elif isinstance(labels, pd.DataFrame):
         named = isinstance(codes, pd.DataFrame) and pd.api.types.is_string_dtype(codes.index)
         if named and arrays.get("ids") is None and not codes.index.equals(labels.index):
             arrays["ids"] = codes.index
@@ -213,6 +220,13 @@ def _in_order(arrays: Mapping[str, Any]) -> tuple[dict[str, Any], pd.DataFrame |
             apart = read_table(arrays.pop("factors"))
             apart.attrs["array"] = True
     return {key: aligned(codes, array) for key, array in arrays.items()}, apart
+
+
+def _shared_id(codes: Any, labels: pd.DataFrame) -> str | None:
+    """A column of ids that a DataFrame of codes has in common with the labels."""
+    both = labels.columns.intersection(codes.columns) if isinstance(codes, pd.DataFrame) else ()
+    roles = roles_of(read_table(labels[both])) if len(both) else {}
+    return next((name for name in both if roles.get(name) in ("id", "file")), None)
 
 
 def _codes_array(archive: Archive, declared: Declared) -> tuple[str, Declared]:

@@ -37,6 +37,8 @@ def join_labels(table: pd.DataFrame, labels: pd.DataFrame, declared: Declared) -
         else:
             labels = labels.iloc[places]
     elif len(labels) == len(table):
+        for side in () if declared.legacy else (table, labels):
+            _refuse_shuffled_index(side, declared)
         note = f"The rows of {file} are joined by position, since no id is on both sides."
     else:
         raise CorrdisError(
@@ -59,13 +61,16 @@ def join_labels(table: pd.DataFrame, labels: pd.DataFrame, declared: Declared) -
 
 def aligned(codes: Any, other: Any) -> Any:
     """Labels, a split or subjects in the order of the codes, where both have a pandas index."""
+    if isinstance(other, dict) and other and all(isinstance(c, pd.Series) for c in other.values()):
+        return {name: aligned(codes, column) for name, column in other.items()}
     indexed = all(isinstance(each, pd.DataFrame | pd.Series) for each in (codes, other))
     if not indexed or other.index.equals(codes.index):
         return other
     remedy = "or pass arrays to join the rows by position"
+    own, theirs = (each.index.map(str) for each in (codes, other))
     counting = any(each.index.equals(pd.RangeIndex(len(each))) for each in (codes, other))
     if counting and len(codes) == len(other):
-        if set(codes.index) != set(other.index):
+        if own.equals(theirs) or set(own) != set(theirs):
             return other
         raise CorrdisError(  # An index that only counts may be older or newer than the shuffle.
             "the codes and the labels have their rows in different orders, by their indexes: "
@@ -73,7 +78,7 @@ def aligned(codes: Any, other: Any) -> Any:
         )
     if other.index.equals(pd.RangeIndex(len(other))) and len(other) < len(codes):
         return other
-    places = _places(codes.index, other.index, "the codes' index", "the labels' index", remedy)
+    places = _places(own, theirs, "the codes' index", "the labels' index", remedy)
     return other.reset_index(drop=True).reindex(places).set_axis(codes.index)
 
 
@@ -104,8 +109,10 @@ def _keys(table: pd.DataFrame, labels: pd.DataFrame, declared: Declared) -> tupl
         if "count" in kinds:  # Row numbers are ids only where the other side holds no others.
             fits = len(kinds) > 1 and shared == len(others)
             fits = fits and (kind == "count" or shared == len(ids))
+        elif "numbers" in kinds:  # They may be measurements, which share a few values by chance.
+            fits = 2 * shared > min(len(ids), len(others)) and (own == theirs or "id" in kinds)
         else:
-            fits = shared > 0 or kinds == {"id"} or own == theirs
+            fits = shared > 0 or kinds == {"id"} or own == theirs or _are_words(ids, others)
         merit = (shared > 0 and "count" not in kinds, shared, own == theirs)
         if fits and (keys is None or merit > best):
             best, keys = merit, (own, theirs)
@@ -113,7 +120,7 @@ def _keys(table: pd.DataFrame, labels: pd.DataFrame, declared: Declared) -> tupl
 
 
 def _candidates(table: pd.DataFrame, declared: Declared) -> dict[str, tuple[pd.Index, str]]:
-    """The columns that may name rows, as `id`, `count` or mostly distinct `text`; files first."""
+    """The columns that may name rows, as `id`, `count`, `text` or `numbers`; files first."""
     taken = {*declared.meant(table), *declared.columns("ignore", table, strict=False)}
     found = {}
     for name, role in sorted(roles_of(table).items(), key=lambda item: item[1] != "file"):
@@ -126,7 +133,26 @@ def _candidates(table: pd.DataFrame, declared: Declared) -> dict[str, tuple[pd.I
             found[name] = _ids(column), "id"
         elif np.isnan(cells).all() and column.nunique() > 0.9 * len(column):
             found[name] = _ids(column), "text"
+        elif (cells % 1 == 0).all() and column.is_unique:
+            found[name] = _ids(column), "numbers"
     return found
+
+
+def _are_words(*sides: pd.Index) -> bool:
+    """Whether each side's ids are names such as `s1.wav`, and no numbers or sentences."""
+    return all(ids.str.fullmatch(r"\S*[^\d\s]\S*").all() for ids in sides)
+
+
+def _refuse_shuffled_index(table: pd.DataFrame, declared: Declared) -> None:
+    """Row numbers out of order may be those of the other side, or older than both."""
+    for name, (ids, kind) in _candidates(table, declared).items():
+        shuffled = kind == "id" and {*ids} == {*map(str, range(len(ids)))}
+        if shuffled and roles_of(table)[name] == "index":
+            raise CorrdisError(
+                f"{table.attrs.get('file', 'a table')} has its rows shuffled, by its column "
+                f"{quoted(name)}: sort them, give both sides a column of ids, or name that one in "
+                f"{declared.prefix}ignore to join the rows by position"
+            )
 
 
 def _ids(column: pd.Series) -> pd.Index:

@@ -11,6 +11,7 @@ from lightning_corrdis.text.phrases import listing, quoted
 _EMPTY = {"", "nan", "<na>"}
 _UNKNOWN = {"unknown", "unk", "unlabeled", "unlabelled", "unassigned", "unannotated", "missing"}
 _UNKNOWN |= {"unspecified", "not available", "not reported", "not known", "n.a.", "?", "--"}
+_UNKNOWN |= {"undefined", "-", "."}
 _SENTINELS = (-9999, -999, -100, -99, -9, -1, 9, 99, 255, 999, 9999)
 
 
@@ -33,11 +34,16 @@ def labelled(
     usual = MISSING if continuous is False or declared.legacy else MISSING | _UNKNOWN
     folded = np.array([cell.casefold() for cell in cells], str)
     absent = np.isin(folded, [*_EMPTY, *said])
-    words = np.isin(folded, [*usual]) & ~absent
+    words = np.isin(folded, [*usual - ({"-"} if "+" in folded else set())]) & ~absent
     if "" in said and (no_number.all() or not (absent | words).all()):  # Not among numbers.
         words[:] = False
     known[no_number] = ~(absent | words)[places]
-    if continuous is None and not declared.legacy and (found := _sentinels(values[known])):
+    found = _sentinels(values[known])
+    if (kept := np.array(cells, str)[~(absent | words)]).size:  # Classes of text.
+        among = np.unique(values[known & ~no_number])
+        found = [f"{value:g}" for value in among if value in _SENTINELS and len(among) == 1]
+        found += ["None"] * ("None" in kept and "" not in said)
+    if found and continuous is None and not declared.legacy:
         raise column_error(
             column,
             f"holds {' and '.join(found)}, which may mean no label: if so, pass {flag}missing "
@@ -55,7 +61,8 @@ def _sentinels(values: FloatArray) -> list[str]:
     [['-1'], [], ['99'], []]
     """
     steps = np.unique(values[np.isfinite(values)])
-    if len(others := np.setdiff1d(steps, _SENTINELS)) < 2:
+    lone = steps[:1] if (steps < 0).sum() == 1 and not (steps % 1).any() else ()
+    if len(others := np.setdiff1d(steps, [*_SENTINELS, *lone])) < 2:
         return []
     gap = 2 * np.diff(others).max()
     least = 0 if others[0] >= 0 else others[0] - gap

@@ -12,6 +12,7 @@ import json
 import lzma
 import math
 import os
+import re
 import textwrap
 import zipfile
 import zlib
@@ -52,6 +53,7 @@ _NOT_READ = (
 )  # fmt: skip
 _DAMAGE = (OSError, ValueError, EOFError, RuntimeError, csv.Error)
 _DAMAGED_PACKING = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_IDS = re.compile(r"((sample|image|row|cell|obs|file)[ _]?)?(id|name|path|file|barcode|key)s?")
 
 
 def read_table(
@@ -144,18 +146,21 @@ def archive_table(
             table["exact_labels"] = archive.read("exact_labels").item()
     asked = (name for names in (declared.factors, declared.pair) for name in np.ravel(names or []))
     named = {str(name).casefold(): str(name) for name in asked if factors and name not in table}
+    lists = [k for k in archive.keys if _IDS.fullmatch(k) and archive.shape(k) == (rows,)]
+    ids = "ids" if "ids" in archive or declared.legacy else next(iter(lists), None)
     for key in archive.keys:
         if key in named and archive.shape(key) in ((rows,), (rows, 1)):
             table[named[key]] = _cells(archive.name, key, archive.read(key).ravel())
             continue
-        if not (key == "ids" or names_split(key) or _is_subject(archive, key, declared, table)):
+        if not (key == ids or names_split(key) or _is_subject(archive, key, declared, table)):
             continue
         if len(cells := _cells(archive.name, key, archive.read(key).ravel())) != rows:
             raise CorrdisError(
                 f"{archive.name}: array {key!r} has shape {archive.shape(key)} but {beside!r} has "
                 f"{rows:,} rows: give it one value for each row"
             )
-        table.insert(0, f"{key} array" if key in table else key, cells)
+        name = "ids" if key == ids else key
+        table.insert(0, f"{name} array" if name in table else name, cells)
     return table
 
 
