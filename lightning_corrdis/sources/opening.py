@@ -189,8 +189,9 @@ class _Opener:
         columns, plain = self.reading.columns, tables.Declared(subject="none")
         kept = factor_columns(table, plain) if self.reading.legacy_columns else []
         names = tables.feature_names(table, columns, labels is not None, kept)
-        if labels is not None and not columns.legacy:  # What both tables have is an id or a label.
-            names = [name for name in names if name not in labels] or names
+        if labels is not None and not columns.legacy:
+            ids = [n for n in labels if n in table and table[n].is_unique and labels[n].is_unique]
+            names = [name for name in names if name not in ids]
         remedy = "fill it in, delete the row, or name the column in --data.factors"
         vectors = InMemory({"vectors": tables.finite(table[names], remedy)}, name)
         rest = table.drop(columns=names)

@@ -63,9 +63,7 @@ def test_shuffled_labels_that_cannot_be_joined_are_refused(codes, labels):
         read_codes("c.parquet", factors=["l.parquet"])
 
 
-@pytest.mark.parametrize(
-    ("classes", "marker"), [("abc", "-1"), ("abc", "None"), ("012", "-2"), ("abc", "-")]
-)
+@pytest.mark.parametrize(("classes", "marker"), [("abc", "-1"), ("012", "-2"), ("abc", "-")])
 def test_a_marker_is_never_a_class_unasked(classes, marker):
     cells = [marker] * 20 + [classes[kind] for kind in KIND[20:]]
     CODES.assign(kind=cells).to_csv("c.csv", index=False)

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from lightning_corrdis.commands import main
 from lightning_corrdis.datamodules import CorrelatedDataModule
+from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.io.run_folders import holds_finished_run
 from lightning_corrdis.io.tables import read_codes
 from lightning_corrdis.models import load_model
@@ -89,7 +91,8 @@ def test_a_killed_run_with_validation_and_a_scheduler_resumes_exactly(
     corrdis.fit(whole, settings=settings | {"trainer.callbacks": watching})
     shutil.copytree(whole, parts)
     (parts / "checkpoints/step-4.ckpt").replace(corrdis.last(parts))
-    with (parts / "curves.csv").open("a") as table:
+    growing = Output(parts, "fit").growing(Path("curves.csv"))
+    with growing, (parts / "curves.csv").open("a") as table:
         table.write("1")
     corrdis.again("fit", parts)
     first, second = corrdis.saved(whole), corrdis.saved(parts)

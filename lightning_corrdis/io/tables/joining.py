@@ -51,7 +51,8 @@ def join_labels(table: pd.DataFrame, labels: pd.DataFrame, declared: Declared) -
     kept += [name for name in declared.set_aside(table) if name not in labels]
     kept += keys[:1] if keys else ()
     for name in reversed([name for name in roles if name in kept]):
-        labels.insert(0, f"{name} array" if name in labels else name, table[name].to_numpy())
+        called = "ids" if keys and name == keys[0] and roles[name] == "factor" else name
+        labels.insert(0, f"{called} array" if called in labels else called, table[name].to_numpy())
     notes = [*table.attrs.get("notes", ()), *attrs.get("notes", ()), note]
     if others := [name for name in roles if name not in kept and roles[name] != "index"]:
         notes.append(f"Not used, since the labels come from {file}: {listing(others)}.")

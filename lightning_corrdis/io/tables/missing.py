@@ -39,10 +39,9 @@ def labelled(
         words[:] = False
     known[no_number] = ~(absent | words)[places]
     found = _sentinels(values[known])
-    if (kept := np.array(cells, str)[~(absent | words)]).size:  # Classes of text.
+    if not (absent | words).all():  # Classes of text.
         among = np.unique(values[known & ~no_number])
         found = [f"{value:g}" for value in among if value in _SENTINELS and len(among) == 1]
-        found += ["None"] * ("None" in kept and "" not in said)
     if found and continuous is None and not declared.legacy:
         raise column_error(
             column,
@@ -61,7 +60,8 @@ def _sentinels(values: FloatArray) -> list[str]:
     [['-1'], [], ['99'], []]
     """
     steps = np.unique(values[np.isfinite(values)])
-    lone = steps[:1] if (steps < 0).sum() == 1 and not (steps % 1).any() else ()
+    numbered = len(steps) > 2 and steps[0] < 0 <= steps[1] <= 1 and (np.diff(steps[1:]) == 1).all()
+    lone = steps[:1] if numbered else ()  # Any negative number below classes 0, 1, 2 and so on.
     if len(others := np.setdiff1d(steps, [*_SENTINELS, *lone])) < 2:
         return []
     gap = 2 * np.diff(others).max()
