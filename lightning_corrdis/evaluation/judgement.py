@@ -97,10 +97,8 @@ def _without_guessing(rows: Sample, found: PairLeak | Angle) -> PairLeak | Angle
     stand_ins = [column for column in tried if _is_weakened(alone[column], bare)]
     kept = without(stand_ins) if stand_ins else found
     turning = [c for c in tried if c in stand_ins or alone[c].verdict != bare.verdict] or guessed
-    only_sharper = (bare.verdict, kept.verdict) == (
-        "undecided",
-        "separate",
-    ) and bare.low <= kept.high
+    now_separate = bare.verdict == "undecided" and kept.verdict == "separate"
+    only_sharper = now_separate and bare.low <= kept.high
     if only_sharper and not stand_ins:
         return kept
     # No prediction makes a leaking code look clean, so a column that does may well be a cause.

@@ -66,7 +66,7 @@ def infomec(fitted: Fitted) -> Findings:
 
 def mcc(fitted: Fitted) -> Findings:
     """How well each factor with an order is matched by a latent of its own."""
-    usable = fitted.train.on_a_scale & fitted.train.varies
+    usable = fitted.train.labels.on_a_scale & fitted.train.varies
     if not usable.any():
         return Findings(skipped={"mcc": "no factor has values that vary and have an order"})
     correlations = fitted.by_factor(
@@ -84,7 +84,7 @@ def probe(fitted: Fitted) -> Findings:
         if not len(test.codes):
             return np.full((2, len(test.labels.names)), np.nan)
         arrays = train.codes, train.labels.values, test.codes, test.labels.values
-        return metrics.probe_r2(*arrays, rng, ordered=train.on_a_scale.tolist())
+        return metrics.probe_r2(*arrays, rng, ordered=train.labels.on_a_scale.tolist())
 
     each, shuffled = fitted.by_factor(score, fitted.fresh_test)
     by_name = {f"probe/r2/{name}": r2 for name, r2 in zip(fitted.names, each, strict=True)}

@@ -89,7 +89,7 @@ def _add_leaks(found: Findings, leaks: Leaks, named: int) -> None:
     """With several named pairs, `leak/pair` is the largest."""
     found.matrices["leak"] = leaks.matrix
     asked, others = leaks.found[:named], [each.leak for each in leaks.found[named:]]
-    keys = {"leak/" + "~".join(v["factors"]): v for v in found.verdicts[:named]}
+    keys = ["leak/" + "~".join(v["factors"]) for v in found.verdicts[:named]]
     found.scores |= {key: each.leak for key, each in zip(keys, asked, strict=True)}
     measured = [each for each in asked if not math.isnan(each.leak)]
     for key, end in _ENDS.items() if asked else ():

@@ -64,11 +64,6 @@ class Sample:
         wild = ((codes > high + reach) | (codes < low - reach)).any(axis=1)
         return wild & (wild.sum() <= 2 * few)  # More are a heavy tail, which belongs to the code.
 
-    @property
-    def on_a_scale(self) -> BoolArray:
-        """For each factor, whether its values can be taken as numbers: ordered, or only two."""
-        return np.array([len(c or ()) < 3 for c in self.labels.classes]) | self.labels.ordered
-
     @cached_property
     def varies(self) -> BoolArray:
         """For each factor, whether these rows show two or more values of it."""

@@ -92,9 +92,14 @@ class Labels:
         """For each row, whether it has a label for all of these factors."""
         return np.asarray(np.isfinite(self.values[:, list(factors)]).all(axis=1))
 
+    @property
+    def on_a_scale(self) -> BoolArray:
+        """For each factor, whether its values can be taken as numbers: ordered, or only two."""
+        return np.array([len(classes or ()) < 3 for classes in self.classes]) | self.ordered
+
     def pearson(self, weights: FloatArray | None = None) -> FloatArray:
         """Pearson's r (factors, factors); NaN for three or more classes in an arbitrary order."""
-        scaled = np.array([len(classes or ()) < 3 for classes in self.classes]) | self.ordered
+        scaled = self.on_a_scale
         return np.where(np.outer(scaled, scaled), pearson_matrix(self.values, weights), np.nan)
 
 

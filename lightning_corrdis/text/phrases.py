@@ -1,7 +1,7 @@
 """The small pieces of which summaries and messages are made."""
 
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 
 WIDTH = 100
@@ -17,11 +17,6 @@ def short(name: str) -> str:
     return name if len(name) <= 27 else f"{name[:13]}…{name[-13:]}"
 
 
-def both(names: Sequence[str], pair: Sequence[int]) -> str:
-    """The names of a pair of factors."""
-    return " and ".join(short(names[factor]) for factor in pair)
-
-
 def some(texts: Sequence[str], most: int, separator: str = ", ") -> str:
     """The first of many texts, and how many are left.
 
@@ -29,12 +24,6 @@ def some(texts: Sequence[str], most: int, separator: str = ", ") -> str:
     'a, b and 2 more'
     """
     return separator.join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)
-
-
-def listed(heading: str, scores: Mapping[str, float], words: Mapping[str, str]) -> Iterator[str]:
-    """One line of those scores that exist, or no line. `words` has a template for each key."""
-    if found := [text.format(scores[key]) for key, text in words.items() if key in scores]:
-        yield f"{heading}: {', '.join(found)}."
 
 
 def quoted(text: object) -> str:
