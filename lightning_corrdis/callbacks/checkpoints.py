@@ -3,15 +3,15 @@
 import math
 import signal
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from lightning_corrdis.errors import CorrdisError, DivergedError
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint, write_checkpoint
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.nn.ranks import RankGroup
@@ -27,6 +27,10 @@ class Stopped(SystemExit):
     def __init__(self, number: int, step: int) -> None:
         super().__init__(128 + number)
         self.signal, self.step = signal.Signals(number), step
+
+
+class Paused(Exception):
+    """Training has reached a step at which it was to pause, and its checkpoint is saved."""
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -50,6 +54,7 @@ class Checkpoints(Callback):
 
     Attributes:
         extra: Plain values that go into each checkpoint.
+        pauses_at: Whether to save and raise `Paused` once so many steps are taken.
     """
 
     def __init__(self, every_n_steps: int = 1000, keep_every_n_steps: int | None = None) -> None:
@@ -57,6 +62,7 @@ class Checkpoints(Callback):
             raise CorrdisError("the steps between checkpoints must be 1 or more")
         self.every_n_steps, self.keep_every_n_steps = every_n_steps, keep_every_n_steps
         self.extra: dict[str, Any] = {}
+        self.pauses_at: Callable[[int], bool] = lambda step: False
         self._ranks = RankGroup(0, 1)
         self._handlers: dict[int, Any] = {}
         self._signal = self._first_step = 0
@@ -65,7 +71,8 @@ class Checkpoints(Callback):
         """Whether training is over and saved, so that a signal can end the run at once."""
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        trainer.strategy.checkpoint_io = AtomicCheckpointIO()
+        if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+            trainer.strategy.checkpoint_io = AtomicCheckpointIO()
         self._ranks = RankGroup(trainer.global_rank, trainer.world_size)
         self._signal, self._saved_step, self._idle = 0, None, False
 
@@ -82,6 +89,10 @@ class Checkpoints(Callback):
             self._save_if_due(trainer)
             if trainer.world_size == 1 or trainer.global_step % _STEPS_BETWEEN_POLLS == 0:
                 self._stop_if_signalled(trainer)
+        if self.pauses_at(trainer.global_step):
+            self._save(trainer)
+            self._stop_if_signalled(trainer)
+            raise Paused
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step = None  # Why training ended is news to the checkpoint.
@@ -124,14 +135,6 @@ class Checkpoints(Callback):
     def _save(self, trainer: Trainer, name: Path = LAST) -> None:
         if name == LAST and self._saved_step == trainer.global_step:
             return
-        model: Any = trainer.lightning_module
-        model.check_finite()
-        if not all(torch.isfinite(weights).all() for weights in model.parameters()):
-            raise DivergedError(
-                "training diverged: the gradient of the loss was not finite at step "
-                f"{trainer.global_step}: lower the learning rate; the last checkpoint is from "
-                "before it"
-            )
         trainer.save_checkpoint(Path(trainer.default_root_dir) / name, weights_only=False)
         if name == LAST:
             self._saved_step = trainer.global_step

@@ -61,10 +61,14 @@ def main(argv: list[str]) -> None:
             f"--redo-stale to train them again and keep their old results in "
             f"{out / REPLACED}, or --keep-stale to leave them and go on with the rest"
         )
-    current = [task for task in runs if task not in stale]
+    from lightning_corrdis.study.stacking import in_stacks
+
+    fresh = {task: run for task, run in runs.items() if task not in stale}
     if args.slurm is None:
+        current = in_stacks(fresh, args.stack, len(places), places[0].accelerator != "cpu")
         outcome = launch.run_locally(current, places)
     else:
+        current = in_stacks(fresh, args.stack, args.jobs or 1, "gpu" in " ".join(args.slurm))
         jobs = slurm.submit(current, cluster, args.threads)
         if args.detach:
             print(f"{len(jobs)} runs are in the queue. Run this again to follow or retry them.")
@@ -143,8 +147,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=VALUES",
         help="keep the runs that match all of these, such as part=causal sigma=0.2,inf seed=0",
     )
-    add("--jobs", type=_count, help="runs at a time (default: one a GPU, or a core; 256 on Slurm)")
-    add("--threads", type=_count, default=1, help="threads a run (default: 1)")
+    add("--jobs", type=_count, help="processes (default: one a GPU, or a core; 256 on Slurm)")
+    add("--threads", type=_count, default=1, help="threads a process (default: 1)")
+    add("--stack", type=_count, default=24, help="the most runs in one stack (default: 24)")
     add("--gpus", default="all", help="CUDA devices: all (default), none, or 0,1; or a Mac's mps")
     either("--redo-stale", action="store_true", help="retrain runs whose code or data have changed")
     either("--keep-stale", action="store_true", help="leave those as they are, and train the rest")

@@ -14,6 +14,7 @@ from lightning_corrdis.models.methods import (
     FactorVAE,
 )
 from lightning_corrdis.models.model import Model
+from lightning_corrdis.models.optimizing import OneCycle
 from lightning_corrdis.models.vae import VAE
 from lightning_corrdis.nn.batches import Latents
 from lightning_corrdis.nn.distributions import Gaussian
@@ -36,5 +37,6 @@ __all__ = [
     "Gaussian",
     "Latents",
     "Model",
+    "OneCycle",
     "load_model",
 ]

@@ -20,6 +20,8 @@ from lightning_corrdis.nn.distributions import Gaussian, LikelihoodName
 from lightning_corrdis.nn.modes import judging
 from lightning_corrdis.nn.ranks import gather
 
+_WIDEST = 16_384
+
 
 class Autoencoder(Model):
     """A deterministic autoencoder. Override `bottleneck` and `regularizer` for a new method.
@@ -36,6 +38,7 @@ class Autoencoder(Model):
         label_weight: With `--data.labelled`, the weight of the labelled rows' squared error.
         teacher_weight: With it, the weight of the error against labels that are guessed for the
             other rows. With 0 nothing is guessed, and few labels may be memorised.
+        hidden: The widths of dense layers in place of the default networks, as in [128,128].
     """
 
     paired = False
@@ -57,6 +60,7 @@ class Autoencoder(Model):
         noise_std: float = 0.1,
         label_weight: float = 200.0,
         teacher_weight: float = 500.0,
+        hidden: list[int] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -64,10 +68,11 @@ class Autoencoder(Model):
         self.latents = inputs.in_range("latents", latents, 1, inputs.MOST_LATENTS)
         self._shape_open = encoder is not None and self._images
         """Whether the first training batch is yet to say what the user's encoder takes."""
+        self._hidden = [inputs.in_range("a hidden width", w, 1, _WIDEST) for w in hidden or ()]
         if encoder is None:
-            encoder = networks.Encoder(self.shape, latents, self.outputs_per_latent)
+            encoder = networks.Encoder(self.shape, latents, self.outputs_per_latent, hidden)
         self.encoder = encoder
-        self.decoder = networks.Decoder(self.shape, latents) if decoder is None else decoder
+        self.decoder = networks.Decoder(self.shape, latents, hidden) if decoder is None else decoder
         self.x_scale = None if self._images else networks.Standardise(self.shape)
         inputs.one_of("likelihood", likelihood, LikelihoodName)
         self._gaussian = likelihood == "gaussian" or not self._images
@@ -196,8 +201,9 @@ class Autoencoder(Model):
     @property
     def protocol(self) -> dict[str, Any]:
         own = type(self.encoder), type(self.decoder)
-        default = own == (networks.Encoder, networks.Decoder)
-        network = networks.describe(self.shape) if default else ", ".join(map(class_path, own))
+        network = ", ".join(map(class_path, own))
+        if own == (networks.Encoder, networks.Decoder):
+            network = networks.describe(self.shape, self._hidden)
         noise = {"likelihood": "gaussian", "noise_std": self._noise_std} if self._gaussian else {}
         return super().protocol | {"network": network, "latent_count": self.latents} | noise
 

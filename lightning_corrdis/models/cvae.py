@@ -201,7 +201,7 @@ class CVAE(TwoStageModel):
         return ConditionalBatch(self._rows(x, self.x_shape), self._rows(y, self.y_shape))
 
     def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
-        self._seed(Stream.TEST_NOISE, batch_idx)
+        self.seed_noise(Stream.TEST_NOISE, batch_idx)
         return self.sample(inputs.unpack(batch)[0])[0]
 
     def validate(self, batch: ConditionalBatch) -> dict[str, Tensor]:

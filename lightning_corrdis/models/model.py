@@ -131,9 +131,8 @@ class Model(LightningModule):
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
     def configure_optimizers(self) -> Any:
-        # Lightning refuses to clip a fused optimiser's gradients in mixed precision.
-        fused = not (self._trainer and self.trainer.gradient_clip_val)
-        built = self._optimization.configure(self.parameter_groups(), self.learning_rate, fused)
+        groups = self.parameter_groups()
+        built = self._optimization.configure(groups, self.learning_rate, self._trainer)
         name, before = type(built["optimizer"]).__name__, self.provenance.get("optimizer", "Adam")
         if self._trainer and self.trainer.ckpt_path and name != before:
             raise CorrdisError(
@@ -163,13 +162,13 @@ class Model(LightningModule):
 
     def on_train_epoch_start(self) -> None:
         # A DataLoader shuffles with torch's generator, from which validation has also drawn.
-        self._seed(Stream.SHUFFLE, self.current_epoch)
+        self.seed_noise(Stream.SHUFFLE, self.current_epoch)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         batch, step = self.as_batch(batch), self.global_step
         if step == self._first_step:
             self.check_batch(batch)
-        self._seed(Stream.NOISE, step)
+        self.seed_noise(Stream.NOISE, step)
         loss = _compiled_loss(self.device.type) if self._compile else _loss
         terms = loss(self, batch, torch.full((), step, device=self.device))
         for name, term in terms.items():
@@ -221,7 +220,7 @@ class Model(LightningModule):
         return self._means
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
-        self._seed(Stream.VALIDATION_NOISE, batch_idx)
+        self.seed_noise(Stream.VALIDATION_NOISE, batch_idx)
         with torch.autocast(self.device.type, enabled=False):
             self._log_means("validation", self.validate(self._held_out(batch)))
 
@@ -230,7 +229,7 @@ class Model(LightningModule):
             optimizing.step_on_plateau(self.trainer)
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
-        self._seed(Stream.TEST_NOISE, batch_idx)
+        self.seed_noise(Stream.TEST_NOISE, batch_idx)
         with torch.autocast(self.device.type, enabled=False):
             return self.measure(self._held_out(batch))
 
@@ -242,7 +241,8 @@ class Model(LightningModule):
             name = f"{stage}/{key.rpartition('/')[2]}"
             self.log(name, values.mean(), batch_size=values.numel(), sync_dist=True)
 
-    def _seed(self, stream: Stream, step: int) -> None:
+    def seed_noise(self, stream: Stream, step: int) -> None:
+        """Seed torch's generators for one purpose at one step, alike on every rank."""
         seed = getattr(self._datamodule, "seed", None)
         seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         state = stream.torch_seed(seed, step)
@@ -270,6 +270,12 @@ class Model(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.trainer.state.fn == TrainerFn.FITTING and self.trainer.state.stage:
             self.note_progress()
+            if not all(weights.isfinite().all() for weights in self.parameters()):
+                raise DivergedError(
+                    "training diverged: the gradient of the loss was not finite at step "
+                    f"{self.global_step}: lower the learning rate; the last checkpoint is from "
+                    "before it"
+                )
         model = {"class_path": saving.class_path(type(self)), "init_args": dict(self.hparams)}
         entry = checkpoint.setdefault(checkpoints.KEY, {})
         entry |= {"format": checkpoints.FORMAT, "provenance": self.provenance}

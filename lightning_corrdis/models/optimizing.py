@@ -1,5 +1,6 @@
 """A model's optimiser and scheduler, and their rates across a restart."""
 
+import math
 import sys
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from torch.optim import Adam, Optimizer
-from torch.optim.lr_scheduler import ReduceLROnPlateau
+from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
 
 from lightning_corrdis.errors import CorrdisError
 
@@ -16,6 +17,29 @@ _BASE_RATE = "base_lr"
 """The entry of a parameter group that holds its rate before any scheduler."""
 _NEVER = sys.maxsize
 _NEGLIGIBLE = 1e-34
+
+
+class OneCycle(OneCycleLR):
+    """Torch's one-cycle schedule, which peaks at the model's rate and ends with `max_steps`.
+
+    A run that is resumed with more steps goes on along the longer cycle.
+
+    Args:
+        optimizer: Each group's rate is its peak.
+        rise: The share of the steps in which the rate rises.
+        steps: The cycle's length, which the model takes from its trainer.
+    """
+
+    def __init__(self, optimizer: Optimizer, rise: float = 0.1, steps: int | None = None) -> None:
+        if (steps or 0) < 1:
+            raise CorrdisError("a one-cycle rate must know its end: set --trainer.max_steps")
+        peaks = [group["lr"] for group in optimizer.param_groups]
+        # Torch divides by the length of the rise, and refuses a step past the cycle's end.
+        length = max(steps or 0, math.ceil(2 / rise))
+        super().__init__(optimizer, peaks, length, pct_start=rise)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"last_epoch": self.last_epoch, "_last_lr": self.get_last_lr()}
 
 
 class Optimization:
@@ -32,8 +56,12 @@ class Optimization:
         self._rates: list[float] = []
         self.protocol: dict[str, Any] = {}
 
-    def configure(self, groups: list[dict[str, Any]], rate: float, fused: bool) -> dict[str, Any]:
+    def configure(
+        self, groups: list[dict[str, Any]], rate: float, trainer: Trainer | None
+    ) -> dict[str, Any]:
         """Both, as Lightning takes them. A class, or a `partial` with no `lr`, gets `rate`."""
+        # Lightning refuses to clip a fused optimiser's gradients in mixed precision.
+        fused = not (trainer and trainer.gradient_clip_val)
         build: Any = self._optimizer or partial(Adam, fused=fused)
         if isinstance(build, type) or (isinstance(build, partial) and "lr" not in build.keywords):
             build = partial(build, lr=rate)
@@ -45,7 +73,11 @@ class Optimization:
         self.protocol = own if self._optimizer else {}
         if self._scheduler is None:
             return {"optimizer": optimizer}
-        scheduler = self._scheduler(optimizer)
+        schedule: Any = self._scheduler
+        if trainer and getattr(schedule, "func", schedule) is OneCycle:
+            given = getattr(schedule, "keywords", {}).get("steps")
+            schedule = partial(schedule, steps=given or trainer.max_steps)
+        scheduler = schedule(optimizer)
         self.protocol["lr_scheduler"] = type(scheduler).__name__
         config = {"scheduler": scheduler, "interval": "step"}  # Batches may come without epochs.
         if isinstance(scheduler, ReduceLROnPlateau):
@@ -59,7 +91,7 @@ class Optimization:
         for index, (group, wanted) in enumerate(zip(groups, self._rates, strict=False)):
             before = group.get(_BASE_RATE, group["lr"])
             if before and wanted != before:
-                for key in {"lr", "initial_lr"} & group.keys():
+                for key in {"lr", "initial_lr", "max_lr", "min_lr"} & group.keys():
                     group[key] = wanted * (group[key] / before)
                 for config in trainer.lr_scheduler_configs:
                     if base_rates := getattr(config.scheduler, "base_lrs", None):

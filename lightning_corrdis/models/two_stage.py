@@ -103,7 +103,7 @@ class TwoStageModel(Model):
     def _validation_loss(self, step: int) -> float:
         """The mean of `validate`'s `loss`, with the same noise at each check."""
         strategy = self.trainer.strategy
-        self._seed(Stream.VALIDATION_NOISE, 0)
+        self.seed_noise(Stream.VALIDATION_NOISE, 0)
         self.eval()
         with torch.no_grad():
             batches = map(strategy.batch_to_device, self._validation_batches())

@@ -52,8 +52,11 @@ def total_correlation(posterior: Gaussian, z: Tensor) -> Tensor:
     It is biased upward where posteriors are narrow, so it is a penalty and no measurement.
     """
     batch, latents = z.shape
-    log_q = posterior.log_density(z[:, None])  # (sample, posterior, latent)
-    estimate = log_q.sum(-1).logsumexp(1) - log_q.logsumexp(1).sum(-1)
+    # (latent, sample, posterior) is the fastest order, and the constant of log q cancels.
+    mean, logvar = (part.T.contiguous()[:, None] for part in posterior)
+    squares = (z.T.contiguous()[..., None] - mean).square()
+    log_q = (squares * (-logvar).exp().div(-2)).add_(logvar / -2)
+    estimate = log_q.sum(0).logsumexp(1) - log_q.logsumexp(2).sum(0)
     return estimate.mean() + (latents - 1) * math.log(batch)
 
 

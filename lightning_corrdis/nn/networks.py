@@ -31,15 +31,22 @@ class Encoder(nn.Module):
         shape: (channels, height, width) of the images; or (features,), for dense layers alone.
         latents: The output is (batch, 2 * latents): the means, then the log-variances.
         outputs_per_latent: 1 for a deterministic encoder, which gives no log-variances.
+        hidden: The widths of dense layers, which then take images too.
     """
 
     def __init__(
-        self, shape: Shape = (3, 64, 64), latents: int = 10, outputs_per_latent: int = 2
+        self,
+        shape: Shape = (3, 64, 64),
+        latents: int = 10,
+        outputs_per_latent: int = 2,
+        hidden: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        self.centred = len(shape) > 1 and _is_small(shape)
-        if len(shape) == 1:
-            self.layers = Dense(shape[0], _HIDDEN, outputs_per_latent * latents).layers
+        self.dense = bool(hidden) or len(shape) == 1
+        self.centred = not self.dense and _is_small(shape)
+        if self.dense:
+            outputs = outputs_per_latent * latents
+            self.layers = Dense(math.prod(shape), hidden or _HIDDEN, outputs).layers
             return
         depth, left = _halvings(shape)
         widths = [shape[0], *[32, 32, *[64] * depth][:depth]]
@@ -56,6 +63,8 @@ class Encoder(nn.Module):
         _initialise(self, shape)
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.dense:
+            return self.layers(images.flatten(1))
         return self.layers(images.mul(2).sub_(1) if self.centred else images)
 
 
@@ -68,20 +77,24 @@ class Decoder(nn.Module):
     Args:
         shape: (channels, height, width) of the images; or (features,), for dense layers alone.
         latents: The size of the input.
+        hidden: The widths of the encoder's dense layers, which this then mirrors.
     """
 
-    def __init__(self, shape: Shape = (3, 64, 64), latents: int = 10) -> None:
+    def __init__(
+        self, shape: Shape = (3, 64, 64), latents: int = 10, hidden: Sequence[int] | None = None
+    ) -> None:
         super().__init__()
-        if len(shape) == 1:
-            self.layers = Dense(latents, _HIDDEN, shape[0]).layers
+        if hidden or len(shape) == 1:
+            self.layers = Dense(latents, (hidden or _HIDDEN)[::-1], math.prod(shape)).layers
+            self.layers.append(nn.Unflatten(1, tuple(shape)))
             return
         depth, left = _halvings(shape)
         widths = [64, *[*[64] * depth, 32, 32, shape[0]][-depth:]]
-        *hidden, last = itertools.starmap(Upsample, itertools.pairwise(widths))
+        *inner, last = itertools.starmap(Upsample, itertools.pairwise(widths))
         self.layers = nn.Sequential(
             *_rectified(nn.Linear(latents, 256), nn.Linear(256, 64 * math.prod(left))),
             nn.Unflatten(1, (64, *left)),
-            *_rectified(*hidden),
+            *_rectified(*inner),
             last,
         )
         _initialise(self, shape)
@@ -90,12 +103,14 @@ class Decoder(nn.Module):
         return self.layers(z)
 
 
-def describe(shape: Shape) -> str:
+def describe(shape: Shape, hidden: Sequence[int] | None = None) -> str:
     """The name of the default networks for this shape, for the record.
 
     >>> [describe(shape) for shape in [(3, 64, 64), (1, 32, 32), (3, 48, 64), (20,)]]
     ['paper', '32 px', '48 x 64 px', 'dense']
     """
+    if hidden:
+        return f"dense {' x '.join(map(str, hidden))}"
     if len(shape) == 1:
         return "dense"
     sides = dict.fromkeys(shape[1:])

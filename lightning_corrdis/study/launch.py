@@ -1,5 +1,6 @@
-"""Train a study's runs on this machine. A task is one process of `corrdis fit` in its folder."""
+"""Train a study's runs on this machine. Each process trains one task, or one stack of them."""
 
+import json
 import os
 import shlex
 import signal
@@ -7,8 +8,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,9 @@ from lightning_corrdis.io.run_folders import LAST, holds_finished_run, occupy, s
 
 SAVE_SECONDS = 120
 """How long a run that is told to stop may take to save."""
+ALONE = "It goes on alone: "
+"""Begins the last line in the log of a run that its stack has given up."""
+_WORKER = (sys.executable, "-m", "lightning_corrdis.study.worker")
 _LAUNCHER = "CORRDIS_LAUNCHER"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _POLL_SECONDS = 0.1
@@ -36,6 +40,8 @@ class Task:
     arguments: tuple[str, ...]
     accelerator: str = "auto"
     command: tuple[str, ...] = (sys.executable, "-m", "lightning_corrdis", "fit")
+    stack: str | None = field(default=None, compare=False)
+    """The name that it shares with the tasks that it trains with."""
 
     @property
     def log(self) -> Path:
@@ -94,7 +100,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Slot:
-    """A place for one task at a time.
+    """A place for one process at a time.
 
     Attributes:
         gpu: The CUDA device that it alone may see; none if empty, and any if None.
@@ -108,50 +114,77 @@ class Slot:
 
 @dataclass(frozen=True)
 class Attempt:
-    """A task's running process, and the lock that keeps other launchers from its folder."""
+    """A running process, and for each of its tasks the lock that keeps other launchers away."""
 
-    task: Task
     process: subprocess.Popen
-    lock: BaseFileLock
+    locks: dict[Task, BaseFileLock]
 
-    def close(self) -> bool:
-        """End whatever is left of the process and its children. Say whether the task is done."""
+    def close(self) -> list[Task]:
+        """End whatever is left of the process and its children. Give the tasks that it failed."""
         if hasattr(os, "killpg"):
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
-        code = self.process.wait()
-        self.lock.release()
-        return (code == 0 and self.task.finished()) or bool(self.task.divergence())
+        is_sound = self.process.wait() == 0 or len(self.locks) > 1
+        for lock in self.locks.values():
+            lock.release()
+        return [t for t in self.locks if not ((is_sound and t.finished()) or t.divergence())]
+
+    def causes(self, failed: Iterable[Task]) -> Counter[str]:
+        """Why its stack gave up these tasks, with the number for each cause."""
+        crash = f"the stack failed, as {next(iter(self.locks)).log} shows"
+        lines = (task.last_log_line().partition(ALONE) for task in failed)
+        return Counter(cause or crash for *_, cause in lines)
 
 
-def start(task: Task, slot: Slot) -> Attempt | None:
-    """Start or resume a task, unless it is over or another process trains it.
+def stacks(tasks: Iterable[Task]) -> list[list[Task]]:
+    """The unfinished tasks, as the processes will share them."""
+    found: dict[str | Task, list[Task]] = {}
+    for task in tasks:
+        if not task.is_over():
+            found.setdefault(task.stack or task, []).append(task)
+    return list(found.values())
+
+
+def say_alone(causes: Mapping[str, int], write: Callable[[str], object]) -> None:
+    """A line for each cause that keeps runs out of a stack."""
+    for cause, count in causes.items():
+        write(f"{count} {'run trains' if count == 1 else 'runs train'} alone: {cause}\n")
+
+
+def start(tasks: Sequence[Task], slot: Slot) -> Attempt | None:
+    """Start or resume those tasks that are not over, and that no other process trains.
 
     The process leads a group of its own, so that a terminal's Ctrl-C reaches it once, through
     the launcher.
     """
-    if (lock := task.lock()) is None:
+    locks = {task: lock for task in tasks if (lock := task.lock())}
+    for task in [task for task in locks if task.is_over()]:
+        locks.pop(task).release()
+    if not locks:
         return None
-    if task.is_over():
-        lock.release()
-        return None
-    arguments = task.next_arguments(slot.accelerator)
+    flags = {task: task.next_arguments(slot.accelerator) for task in locks}
+    for task, own in flags.items():
+        with task.log.open("a", encoding="utf-8") as log:
+            print(f"$ corrdis fit {shlex.join(own)}", file=log)
+    first, *others = locks
+    command = [*first.command, *flags[first]]
+    if others:
+        command = [*_WORKER, *(json.dumps([str(task.log), *flags[task]]) for task in locks)]
     environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(slot.threads))
     environment |= {"PYTHONUNBUFFERED": "1", _LAUNCHER: str(os.getpid())}
     if slot.gpu is not None:
         environment["CUDA_VISIBLE_DEVICES"] = slot.gpu
-    with task.log.open("a", encoding="utf-8") as log:
-        print(f"$ corrdis fit {shlex.join(arguments)}", file=log, flush=True)
+    with first.log.open("a", encoding="utf-8") as log:
         process = subprocess.Popen(
-            [*task.command, *arguments],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             env=environment,
             process_group=0,
         )
-    return Attempt(task, process, lock)
+    return Attempt(process, locks)
 
 
 def stop_with_launcher() -> None:
@@ -182,6 +215,16 @@ class Outcome:
         bar.update()
         if not succeeded:
             self.failed.append(task)
+
+    def take(self, ended: Attempt, bar: tqdm) -> list[Task]:
+        """Count the tasks of a process that has ended. Give those that are to go on alone."""
+        failed = ended.close()
+        alone = failed if len(ended.locks) > 1 else []
+        say_alone(ended.causes(alone), lambda line: bar.write(line, sys.stderr, end=""))
+        for task in ended.locks:
+            if task not in alone:
+                self.add(task, task not in failed, bar)
+        return alone
 
 
 def progress_bar(total: int, left: int) -> tqdm:
@@ -231,26 +274,29 @@ def choose_gpus(choice: str) -> list[str]:
 
 
 def run_locally(tasks: Sequence[Task], places: Sequence[Slot]) -> Outcome:
-    """Train what is unfinished, in order. A task that another process holds goes to the back."""
-    waiting = deque(task for task in tasks if not task.is_over())
+    """Train what is unfinished, in order.
+
+    Tasks that another process holds go to the back. Those that a stack gives up train alone.
+    """
+    waiting = deque(stacks(tasks))
     active: dict[int, Attempt] = {}
     outcome = Outcome()
-    with _catching_stops() as caught, progress_bar(len(tasks), len(waiting)) as bar:
+    with _catching_stops() as caught, progress_bar(len(tasks), sum(map(len, waiting))) as bar:
         try:
             while (waiting or active) and not caught:
                 for index, slot in enumerate(places):
                     if index in active and active[index].process.poll() is not None:
-                        ended = active.pop(index)
-                        outcome.add(ended.task, ended.close(), bar)
+                        waiting.extendleft([task] for task in outcome.take(active.pop(index), bar))
                     if index in active or caught or not waiting:
                         continue
-                    task = waiting.popleft()
-                    if attempt := start(task, slot):
+                    rest = waiting.popleft()
+                    if attempt := start(rest, slot):
                         active[index] = attempt
-                    elif task.is_over():
+                        rest = [task for task in rest if task not in attempt.locks]
+                    for task in filter(Task.is_over, rest):
                         outcome.add(task, True, bar)
-                    else:
-                        waiting.append(task)
+                    if held := [task for task in rest if not task.is_over()]:
+                        waiting.append(held)
                         bar.set_description("another process has a run", refresh=not bar.desc)
                 time.sleep(_POLL_SECONDS)
         finally:

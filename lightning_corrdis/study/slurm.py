@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +13,8 @@ from filelock import FileLock
 
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.study.launch import SAVE_SECONDS, Outcome, Slot, Task, progress_bar, start
+from lightning_corrdis.study import launch
+from lightning_corrdis.study.launch import SAVE_SECONDS, Outcome, Slot, Task, progress_bar
 
 try:
     import submitit
@@ -28,16 +30,24 @@ Jobs = dict[Task, submitit.Job]
 
 
 class Job:
-    """What a node runs: one task, which saves and is requeued when submitit's signal comes."""
+    """What a node runs: a task or a stack, which saves and is requeued on submitit's signal."""
 
-    def __init__(self, task: Task, threads: int) -> None:
-        self.task, self.threads = task, threads
+    def __init__(self, tasks: list[Task], threads: int) -> None:
+        self.tasks, self.threads = tasks, threads
         self._process: subprocess.Popen | None = None
 
     def __call__(self) -> None:
-        while (attempt := start(self.task, Slot(self.threads, gpu=None))) is None:
-            if self.task.is_over():
-                return
+        failed = self._train(self.tasks)
+        if len(self.tasks) > 1:
+            failed = [task for task in self.tasks if self._train([task])]
+        if failed:
+            raise RuntimeError(f"A run failed; see {failed[0].log}")
+
+    def _train(self, tasks: list[Task]) -> list[Task]:
+        """Run one process, and give the tasks that it failed."""
+        while (attempt := launch.start(tasks, Slot(self.threads, gpu=None))) is None:
+            if all(map(Task.is_over, tasks)):
+                return []
             time.sleep(5)
         self._process = process = attempt.process
         # submitit ignores SIGTERM, and not every cluster sends it to a job's other processes.
@@ -45,12 +55,13 @@ class Job:
         # Popen.wait would hold a lock that the signal handlers need.
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         self._process = None
-        if attempt.close():
-            return
-        if process.returncode in (128 + signal.SIGTERM, -signal.SIGTERM):
+        failed = attempt.close()
+        if failed and process.returncode in (128 + signal.SIGTERM, -signal.SIGTERM):
             # Preemption sends SIGTERM first. To fail now would end the job before it is requeued.
             time.sleep(SAVE_SECONDS)
-        raise RuntimeError(f"The run exited with {process.returncode}; see {self.task.log}")
+            raise RuntimeError(f"The job was stopped; see {failed[0].log}")
+        launch.say_alone(attempt.causes(failed if len(tasks) > 1 else ()), sys.stderr.write)
+        return failed
 
     def checkpoint(self) -> submitit.helpers.DelayedSubmission:
         """Let the run save, and give submitit the job to requeue."""
@@ -59,7 +70,7 @@ class Job:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(SAVE_SECONDS - _REQUEUE_SECONDS)
             self._process.kill()
-        return submitit.helpers.DelayedSubmission(Job(self.task, self.threads))
+        return submitit.helpers.DelayedSubmission(Job(self.tasks, self.threads))
 
 
 def executor(
@@ -107,19 +118,20 @@ def submit(tasks: Sequence[Task], cluster: submitit.AutoExecutor, threads: int) 
         jobs: Jobs = {
             t: submitit.SlurmJob(cluster.folder, n) for t, n in known.items() if n in queue
         }
-        new = [task for task in ids if task not in jobs]
+        new = launch.stacks(task for task in ids if task not in jobs)
         for first in range(0, len(new), _MAX_ARRAY):
             array = new[first : first + _MAX_ARRAY]
             try:
-                submitted = cluster.submit_array([Job(task, threads) for task in array])
+                submitted = cluster.submit_array([Job(stack, threads) for stack in array])
             except submitit.core.utils.FailedJobError as error:
                 raise CorrdisError(
                     f"sbatch refused the runs after {len(jobs)} were queued ({error}): "
                     "mend the --slurm options, or submit fewer with --only"
                 ) from None
-            for task, job in zip(array, submitted, strict=True):
-                write_text(ids[task], job.job_id)
-                jobs[task] = job
+            for stack, job in zip(array, submitted, strict=True):
+                for task in stack:
+                    write_text(ids[task], job.job_id)
+                    jobs[task] = job
     return jobs
 
 

@@ -5,10 +5,11 @@ import shlex
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from lightning_corrdis.callbacks import CurveLog, History
-from lightning_corrdis.callbacks.checkpoints import Stopped
+from lightning_corrdis.callbacks.checkpoints import Paused, Stopped
 from lightning_corrdis.callbacks.divergence import DIVERGED
 from lightning_corrdis.callbacks.evaluator import monitored, protocol
 from lightning_corrdis.datamodules.steps import RowBatches
@@ -56,17 +57,19 @@ class CorrdisCLI(LightningCLI):
 
     Args:
         args: The subcommand, then its flags.
+        run: Whether to run it at once.
     """
 
     model: Any
     datamodule: Any
 
-    def __init__(self, args: list[str]) -> None:
+    def __init__(self, args: list[str], run: bool = True) -> None:
         _quieten()
         trainers.keep_freed_memory()
         self.command, *flags = args
         super().__init__(args=flags, run=False, load_from_checkpoint_support=False)
-        getattr(self, self.command)()
+        if run:
+            getattr(self, self.command)()
 
     def setup_parser(self, *_: Any, **__: Any) -> None:
         self.parser = config.parser()
@@ -102,6 +105,10 @@ class CorrdisCLI(LightningCLI):
 
     def fit(self) -> None:
         """Train, or go on training, and score the result."""
+        list(self.legs())
+
+    def legs(self) -> Generator[bool, None, None]:
+        """`fit`, which yields at each pause of its `Checkpoints`, and then resumes from the file."""
         run, has_ended = self.request.run, self._has_ended()
         first: list[Any] = [History(self.request.facts)]
         if has_ended and "stopped_by_trainer" in self.model.provenance:  # It only lacks scores.
@@ -116,7 +123,7 @@ class CorrdisCLI(LightningCLI):
                     print(f"This run is finished at step {run.step:,}. To go on, {more}.")
                 return
             with self._running(folder):
-                self._train(folder)
+                yield from self._train(folder)
 
     def validate(self) -> None:
         """Print the loss and its terms on the validation rows. Nothing is written."""
@@ -161,7 +168,7 @@ class CorrdisCLI(LightningCLI):
             progress.pop("stopped_by_trainer", None)
         return run_folders.is_finished(progress)
 
-    def _train(self, folder: Path) -> None:
+    def _train(self, folder: Path) -> Iterator[bool]:
         trainer, model, data, run = self.trainer, self.model, self.datamodule, self.request.run
         trainer.loggers.append(curves := CurveLog(folder, lambda: trainer.global_step))
         if run and self.request.is_in_place:
@@ -169,7 +176,11 @@ class CorrdisCLI(LightningCLI):
         if self.leads and DIVERGED in run_folders.scored_protocol(folder):
             (folder / SCORES).unlink()
         try:
-            trainer.fit(model, datamodule=data, ckpt_path=run.path if run else None)
+            for path in chain([run.path if run else None], repeat(folder / LAST)):
+                with suppress(Paused):
+                    trainer.fit(model, datamodule=data, ckpt_path=path)
+                    break
+                yield True
         except DivergedError as error:
             # Scores of an earlier end stay, since the last checkpoint may still be theirs.
             if self.leads and not run_folders.holds_finished_run(folder):
