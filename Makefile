@@ -4,8 +4,8 @@ INSTALLED := .venv/.installed
 
 .PHONY: demo test test-slow lint docs install
 
-demo: $(INSTALLED)  ## Train a small model on correlated data, and score it.
-	$(BIN)/corrdis fit --config quickstart
+demo: $(INSTALLED)  ## Show that correlation tangles two factors.
+	$(BIN)/corrdis study demo --out runs/demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal

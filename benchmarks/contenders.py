@@ -125,22 +125,42 @@ class Jpegs(torch.utils.data.Dataset):
 
 def disent(rounds: Rounds, data: Path) -> None:
     """disent's β-VAE, with the paper's encoder in place of its own larger one."""
+    from disent.frameworks.vae import BetaVae
+    from disent.model.ae import DecoderConv64, EncoderConv64
+
+    encoder = EncoderConv64(z_size=10, z_multiplier=2)
+    encoder.model = paper_networks()[0]
+    fit_disent(rounds, data, BetaVae, encoder, DecoderConv64(z_size=10))
+
+
+def disent_dense(rounds: Rounds, data: Path) -> None:
+    """disent's β-TCVAE, with the networks of the config `dense`."""
+    from disent.frameworks.vae import BetaTcVae
+    from disent.model.ae import DecoderFC, EncoderFC
+
+    def dense(*widths: int) -> list[nn.Module]:
+        layers = itertools.starmap(nn.Linear, itertools.pairwise(widths))
+        return [part for layer in layers for part in (layer, nn.ReLU())][:-1]
+
+    encoder, decoder = EncoderFC((1, 16, 16), 8, z_multiplier=2), DecoderFC((1, 16, 16), 8)
+    encoder.model = nn.Sequential(nn.Flatten(), *dense(256, 128, 128, 16))
+    decoder.model = nn.Sequential(*dense(8, 128, 128, 256), nn.Unflatten(1, (1, 16, 16)))
+    fit_disent(rounds, data, BetaTcVae, encoder, decoder)
+
+
+def fit_disent(rounds: Rounds, data: Path, framework: Any, *networks: nn.Module) -> None:
     import lightning
     from disent.dataset import DisentDataset
     from disent.dataset.data import ArrayGroundTruthData
     from disent.dataset.sampling import SingleSampler
     from disent.dataset.transform import ToImgTensorF32
-    from disent.frameworks.vae import BetaVae
     from disent.model import AutoEncoder
-    from disent.model.ae import DecoderConv64, EncoderConv64
 
     images = np.load(data)["images"]
     rows = ArrayGroundTruthData(images, ("row",), (len(images),))
     dataset = DisentDataset(rows, SingleSampler(), transform=ToImgTensorF32())
     loader = torch.utils.data.DataLoader(dataset, BATCH, shuffle=True, drop_last=True)
-    encoder = EncoderConv64(z_size=10, z_multiplier=2)
-    encoder.model = paper_networks()[0]
-    settings = BetaVae.cfg(
+    settings = framework.cfg(
         optimizer_kwargs={"lr": 1e-4}, recon_loss="bce", loss_reduction="mean_sum", beta=BETA
     )
     lightning.Trainer(
@@ -152,7 +172,7 @@ def disent(rounds: Rounds, data: Path) -> None:
         enable_progress_bar=False,
         enable_model_summary=False,
         callbacks=rounds.callback("lightning"),
-    ).fit(BetaVae(AutoEncoder(encoder, DecoderConv64(z_size=10)), settings), loader)
+    ).fit(framework(AutoEncoder(*networks), settings), loader)
 
 
 def run_command(rounds: Rounds, data: Path, callback: type, flags: tuple[str, ...]) -> None:
@@ -196,5 +216,6 @@ def bare(rounds: Rounds, data: Path, *flags: str) -> None:
 
 if __name__ == "__main__":
     steps, device, path, name, *options = sys.argv[1:]
-    contender = {each.__name__: each for each in (plain, plain_factor, disent, fit, bare)}[name]
+    every = plain, plain_factor, disent, disent_dense, fit, bare
+    contender = {each.__name__: each for each in every}[name]
     contender(Rounds(int(steps), device), Path(path), *options)

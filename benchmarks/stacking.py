@@ -1,123 +1,85 @@
-"""Time K models as one stack under `torch.func.vmap`, as K steps in turn, and as K processes.
+"""Models an hour, scoring included: a study's stacks, its pool, single fits, and disent.
 
-    python benchmarks/stacking.py [--device cuda] [--stacks 1 2 4 8 16 32] [--resolution 64]
+    python benchmarks/stacking.py [--disent PYTHON] [--config dense] [--steps N] [--seeds 12]
 
-Each model is a β-VAE with its own weights, batch of 64 and noise, in the device's best precision.
-The processes share the machine's cores among them. Run it on an idle machine.
+Each of ours is the whole command, from its start to its scores. The stacks train every seed at
+σ = 0.2 and inf, so no two runs share their batches. disent gets the credit of neither starting nor
+scoring: its rate is that of its steps alone. Run it on an idle machine.
 """
 
 import argparse
+import json
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
-from multiprocessing import get_context
-from multiprocessing.synchronize import Barrier
-from typing import Any
+from pathlib import Path
 
-import torch
-from torch import Tensor
-from torch.func import functional_call, stack_module_state, vmap
+import numpy as np
 
-from lightning_corrdis.models import BetaVAE
-from lightning_corrdis.nn.batches import Batch
-from lightning_corrdis.training.trainers import keep_freed_memory, native_precision
+from lightning_corrdis.sources import open_source
+from lightning_corrdis.study import launch
+from lightning_corrdis.study.grid import as_arguments
 
-BATCH, WORTH_STACKING = 64, 1.5
-PAPER_STEPS, DAY = 4_260 * 300_000, 86_400
-Step = Callable[[], None]
+TARGETS = {"single fits in turn": 5, "a pool of processes": 3, "disent": 8}
+FIRST_SEED, DISENT_STEPS = 200, 300
 
 
-def build(count: int, args: argparse.Namespace) -> tuple[list[BetaVAE], Tensor]:
-    """Models, and a batch (models, batch, *shape) for each."""
-    side = args.resolution
-    models = [BetaVAE(shape=(3, side, side)).to(args.device) for _ in range(count)]
-    return models, torch.rand(count, BATCH, side, side, 3, device=args.device).movedim(-1, 2)
+def seconds(*arguments: object) -> float:
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "lightning_corrdis", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    if "Median leak" in done.stdout and "--stack" not in arguments:
+        print(done.stdout.partition("Figure")[0])
+    return time.perf_counter() - start
 
 
-def descent(loss: Callable[[], dict[str, Tensor]], weights: Any, device: str) -> Step:
-    optimizer = torch.optim.Adam(weights, 1e-4, fused=True)
-    mixed = native_precision(device) == "bf16-mixed"
-
-    def step() -> None:
-        with torch.autocast(device, torch.bfloat16, mixed):
-            terms = loss()
-        optimizer.zero_grad()
-        sum(term.sum() for term in terms.values()).backward()
-        optimizer.step()
-
-    return step
+def study(folder: Path, settings: dict, runs: int, *flags: object) -> float:
+    """Seconds for each run of a study."""
+    seeds = [*range(FIRST_SEED, FIRST_SEED + max(1, runs // 2))]
+    axes = {"seed_everything": seeds, "data.sigma": [0.2, "inf"]}
+    grid = {"config": settings["config"], "axes": axes}
+    grid["set"] = {key: value for key, value in settings.items() if key != "config"}
+    (path := folder.with_suffix(".yaml")).write_text(json.dumps(grid))
+    return seconds("study", path, "--out", folder, *flags) / (2 * len(seeds))
 
 
-def in_turn(count: int, args: argparse.Namespace) -> list[Step]:
-    return [
-        descent(lambda model=model, x=x: model(Batch(x)), model.parameters(), args.device)
-        for model, x in zip(*build(count, args), strict=True)
-    ]
-
-
-def stacked(count: int, args: argparse.Namespace) -> list[Step]:
-    models, images = build(count, args)
-    weights, buffers = stack_module_state(models)
-    losses = vmap(
-        lambda state, x: functional_call(models[0], state, (Batch(x),)), randomness="different"
-    )
-    return [descent(lambda: losses((weights, buffers), images), weights.values(), args.device)]
-
-
-def seconds(steps: list[Step], rounds: int, device: str, wait: Callable = lambda: None) -> float:
-    """The time of one round of these steps, after one to warm up."""
-    for index in range(1 + rounds):
-        if index == 1:
-            torch.get_device_module(device).synchronize()
-            wait()
-            start = time.perf_counter()
-        for step in steps:
-            step()
-    torch.get_device_module(device).synchronize()
-    wait()
-    return (time.perf_counter() - start) / rounds
-
-
-def one_process(threads: int, rounds: int, args: Any, barrier: Barrier, result: Any) -> None:
-    torch.set_num_threads(threads)
-    keep_freed_memory()
-    result.value = seconds(in_turn(1, args), rounds, args.device, barrier.wait)
-
-
-def in_processes(count: int, rounds: int, args: argparse.Namespace) -> float:
-    context = get_context("forkserver")
-    context.set_forkserver_preload(["lightning_corrdis.models", "torch._dynamo"])
-    threads, result = max(1, torch.get_num_threads() // count), context.Value("d")
-    shared = threads, rounds, args, context.Barrier(count), result
-    processes = [context.Process(target=one_process, args=shared) for _ in range(count)]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join()
-    return result.value
+def disent(python: str, folder: Path, steps: int) -> float:
+    """Seconds for the steps of one model."""
+    source = open_source("dsprites_rendered", 16)
+    rows = np.random.default_rng(0).integers(len(source), size=20_000)
+    np.savez(data := folder / "sprites.npz", images=source.as_originals(source.images(rows)))
+    script = Path(__file__).with_name("contenders.py")
+    command = [python, script, str(DISENT_STEPS), "cpu", data, "disent_dense"]
+    done = subprocess.run(command, input="\n\n", capture_output=True, text=True, check=True)
+    rounds = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("round")]
+    return min(map(float, rounds)) * steps
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--stacks", type=int, nargs="+", default=[1, 2, 4, 8, 16, 32])
-    parser.add_argument("--resolution", type=int, default=64)
-    parser.add_argument("--steps", type=int, help="for all models together (128; 6,400 on a GPU)")
+    parser.add_argument("--disent", metavar="PYTHON", help="of an environment with disent 0.8.0")
+    parser.add_argument("--config", default="dense")
+    parser.add_argument("--steps", type=int, default=8000)
+    parser.add_argument("--seeds", type=int, default=12)
     args = parser.parse_args()
-    if args.device == "cuda" and not torch.cuda.is_available():
-        print("Skipped: there is no GPU.")
-        return
-    keep_freed_memory()
-    print(f"Steps a second, over all models, in {native_precision(args.device)}")
-    print(f"{'K':>3}{'stacked':>10}{'in turn':>10}{'processes':>11}{'stacked / best other':>22}")
-    best = 0.0
-    for count in args.stacks:
-        rounds = max(2, (args.steps or (6_400 if args.device == "cuda" else 128)) // count)
-        times = [seconds(way(count, args), rounds, args.device) for way in (stacked, in_turn)]
-        stack, turn, apart = (count / time for time in (*times, in_processes(count, rounds, args)))
-        print(f"{count:3}{stack:10.1f}{turn:10.1f}{apart:11.1f}{stack / max(turn, apart):22.2f}")
-        best = max(best, stack, turn, apart)
-    print(f"Stacking pays from a ratio of {WORTH_STACKING}.")
-    print(f"At the best rate, the paper's 4,260 models take {PAPER_STEPS / best / DAY:,.1f} days.")
+    settings = {"config": args.config, "trainer.max_steps": args.steps}
+    settings |= {"evaluation.figures": False, "wandb.mode": "offline"}
+    slots = len(launch.slots(None, 1, launch.choose_gpus("all")))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        fit = as_arguments(settings | {"trainer.default_root_dir": str(folder / "fit")})
+        times = {"stacks": study(folder / "stacks", settings, 2 * args.seeds)}
+        times["single fits in turn"] = seconds("fit", *fit)
+        times["a pool of processes"] = study(folder / "pool", settings, 2 * slots, "--stack", 1)
+        if args.disent:
+            times["disent"] = disent(args.disent, folder, args.steps)
+    print(f"{'':<22}{'models an hour':>15}{'stacks are':>12}{'target':>8}")
+    for name, each in times.items():
+        ratio = f"{each / times['stacks']:11.1f}x{TARGETS[name]:7}x" if name in TARGETS else ""
+        print(f"{name:<22}{3600 / each:15.0f}{ratio}")
 
 
 if __name__ == "__main__":

@@ -113,12 +113,17 @@ def _summary(runs: Runs, stale: Collection[Task], out: Path) -> str:
 
 
 def _conclude(runs: Runs, outcome: launch.Outcome, out: Path) -> None:
+    from lightning_corrdis.study.overview import overview
+
     for task in runs:
         if cause := task.divergence():
             print(f"diverged: {task.folder}\n          {cause}", file=sys.stderr)
         elif task in outcome.failed:
             print(f"failed: {task.log}\n        {task.last_log_line()}", file=sys.stderr)
     finished = sum(task.finished() and not task.divergence() for task in runs)
+    if finished and outcome.signal is None:
+        for line in overview(out):
+            print(line)
     print(f"{finished} of {len(runs)} runs are finished: corrdis report {shlex.quote(str(out))}")
     if outcome.signal is not None:
         print("Stopped. Run the same command to go on.", file=sys.stderr)

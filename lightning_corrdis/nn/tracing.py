@@ -65,10 +65,14 @@ class Trace:
             known = dict(zip(given, values, strict=True))
             return fx.Interpreter(self._module).run(initial_env=known, enable_io_processing=False)
 
-        # `vmap` lays tensors out in its own way, so nothing may rely on being a view of another.
+        # `vmap` lays tensors out in its own way, so nothing may ask for a layout or be a view.
         examples = [value.detach().clone() for value in (*fixed.values(), *example)]
-        one = make_fx(torch.func.functionalize(replay))(*(value[0].clone() for value in examples))
+        pure = make_fx(
+            torch.func.functionalize(replay), {aten.as_strided_scatter.default: _scatter}
+        )
+        one = pure(*(value[0].clone() for value in examples))
         for node in one.graph.nodes:
+            node.kwargs = {k: v for k, v in node.kwargs.items() if k != "memory_format"}
             if node.target in (aten.view.default, aten._unsafe_view.default):
                 node.target = aten.reshape.default
         one.recompile()
@@ -77,6 +81,14 @@ class Trace:
         module.graph.eliminate_dead_code()
         module.recompile()
         return module, list(fixed.values())
+
+
+def _scatter(base: Tensor, values: Tensor, size: Any, stride: Any, offset: int = 0) -> Tensor:
+    """`as_strided_scatter`, which `vmap` lacks. The gradient of `x[0] = y` has one."""
+    if not base.is_contiguous():
+        return NotImplemented
+    places = torch.arange(base.numel(), device=base.device).as_strided(size, stride, offset)
+    return base.flatten().scatter(0, places.flatten(), values.flatten()).view_as(base)
 
 
 def _has_tag(node: fx.Node, tag: torch.Tag) -> bool:

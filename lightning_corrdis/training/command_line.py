@@ -108,7 +108,7 @@ class CorrdisCLI(LightningCLI):
         list(self.legs())
 
     def legs(self) -> Generator[bool, None, None]:
-        """`fit`, which yields at each pause of its `Checkpoints`, and then resumes from the file."""
+        """`fit`, which yields at each pause of its `Checkpoints`, and resumes from the file."""
         run, has_ended = self.request.run, self._has_ended()
         first: list[Any] = [History(self.request.facts)]
         if has_ended and "stopped_by_trainer" in self.model.provenance:  # It only lacks scores.

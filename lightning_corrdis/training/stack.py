@@ -160,7 +160,9 @@ class Stack(Model):
         optimizers = [checkpoint["optimizer_states"][0] for checkpoint in saved]
         state = {
             index: {
-                key: value if key == "step" else _stacked(o["state"][index][key] for o in optimizers)
+                key: value
+                if key == "step"
+                else _stacked(o["state"][index][key] for o in optimizers)
                 for key, value in moments.items()
             }
             for index, moments in optimizers[0]["state"].items()

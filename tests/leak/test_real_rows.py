@@ -204,3 +204,13 @@ def test_with_several_pairs_the_score_is_the_largest_leak():
     scores = {key: value.item() for key, value in metric.compute().items()}
     assert scores["leak/pair"] == scores["leak/a~b"] == pytest.approx(0.3, abs=0.02)
     assert scores["leak/c~d"] < 0.03
+
+
+def test_a_latent_that_is_dead_in_one_part_of_the_rows_is_judged():
+    rng = np.random.default_rng(0)
+    factors = rng.integers(5, size=(4000, 3))
+    codes = factors + rng.normal(0, 0.1, factors.shape)
+    codes[:, 0] = np.where(
+        factors[:, 2] == 0, 0, codes[:, 0] + factors[:, 1] * (factors[:, 2] - 2.5)
+    )
+    assert conditional_leak(codes, factors)[0, 1].verdict == "entangled"

@@ -30,7 +30,7 @@ def findings(changes=None, noise=0.01, seeds=3, leak=True, **about):
     runs = []
     for cell, means in [*PLAIN.items(), ("paired", PAIRED)]:
         method, sigma = ("AdaGVAE", "0.2") if cell == "paired" else ("BetaVAE", str(cell))
-        names = {"method": method, "label": method, "sigma": sigma, "paired": cell == "paired"}
+        names = {"method": method, "recipe": method, "sigma": sigma, "paired": cell == "paired"}
         papers = {key.replace("leak/", "entanglement/"): mean for key, mean in means.items()}
         for seed in range(seeds):
             scores = {
@@ -38,7 +38,7 @@ def findings(changes=None, noise=0.01, seeds=3, leak=True, **about):
                 for key, mean in (papers | means | (changes or {}).get(cell, {})).items()
                 if leak or "leak/" not in key
             }
-            runs.append(DATA | names | about | scores)
+            runs.append(DATA | names | {"seed": seed} | about | scores)
     return judge(pd.DataFrame(runs)).sort_values("claim", kind="stable")
 
 
@@ -51,7 +51,7 @@ def test_all_hold_on_the_papers_figures_and_give_them():
     found = findings()
     assert list(found.claim.unique()) == [1, 2, 3, 4, 5, 6] and set(found.verdict) == {"held"}
     evidence = by_claim(found, "evidence")
-    assert "0.38 (sd 0.01), 0.26 (sd 0.01), 0.08 (sd 0.01)" in evidence[1]
+    assert "0.38 (0.37 to 0.39), 0.26 (0.25 to 0.27), 0.08 (0.07 to 0.09)" in evidence[1]
     assert "d = 30.0" in evidence[2] and "d = 5.0" in evidence[2]
     assert "72%" in evidence[4]  # 0.21 of 0.29
 
@@ -108,3 +108,15 @@ def test_a_difference_within_the_seeds_spread_is_unclear():
 
 def test_two_seeds_are_too_few():
     assert set(findings(seeds=2).verdict) == {"too few runs"}
+
+
+def test_the_strengths_of_one_seed_count_as_one_seed():
+    runs = [
+        DATA
+        | {"method": "BetaVAE", "recipe": "BetaVAE", "paired": False}
+        | {"sigma": sigma, "seed": seed, PAIR: leak + strength / 100, OTHERS: 0.1}
+        for sigma, leak in (("0.2", 1.0), ("inf", 0.1))
+        for seed in range(2)
+        for strength in range(6)
+    ]
+    assert set(judge(pd.DataFrame(runs)).verdict) == {"too few runs"}

@@ -139,7 +139,7 @@ def test_the_run_of_a_killed_launcher_saves_and_stops(make_task, attempts, launc
 def test_a_run_that_is_still_saving_is_not_started(make_task):
     task = make_task("a")
     with occupy(task.folder):
-        assert start(task, Slot(1)) is None
+        assert start([task], Slot(1)) is None
     assert run_locally([task], [Slot(1)]).failed == []
 
 

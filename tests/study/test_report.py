@@ -9,11 +9,9 @@ import shutil
 import subprocess
 from importlib import resources
 
-import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from scipy import stats
 
 from lightning_corrdis.commands.report import main
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
@@ -77,7 +75,7 @@ def test_a_study_of_the_first_release_is_reported_without_the_leak(recorded, rep
     assert [table.name for table in section.findings] == [f"finding-{n}" for n in range(1, 7)]
 
 
-def test_few_seeds_are_listed_and_more_get_a_capped_mean(add_run, tmp_path, report):
+def test_few_seeds_are_listed_and_more_leaks_get_their_median(add_run, tmp_path, report):
     add_run({}, seed=9, verdict="not_held")
     for seed, leak in enumerate([0.5, 1.0, 70]):
         add_run({"leak/pair": leak}, seed=seed, verdict="entangled")
@@ -88,9 +86,7 @@ def test_few_seeds_are_listed_and_more_get_a_capped_mean(add_run, tmp_path, repo
 
     for seed in (3, 4):
         add_run({"leak/pair": 2.0}, seed=seed)
-    values = [0.5, 1, 3, 2, 2]
-    margin = stats.ttest_1samp(values, 0).confidence_interval().high - np.mean(values)
-    assert report(tmp_path)[1]["pair"].iloc[0, -1] == f"1.70 ± {margin:.2f} (n = 5)"
+    assert report(tmp_path)[1]["pair"].iloc[0, -1] == "2.00 [1.00, 2.00] (n = 5)"
 
 
 def test_the_published_methods_average_to_the_published_totals():

@@ -208,8 +208,8 @@ def leak_into(
         (second.table @ alone)[second.levels],
     )
     # The factors' own deviations are estimates too, which counts where a class is rare.
-    by_rows = np.var(by_target**2 / own.raw - by_source**2 / (top.raw or 1)) / 4 / design.units
-    error = np.sqrt(own.along / own.raw + by_rows * own.square)
+    by_rows = np.var(by_target**2 / (own.raw or 1) - by_source**2 / (top.raw or 1))
+    error = np.sqrt(own.along / (own.raw or 1) + by_rows / 4 / design.units * own.square)
     together = curve @ covariance[held, free] @ moved
     correlation = np.clip(together / (error * np.sqrt(own.raw * top.along) or 1), -0.99, 0.99)
     parts = (moved @ change[free] @ scaled) ** 2

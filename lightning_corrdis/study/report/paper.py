@@ -15,7 +15,7 @@ import pandas as pd
 
 from lightning_corrdis.study.report.grouping import number, spelled
 from lightning_corrdis.study.report.runs import pairs_of
-from lightning_corrdis.study.report.statistics import SCORES, capped, in_tables
+from lightning_corrdis.study.report.statistics import SCORES, capped, centre, in_tables, is_leak
 
 VARIANTS = {
     "A": ("shapes3d", [{"object_size", "azimuth"}]),
@@ -23,6 +23,7 @@ VARIANTS = {
     "C": ("mpi3d_real", [{"horizontal_axis", "vertical_axis"}]),
     "D": ("shapes3d", [{"object_color", "object_size"}]),
     "E": ("shapes3d", [{"object_color", "azimuth"}]),
+    "dense": ("dsprites", [{"scale", "position_x"}]),  # Ours, so it has no published figures.
 }
 PROTOCOL = {
     "resolution": 64,
@@ -96,7 +97,7 @@ def judge(runs: pd.DataFrame) -> pd.DataFrame:
     for claim, subject, own, rule in _cases(runs):
         for measure, keys in _MEASURES.get(claim, _ENTANGLEMENT).items():
             verdict, evidence = rule(own, *keys) or (TOO_FEW, "")
-            # A code that lacks a factor has no leak, which flatters the mean of the rest.
+            # A code that lacks a factor has no leak, which flatters the rest.
             if lacking := capped(own, keys[0]).isna().sum():
                 evidence += f"; this score is missing in {lacking} of {len(own)} runs"
             rows.append((claim, subject, measure, verdict, evidence.lstrip("; ")))
@@ -105,7 +106,7 @@ def judge(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _cases(runs: pd.DataFrame) -> Iterator[tuple[int, str, pd.DataFrame, Callable[..., Verdict]]]:
     """Each claim with a subject that it is about, that subject's runs, and the claim's rule."""
-    labels = runs.groupby("label", observed=True)
+    labels = runs.groupby("recipe", sort=False)
     theirs = {label: own for label, own in labels if variant_of(own.iloc[0])}
     plain = {label: own for label, own in theirs.items() if not own.paired.any()}
     for label, own in plain.items():
@@ -127,9 +128,9 @@ def _rises(runs: pd.DataFrame, key: str, *flat: str) -> Verdict:
     if not _spans(cells := _enough(runs, key, *flat)):
         return None
     pair = [own[key] for own in cells.values()]
-    rise = pair[0].mean() - pair[-1].mean()
+    rise = centre(pair[0], key) - centre(pair[-1], key)
     turns = any(_clearly_above(weak, strong) for strong, weak in pairwise(pair))
-    stays = all(np.ptp([own[name].mean() for own in cells.values()]) < rise / 2 for name in flat)
+    stays = all(np.ptp([centre(own[k], k) for own in cells.values()]) < rise / 2 for k in flat)
     return _verdict(rise > 0 and stays and not turns, _clearly_above(pair[0], pair[-1]), cells)
 
 
@@ -138,7 +139,7 @@ def _outdoes_global_scores(runs: pd.DataFrame, key: str, _: str) -> Verdict:
         return None
     keys = [key, _DCI, "mig", *(score.key for score in in_tables("standard"))]
     ends = [min(cells, key=number), max(cells, key=number)]
-    strong, weak = (_scores(runs, keys).loc[cells[sigma].index] for sigma in ends)
+    strong, weak = (_by_seed(runs[runs.sigma == at], keys).loc[cells[at].index] for at in ends)
     known = (strong.count() >= MIN_SEEDS) & (weak.count() >= MIN_SEEDS)
     strong, weak = strong.loc[:, known], weak.loc[:, known]
     d = (strong.mean() - weak.mean()) / (((strong.var() + weak.var()) / 2) ** 0.5).clip(lower=1e-9)
@@ -152,7 +153,7 @@ def _labels_remove_it(stage: str, runs: pd.DataFrame, key: str, rest: str) -> Ve
     for sigma, seeds in _enough(runs, key, f"{stage}/{key}", rest).items():
         # The same models are scored twice, so each run's own fall is what varies.
         fall = seeds[key] - seeds[f"{stage}/{key}"]
-        share, said = _removed(fall.mean(), seeds[key] - seeds[rest])
+        share, said = _removed(centre(fall, key), centre(seeds[key] - seeds[rest], key))
         return _verdict(share > 1 / 2, fall.mean() > 2 * fall.sem(), {sigma: seeds}, said)
     return None
 
@@ -162,8 +163,8 @@ def _pairs_remove_it(runs: pd.DataFrame, key: str, rest: str) -> Verdict:
     alone, paired = _enough(runs[~runs.paired], *keys), _enough(runs[runs.paired], *keys)
     for sigma in (s for s in paired if s in alone and number(s) <= STRONG):
         before, after = alone[sigma], paired[sigma]
-        fall = before.mean() - after.mean()
-        share, said = _removed(fall[key], before[key] - before[rest])
+        fall = {name: centre(before[name], name) - centre(after[name], name) for name in keys}
+        share, said = _removed(fall[key], centre(before[key] - before[rest], key))
         clear = all(_clearly_above(before[name], after[name]) for name in (key, _UNFAIRNESS))
         cells = {f"{sigma} without pairs": before, f"{sigma} with pairs": after}
         return _verdict(share > 3 / 4 and fall[_UNFAIRNESS] > 0, clear, cells, said)
@@ -178,26 +179,31 @@ def _unseen(runs: pd.DataFrame, *errors: str) -> Verdict:
 
 
 def _verdict(holds: bool, clear: bool, cells: Mapping[str, pd.DataFrame], *more: str) -> Verdict:
-    """The evidence is each score's mean in each of the cells that the rule read."""
+    """The evidence is each score's centre in each of the cells that the rule read."""
     means = []
     for key, values in pd.concat(cells).items():
-        stats = values.groupby(level=0, sort=False).agg(["mean", "std"])
-        digits = 2 if stats["mean"].abs().max() >= 0.1 else 4
-        figures = ", ".join(f"{m:.{digits}f} (sd {sd:.{digits}f})" for m, sd in stats.to_numpy())
+        cell = values.groupby(level=0, sort=False)
+        digits = 2 if values.abs().max() >= 0.1 else 4
+        spread = cell.std().map(f"sd {{:.{digits}f}}".format)
+        if is_leak(key):
+            spread = cell.agg(lambda leaks: f"{leaks.min():.2f} to {leaks.max():.2f}")
+        figures = ", ".join(f"{v:.{digits}f} ({spread[at]})" for at, v in centre(cell, key).items())
         means.append(f"{SCORES[key].title if key in SCORES else 'With labels'} {figures}")
     counts = ", ".join(str(len(own)) for own in cells.values())
     evidence = "; ".join([*means, *more, f"at σ = {', '.join(cells)}, of {counts} seeds"])
     return "did not hold" if not holds else "held" if clear else "unclear", evidence
 
 
-def _scores(runs: pd.DataFrame, keys: Iterable[str]) -> pd.DataFrame:
-    return pd.DataFrame({key: capped(runs, key) for key in keys})
+def _by_seed(runs: pd.DataFrame, keys: Iterable[str]) -> pd.DataFrame:
+    """Each seed's scores over its strengths, which share their first weights and their batches."""
+    return pd.DataFrame({key: centre(capped(runs, key).groupby(runs.seed), key) for key in keys})
 
 
 def _enough(runs: pd.DataFrame, *keys: str) -> dict[str, pd.DataFrame]:
-    """These scores of the runs that have them all, at each σ where those are enough seeds."""
-    cells = _scores(runs, keys).dropna().groupby(runs.sigma, observed=True)
-    return {sigma: own for sigma, own in cells if number(sigma) > 0 and len(own) >= MIN_SEEDS}
+    """These scores of the seeds that have them all, at each σ where those are enough."""
+    whole = runs[runs.reindex(columns=keys).notna().all(axis=1)].groupby("sigma", observed=True)
+    cells = {sigma: _by_seed(own, keys) for sigma, own in whole if number(sigma) > 0}
+    return {sigma: seeds for sigma, seeds in cells.items() if len(seeds) >= MIN_SEEDS}
 
 
 def _spans(cells: dict[str, pd.DataFrame]) -> bool:
@@ -208,8 +214,8 @@ def _clearly_above(first: pd.Series, second: pd.Series) -> bool:
     return first.mean() - second.mean() > 2 * np.hypot(first.sem(), second.sem())
 
 
-def _removed(fall: float, excess: pd.Series) -> tuple[float, str]:
+def _removed(fall: float, excess: float) -> tuple[float, str]:
     """The share of the pair's excess over the others that a remedy removes, and that in words."""
-    if excess.mean() <= 0:
+    if excess <= 0:
         return 0.0, "no excess to remove"
-    return fall / excess.mean(), f"{fall / excess.mean():.0%} of the excess removed"
+    return fall / excess, f"{fall / excess:.0%} of the excess removed"

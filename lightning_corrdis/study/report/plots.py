@@ -19,7 +19,15 @@ from matplotlib.lines import Line2D
 
 from lightning_corrdis.study.report import paper
 from lightning_corrdis.study.report.grouping import order
-from lightning_corrdis.study.report.statistics import LEAK, PAPER, Score, capped, margin
+from lightning_corrdis.study.report.statistics import (
+    LEAK,
+    PAPER,
+    Score,
+    capped,
+    centre,
+    is_leak,
+    margin,
+)
 
 _MOST_LINES, _MOST_DOTS = 7, 12
 _MOST_CHARTS = 12
@@ -42,7 +50,7 @@ _STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Chart:
-    """Curves through means over seeds. `name` names its files.
+    """Curves through the centres of the seeds. `name` names its files.
 
     Attributes:
         points: A row for each seed, with its `line`, its `step` along the line, and `y`. The steps
@@ -129,7 +137,7 @@ def _figure(chart: Chart) -> Figure:
         if ticks:
             shift = (index - (len(lines) - 1) / 2) * min(0.09, 0.5 / len(lines))
             points = points.assign(x=points.step.map(ticks.index) + shift).sort_values("x")
-        handles.append(_draw(axes, points, tagged=not ticks))
+        handles.append(_draw(axes, points, chart.score.key, tagged=not ticks))
     if ticks:
         axes.set_xticks(range(len(ticks)), ["∞" if tick == "inf" else tick for tick in ticks])
         axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel="σ (smaller is more correlated)")
@@ -140,12 +148,15 @@ def _figure(chart: Chart) -> Figure:
     return figure
 
 
-def _draw(axes: Axes, points: pd.DataFrame, tagged: bool) -> Line2D:
+def _draw(axes: Axes, points: pd.DataFrame, key: str, tagged: bool) -> Line2D:
     style, published = points[["style", "published"]].iloc[0]
     colour = _COLOURS[style % len(_COLOURS)]
     steps = points.groupby("step", sort=False)[["x", "y"]]
-    means, margins = steps.mean(), steps.agg(margin)
-    axes.errorbar(means.x, means.y, margins.y, margins.x, fmt="none", c=colour, lw=0.7, alpha=0.7)
+    means, margins = steps.mean().assign(y=centre(steps, key).y), steps.agg(margin)
+    spread = margins.y
+    if is_leak(key):
+        spread = [(steps.quantile(q).y - means.y).abs().where(spread.notna()) for q in (0.25, 0.75)]
+    axes.errorbar(means.x, means.y, spread, margins.x, fmt="none", c=colour, lw=0.7, alpha=0.7)
     dots = points[steps.transform("count").y.between(2, _MOST_DOTS)]
     axes.plot(dots.x, dots.y, ".", color=colour, alpha=0.35, markersize=3)
     for tag, x, y in means.itertuples() if tagged else ():

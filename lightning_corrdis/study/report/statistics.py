@@ -7,7 +7,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ FEWEST_SEEDS = 5
 """For an interval or a test. A run tends to end in one of a few solutions. With fewer seeds, all of
 one method's too often end in one and all of the other's in another, which looks like certainty."""
 LARGEST_LEAK = 3.0
-"""A leak is a ratio with no upper bound, so one run could decide a mean. Past this it counts as
+"""A leak is a ratio with no upper bound, so one run could decide a test. Past this it counts as
 this: the latent then owes nine tenths of its movement to the other factor."""
 _UDR_ROWS = 1_000
 
@@ -84,9 +84,19 @@ def find_score(name: str, sections: Iterable[pd.DataFrame]) -> Score:
 
 
 def capped(runs: pd.DataFrame, key: str) -> pd.Series:
-    """A score of each run as it counts in means and tests; NaN where a run lacks it."""
+    """A score of each run as it counts in differences and charts; NaN where a run lacks it."""
     values = runs[key] if key in runs else pd.Series(math.nan, runs.index)
-    return values.clip(upper=LARGEST_LEAK) if "leak/" in key else values
+    return values.clip(upper=LARGEST_LEAK) if is_leak(key) else values
+
+
+def is_leak(key: str) -> bool:
+    """Whether a score is summarised by its median, since seeds fall into two clusters of leaks."""
+    return "leak/" in key
+
+
+def centre(values: Any, key: str) -> Any:
+    """The median of a leak's values, and the mean of any other score's. They may be grouped."""
+    return values.median() if is_leak(key) else values.mean()
 
 
 def margin(values: pd.Series) -> float:

@@ -12,10 +12,13 @@ from lightning_corrdis.study.report.runs import ADAPTED, VERDICTS
 from lightning_corrdis.study.report.statistics import (
     ALPHA,
     FEWEST_SEEDS,
+    LEAK,
     PAPER,
     SCORES,
     Score,
     capped,
+    centre,
+    is_leak,
     margin,
 )
 from lightning_corrdis.text.phrases import aligned
@@ -86,11 +89,25 @@ def scores(runs: pd.DataFrame, shown: Sequence[Score], judged: bool) -> pd.DataF
     """A row for each σ and label, and for each remedy if `runs` are `by_remedy`."""
     return pd.DataFrame(
         dict(zip(("σ", "Method", "Remedy"), names, strict=False))
-        | ({"Verdicts": _tally(seeds.verdict)} if judged and runs.verdict.count() else {})
+        | ({"Verdicts": tally(seeds.verdict)} if judged and runs.verdict.count() else {})
         | {"Seeds": str(len(seeds))}
         | {score.heading: _score_cell(seeds, score) for score in shown}
         for names, seeds in seeds_of(runs, *runs.filter(["remedy"]))
     )
+
+
+def by_method(runs: pd.DataFrame) -> pd.DataFrame:
+    """A row for each method and σ, over all its strengths and seeds, as the paper pools them."""
+    rows = []
+    for recipe, own in runs.groupby("recipe", sort=False):
+        for sigma, cell in own.groupby("sigma", observed=True):
+            values = cell.reindex(columns=[LEAK.key, PAPER.key])
+            leak, score = (
+                f"{centre(values[key], key):.2f}".replace("nan", ABSENT) for key in values
+            )
+            rows.append([recipe, sigma, tally(cell.verdict), str(len(cell)), leak, score])
+    names = ["Method", "σ", "Verdicts", "Runs", "Median leak", "Mean paper's score"]
+    return pd.DataFrame(rows, columns=names)
 
 
 def differences(found: pd.DataFrame) -> pd.DataFrame:
@@ -143,13 +160,15 @@ def _cell(values: pd.Series, digits: int) -> str:
 
 
 def _score_cell(seeds: pd.DataFrame, score: Score) -> str:
-    values = capped(seeds, score.key).dropna()
-    if 0 < len(values) < FEWEST_SEEDS:  # No mean is taken, so nothing is capped.
-        values = seeds[score.key].dropna()
-    return _cell(values, score.digits) + f" (n = {len(values)})" * (0 < len(values) < len(seeds))
+    values = seeds.reindex(columns=[score.key])[score.key].dropna()
+    cell = _cell(values, score.digits)
+    if is_leak(score.key) and len(values) >= FEWEST_SEEDS:
+        cell = "{:.2f} [{:.2f}, {:.2f}]".format(*values.quantile([0.5, 0.25, 0.75]))
+    return cell + f" (n = {len(values)})" * (0 < len(values) < len(seeds))
 
 
-def _tally(verdicts: pd.Series) -> str:
+def tally(verdicts: pd.Series) -> str:
+    """How many runs have each verdict, in words."""
     counts = verdicts.value_counts()
     said = [f"{counts[word]} {word.replace('_', ' ')}" for word in VERDICTS if word in counts]
     return ", ".join(said) or ABSENT
