@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.encoding.loop import encode_rows
 from lightning_corrdis.figures.canvas import save_result
 from lightning_corrdis.figures.sigmas import Traversals, sigma_figure
@@ -42,23 +41,23 @@ def overview(out: Path) -> Iterator[str]:
 
 
 def _traversals(out: Path, runs: pd.DataFrame) -> Traversals:
-    """Each of the pair's latents from low to high, in the run whose leak is the median."""
+    """The latent that each factor correlates with most, in the run whose leak is the median."""
     name = runs[LEAK.key].sort_values().index[len(runs) // 2]
     if not (out / name / LAST).exists():
-        return {}
+        return []
     run = load_run(out / name / LAST)
     source, pair = run.population.source, run.population.joint.pairs[0]
     rows = run.population.labelled_training(pair).draw(_ROWS, Stream.SCORED_ROWS.rng())
     codes, labels = encode_rows(run.model.represent, source, rows), source.labels(rows)
-    found: dict[str, FloatArray] = {}
-    for way in runs.record[name].verdicts[0]["directions"] if len(source.shape) == 3 else ():
-        values, factor = (
-            codes[:, way["latent"]],
-            labels.values[:, labels.names.index(way["target"])],
-        )
-        ends = np.quantile(values, [0.03, 0.97])[:: 1 if np.cov(values, factor)[0, 1] >= 0 else -1]
-        moved = np.tile(np.median(codes, axis=0), (_STEPS, 1))
-        moved[:, way["latent"]] = np.linspace(*ends, _STEPS)
+    known = np.nan_to_num(labels.values - np.nanmean(labels.values, axis=0))
+    start = codes[np.square(known / known.std(axis=0).clip(1e-9)).sum(axis=1).argmin()]
+    found = []
+    for factor in pair if len(source.shape) == 3 else ():
+        slopes = known[:, factor] @ codes / codes.std(axis=0).clip(1e-9)
+        latent = int(np.abs(slopes).argmax())
+        ends = np.quantile(codes[:, latent], [0.03, 0.97])[:: 1 if slopes[latent] > 0 else -1]
+        moved = np.tile(start, (_STEPS, 1))
+        moved[:, latent] = np.linspace(*ends, _STEPS)
         with judging(run.model):
-            found[way["target"]] = run.model.decode(moved).movedim(1, -1).numpy()
+            found.append((latent, run.model.decode(moved).movedim(1, -1).numpy()))
     return found

@@ -23,8 +23,9 @@ from lightning_corrdis.models import Model
 from lightning_corrdis.nn.tracing import Function
 from lightning_corrdis.training.member import Member, Traced
 
-WORTH_COMPILING = 60_000
+WORTH_COMPILING = 30_000
 """The steps, summed over a stack's runs, from which compiling saves more time than it takes."""
+_MOST_AHEAD, _BYTES_AHEAD = 25, 2**25
 _SHARED = ("epoch", "global_step", "loops", "lr_schedulers")
 """The entries of a checkpoint that are the same for all runs of a stack."""
 
@@ -115,9 +116,8 @@ class Stack(Model):
             enable_model_summary=False,
         )
         print(f"Training {len(self.members)} runs as one stack", file=sys.stderr)
-        batches = map(self._batch, itertools.count(self._first.step))
         with suppress(Paused):
-            trainer.fit(self, batches, ckpt_path="stack")
+            trainer.fit(self, self._batches(), ckpt_path="stack")
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         ours = {id(tensor): self._tensors[name] for name, tensor in self._first.state.items()}
@@ -206,18 +206,25 @@ class Stack(Model):
             if member.is_waiting:
                 yield index, member
 
-    def _batch(self, step: int) -> list[Tensor]:
-        """Each run's batch, the step and each run's noise."""
-        now = torch.full((), step, device=self.tensors[0].device)
-        drawn = {
-            stream: [*member.batch(step), now, *self._trace.draw()]
-            for stream, member in dict(zip(self._streams, self.members, strict=True)).items()
-        }
-        return [*map(torch.stack, zip(*map(drawn.__getitem__, self._streams), strict=True))]
+    def _batches(self) -> Iterator[list[Tensor]]:
+        """For each step to come, every run's batch, the step and every run's noise."""
+        drawers = dict(zip(self._streams, self.members, strict=True))
+        steps = range(self._first.step, self._first.step + 1)
+        while True:
+            # Several steps at once take half the time, since training empties a CPU's caches.
+            drawn = {key: [self._draw(run, at) for at in steps] for key, run in drawers.items()}
+            for runs in zip(*map(drawn.__getitem__, self._streams), strict=True):
+                yield (batch := [*map(torch.stack, zip(*runs, strict=True))])
+            ahead = min(1 + _BYTES_AHEAD // sum(part.nbytes for part in batch), _MOST_AHEAD)
+            steps = range(steps.stop, steps.stop + ahead)
+
+    def _draw(self, member: Member, step: int) -> list[Tensor]:
+        now = torch.full((), step, device=member.model.device)
+        return [*member.batch(step), now, *self._trace.draw()]
 
     def _merged(self, traced: list[Traced]) -> Function:
         """The step of all the runs: compiled where that pays, and where there is a compiler."""
-        inputs = [*self._tensors.values(), *self._batch(self._first.step)]
+        inputs = [*self._tensors.values(), *next(self._batches())]
         module, fixed = self._trace.merged([each.trace for each in traced], inputs)
         work = len(self.members) * (self._until - self._first.step)
         if work >= WORTH_COMPILING or self._first.model.hparams.get("compile"):

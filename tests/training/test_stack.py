@@ -116,14 +116,14 @@ def test_a_run_that_diverges_keeps_its_last_good_step_and_harms_no_other(
 def test_a_stopped_stack_resumes_together_or_each_run_by_itself(
     corrdis, together, tmp_path, monkeypatch
 ):
-    def signalling(self, step, batch=stack.Stack._batch):
-        if step == 4:
+    def signalling(self, *arguments, train=stack.Stack.training_step):
+        if self.global_step == 3:
             os.kill(os.getpid(), signal.SIGTERM)
-        return batch(self, step)
+        return train(self, *arguments)
 
     runs = [CYCLE | {"seed_everything": seed, "model.hidden": "null"} for seed in range(3)]
     with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(stack.Stack, "_batch", signalling)
+        patch.setattr(stack.Stack, "training_step", signalling)
         together(*runs)
     last = tmp_path / "stacked2"
     assert (
