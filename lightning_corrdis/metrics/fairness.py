@@ -72,11 +72,14 @@ def _one_draw(
     values = np.concatenate([np.arange(size).repeat(ROWS_PER_VALUE) for size in sizes])
     rows = np.concatenate([np.tile(sample(ROWS_PER_VALUE, rng), (size, 1)) for size in sizes])
     rows[np.arange(len(rows)), sensitive] = values
-    predicted = _predicted_classes(trees, encode(represent, rows), trees.continuous)
-    matrix = np.zeros((count, count))
-    for target, column in permutations(range(count), 2):
-        chosen = sensitive == column
-        matrix[target, column] = _mean_variation(predicted[target][chosen], values[chosen])
+    codes, matrix = encode(represent, rows), np.zeros((count, count))
+    for target, flag in enumerate(trees.continuous):
+        # Rows that set the target itself are only predicted where its bins depend on them.
+        wanted = (sensitive != target) | flag | (count == 1)
+        predicted = class_indices(trees.predict(codes[wanted], target), flag)
+        for column in {*range(count)} - {target}:
+            chosen = sensitive[wanted] == column
+            matrix[target, column] = _mean_variation(predicted[chosen], values[wanted][chosen])
     return matrix
 
 
