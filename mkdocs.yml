@@ -16,6 +16,7 @@ nav:
       - Audit any model's codes: audit.md
       - Prepare a codes file: codes-files.md
       - Encode pictures: encode.md
+      - Watch your own model: your-model.md
       - Read the verdict: leak.md
       - Look up a score: metrics.md
   - Mend a representation:

@@ -4,6 +4,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 Word = Literal["entangled", "separate", "undecided", "not_held"]
 
+SHIFTS = ("same", "independent", "opposite")
+"""The correlations under which a frozen read-out is tested: r, 0 and -r."""
 ENTANGLED_ABOVE, SEPARATE_BELOW = 0.15, 0.2
 """Where the whole interval of a leak must lie for each verdict."""
 LARGEST = 100.0

@@ -5,6 +5,11 @@ from enum import IntEnum
 import numpy as np
 
 
+def batch_number(step: int, part: int) -> int:
+    """What seeds a batch and its noise, where a step accumulates the gradients of several parts."""
+    return step + part * 2**40
+
+
 class Stream(IntEnum):
     """What a generator is for. The numbers decide every seeded result, so none may change.
 
@@ -26,6 +31,7 @@ class Stream(IntEnum):
     SUGGESTIONS = 12
     IDENTITIES = 13
     SPLIT = 14
+    SHIFTED_ROWS = 15
 
     def rng(self, seed: int = 0, *counters: int) -> np.random.Generator:
         """The generator for this purpose, at a step or any other counters.

@@ -4,18 +4,18 @@ from lightning_corrdis.callbacks.adapting import Adaptation
 from lightning_corrdis.callbacks.checkpoints import Checkpoints
 from lightning_corrdis.callbacks.divergence import History
 from lightning_corrdis.callbacks.evaluator import Evaluator, ScoreCallback, Scoring
-from lightning_corrdis.callbacks.progress import CurveLog, Progress
-from lightning_corrdis.callbacks.standard import (
-    Completions,
+from lightning_corrdis.callbacks.metrics import (
     Disentanglement,
     Entanglement,
     Fairness,
-    Figures,
     Leak,
-    OutOfDistribution,
+    MetricCallback,
 )
+from lightning_corrdis.callbacks.progress import CurveLog, Progress
+from lightning_corrdis.callbacks.standard import Completions, Figures, OutOfDistribution, Shift
 
-STANDARD = (Leak, Disentanglement, Entanglement, Fairness, Figures, OutOfDistribution, Completions)
+_METRICS = (Leak, Disentanglement, Entanglement, Fairness)
+STANDARD = (*_METRICS, Shift, Figures, OutOfDistribution, Completions)
 """The score callbacks of `corrdis fit` and `corrdis test`."""
 
 __all__ = [
@@ -31,8 +31,10 @@ __all__ = [
     "Figures",
     "History",
     "Leak",
+    "MetricCallback",
     "OutOfDistribution",
     "Progress",
     "ScoreCallback",
     "Scoring",
+    "Shift",
 ]

@@ -83,7 +83,11 @@ class Checkpoints(Callback):
             self._save(trainer)
         self._first_step = trainer.global_step
 
-    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if batch_idx % trainer.accumulate_grad_batches:
+            return
         # Only now is the step before wholly over: validated, and seen by callbacks and schedulers.
         if trainer.global_step > self._first_step:
             self._save_if_due(trainer)
@@ -103,9 +107,12 @@ class Checkpoints(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict) -> None:
         checkpoint.setdefault(KEY, {}).update(self.extra)
-        is_stream = math.isinf(trainer.num_training_batches)
-        if "loops" in checkpoint and trainer.global_step and is_stream:
+        if "loops" not in checkpoint or not trainer.global_step:
+            return
+        if math.isinf(trainer.num_training_batches):
             _mark_batch_end(checkpoint["loops"]["fit_loop"], trainer.global_step)
+        else:
+            _mark_epoch(checkpoint["loops"]["fit_loop"], trainer.num_training_batches)
 
     def teardown(self, *_: Any, **__: Any) -> None:
         for number, handler in self._handlers.items():
@@ -152,3 +159,19 @@ def _mark_batch_end(loop: dict[str, Any], step: int) -> None:
         if done := counts["processed"]:
             counts.update(ready=done, started=done, completed=done - 1)
     loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step - 1
+
+
+def _mark_epoch(loop: dict[str, Any], length: float) -> None:
+    """Say whether the last epoch was whole, in a checkpoint that is saved after it has been closed.
+
+    Lightning counts one that `max_steps` cut short as complete, and with `max_steps` it resumes
+    inside one that was.
+    """
+    epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
+    if epochs["total"]["completed"] < epochs["total"]["ready"]:
+        return
+    if batches["is_last_batch"] or batches["current"]["completed"] in (0, length):
+        batches |= {"is_last_batch": False, "current": dict.fromkeys(batches["current"], 0)}
+    else:
+        for counts in epochs["total"], epochs["current"]:
+            counts.update(processed=counts["processed"] - 1, completed=counts["completed"] - 1)

@@ -3,19 +3,20 @@
 import importlib
 import math
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import torch
 from matplotlib.figure import Figure
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
 from tqdm import tqdm
 
 from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.bases import Callback
 from lightning_corrdis.callbacks.divergence import DIVERGED, diagnose
 from lightning_corrdis.callbacks.progress import CurveLog
 from lightning_corrdis.encoding.loop import encode_rows
@@ -27,9 +28,10 @@ from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.io.record import Record, Scores
 from lightning_corrdis.io.run_folders import SCORES
 from lightning_corrdis.models import Autoencoder, Model
+from lightning_corrdis.models.optimizing import ends_step
 from lightning_corrdis.nn.modes import judging
 from lightning_corrdis.nn.ranks import RankGroup
-from lightning_corrdis.sources.population import Population
+from lightning_corrdis.sources.population import Population, UnavailableError
 
 Extra = Literal["standard", "intervention", "ood"]
 
@@ -67,9 +69,19 @@ class Scoring:
         return population if self.final else population.validating
 
     @cached_property
+    def trained(self) -> Population:
+        """`population` as it was in training. It raises `UnavailableError` on other data."""
+        return self.population.as_trained(self.model.provenance.get("data", {}))
+
+    @cached_property
     def evaluation(self) -> Evaluation:
         """The codes, and the one set of trees that is fitted to them."""
-        return self.plan.evaluate(self.codes, self.population)
+        evaluation = self.plan.evaluate(self.codes, self.population)
+        with suppress(UnavailableError):
+            if self.trained is not self.population:
+                trained = replace(self.plan, independent=False).evaluate(self.codes, self.trained)
+                return replace(evaluation, trained=trained)
+        return evaluation
 
 
 class ScoreCallback(Callback):
@@ -139,8 +151,11 @@ class Evaluator(Callback):
         self._pending = False
 
     def setup(self, trainer: Any, pl_module: LightningModule, stage: str) -> None:
-        if not hasattr(data := trainer.datamodule, "test_rows"):
-            raise CorrdisError("the score callbacks need a datamodule of lightning-corrdis")
+        if not (hasattr(data := trainer.datamodule, "test_rows") and isinstance(pl_module, Model)):
+            raise CorrdisError(
+                "the Evaluator needs a model and a datamodule of lightning-corrdis: with your own, "
+                "use only Leak, Disentanglement, Entanglement and Fairness"
+            )
         data.test_rows = self.plan.test_rows
         self.plan = replace(self.plan, seed=data.seed)
         self._ranks = RankGroup(trainer.global_rank, trainer.world_size)
@@ -155,8 +170,10 @@ class Evaluator(Callback):
         last = self.at_end and step == trainer.max_steps
         return bool(self.every_n_steps and step % self.every_n_steps == 0 and not last)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        if self.is_due(trainer):
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if ends_step(trainer, batch_idx) and self.is_due(trainer):
             self._score_in_fit(trainer, pl_module, final=False)
 
     def on_validation_start(self, trainer: Any, pl_module: LightningModule) -> None:
@@ -166,15 +183,13 @@ class Evaluator(Callback):
         if self.every_n_steps and fitting and watched and not self.is_due(trainer):
             self._score_in_fit(trainer, pl_module, final=False, keep=False)
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._pending:
-            self._pending = False
-            self._score_in_fit(trainer, pl_module, final=True)
-
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # A run that is resumed at its last step gets no training hooks, yet may lack its scores.
+        # Not as training ends: other callbacks may still average the weights then, and a run that
+        # is resumed at its last step has no such hook.
         if self._pending:
-            self.on_train_end(trainer, pl_module.to(trainer.strategy.root_device))
+            self._pending, device = False, pl_module.device
+            self._score_in_fit(trainer, pl_module.to(trainer.strategy.root_device), final=True)
+            pl_module.to(device)
 
     def on_test_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, *_: Any, **__: Any
@@ -192,8 +207,11 @@ class Evaluator(Callback):
             batches = trainer.datamodule.test_dataloader() if trainer.is_global_zero else ()
             self._measures = [model.test_step(batch, index) for index, batch in enumerate(batches)]
             scores = self._score(trainer, model, self.extra, final, keep)
-        _show(trainer, scores)
-        scores = {key: value for key, value in scores.items() if not math.isnan(value)}
+        show(trainer, scores)
+        # The data's own scores serve as an x in plots, on which only final scores may stand.
+        scores = {
+            k: v for k, v in scores.items() if not math.isnan(v) and (final or k[:5] != "data/")
+        }
         for logger in trainer.loggers:
             if not isinstance(logger, CurveLog):
                 logger.log_metrics(scores, step=trainer.global_step)
@@ -215,8 +233,9 @@ class Evaluator(Callback):
             self._fill(scoring, trainer)
             if keep:
                 self._keep(scoring, trainer)
-            watched = [] if final else monitored(trainer.callbacks)
-            return _undefined(watched, scoring.record) | scoring.record.scores
+            record = scoring.record
+            watched = record.undefined([] if final else monitored(trainer.callbacks))
+            return dict.fromkeys(watched, math.nan) | record.scores | record.verdict_scores
 
         return self._ranks.lead(encode, task)
 
@@ -251,6 +270,8 @@ class Evaluator(Callback):
         paths = {name: save_result(f, output, name) for name, f in scoring.figures.items()}
         self.path = output.write(SCORES, record.write)  # Last: it marks a run as finished.
         for logger in trainer.loggers:
+            if scoring.final and hasattr(logger, "log_final"):
+                logger.log_final(record, paths.get("leak") or paths.get("probe_leak"))
             for name, path in paths.items() if hasattr(logger, "log_image") else ():
                 step = record.protocol.get("steps")
                 logger.log_image(f"figures/{name}", [str(path)], step=step)
@@ -286,13 +307,7 @@ def needs_scoring(key: str) -> bool:
     return not key.startswith(("train/", "validation/")) and key not in ("step", "epoch")
 
 
-def _undefined(keys: list[str], record: Record) -> Scores:
-    """NaN for those keys whose scores exist, but are undefined for these codes."""
-    patterns = [p for entry in record.protocol.get("skipped", ()) for p in entry.split(", ")]
-    return {key: math.nan for key in keys if any(fnmatchcase(key, p) for p in patterns)}
-
-
-def _show(trainer: Any, scores: Scores) -> None:
+def show(trainer: Any, scores: Scores) -> None:
     """Give callbacks the scores. A NaN becomes the worst number, which counts as no gain."""
     trainer.callback_metrics.update({key: torch.tensor(value) for key, value in scores.items()})
     for callback in trainer.callbacks:

@@ -43,7 +43,8 @@ class Progress(ProgressBar):
         )
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if self._bar.update() and (loss := trainer.callback_metrics.get("train/loss")) is not None:
+        moved = self._bar.update(trainer.global_step - self._bar.n) if self._enabled else False
+        if moved and (loss := trainer.callback_metrics.get("train/loss")) is not None:
             self._bar.set_postfix(loss=f"{loss:.1f}", refresh=sys.stderr.isatty())
 
     def on_train_end(self, *_: Any) -> None:

@@ -1,4 +1,4 @@
-"""The score callbacks of `corrdis fit` and `corrdis test`: metrics and figures."""
+"""The score callbacks of `corrdis fit` and `corrdis test` that need one of our models."""
 
 from contextlib import suppress
 
@@ -11,6 +11,7 @@ from lightning_corrdis import figures
 from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.callbacks.evaluator import ScoreCallback, Scoring
 from lightning_corrdis.evaluation.core import Sample
+from lightning_corrdis.evaluation.shift import shift_scores
 from lightning_corrdis.evaluation.unseen import unseen_cells, unseen_rows, unseen_scores
 from lightning_corrdis.metrics import pair_latents
 from lightning_corrdis.models import CVAE
@@ -22,39 +23,6 @@ _SHOWN, _MOST_TRAVERSED = 9, 16
 _COMPLETED, _DRAWS, _POINTS = 10, 5, 1000
 _VEIL = (0.62, 0.74, 0.86)
 """The colour of hidden pixels, which no grey image has."""
-
-
-class Leak(ScoreCallback):
-    """How much of each factor leaks into the code of another, with the verdict on each pair."""
-
-    def score(self, scoring: Scoring) -> None:
-        for group in ("shortcuts", "leak"):
-            scoring.evaluation.add_to(scoring.record, group)
-
-
-class Disentanglement(ScoreCallback):
-    """DCI, MIG, InfoMEC, MCC, probes and the unsupervised scores; in `test`, every metric."""
-
-    def score(self, scoring: Scoring) -> None:
-        for group in ("disentanglement", "unsupervised", "infomec", "mcc", "probe"):
-            scoring.evaluation.add_to(scoring.record, group)
-        for group in ("standard", "intervention"):
-            if group in scoring.extra:
-                scoring.evaluation.add_to(scoring.record, group)
-
-
-class Entanglement(ScoreCallback):
-    """Pairwise entanglement, from the trees and from mutual information."""
-
-    def score(self, scoring: Scoring) -> None:
-        scoring.evaluation.add_to(scoring.record, "entanglement")
-
-
-class Fairness(ScoreCallback):
-    """Unfairness, or demographic parity where the data allow no intervention."""
-
-    def score(self, scoring: Scoring) -> None:
-        scoring.evaluation.add_to(scoring.record, "fairness")
 
 
 class Figures(ScoreCallback):
@@ -75,14 +43,28 @@ class Figures(ScoreCallback):
         scoring.figures |= figures.score_figures(evaluation, scoring.record)
 
 
+class Shift(ScoreCallback):
+    """The accuracy of a frozen read-out as the pair's correlation goes from r through 0 to -r."""
+
+    def score(self, scoring: Scoring) -> None:
+        if not (scoring.final and scoring.evaluation.pairs):
+            return
+        try:
+            trained = scoring.evaluation.frozen, scoring.trained, scoring.codes
+            scoring.record.include(shift_scores(*trained, scoring.plan.test_rows), "")
+        except UnavailableError as reason:
+            scoring.record.skip("shift/*", str(reason))
+
+
 class OutOfDistribution(ScoreCallback):
     """Reconstruction and accuracy on the pair's unseen combinations, with three figures."""
 
     def score(self, scoring: Scoring) -> None:
         if "ood" not in scoring.extra:
             return
-        population, evaluation, view = scoring.population, scoring.evaluation, _Pictures(scoring)
+        evaluation, view = scoring.evaluation.frozen, _Pictures(scoring)
         try:
+            population = scoring.trained
             rows = unseen_rows(population, scoring.plan.test_rows, scoring.plan.seed)
         except UnavailableError as reason:
             scoring.record.skip("ood/*", str(reason))
@@ -151,8 +133,8 @@ class _Pictures:
     def joint(self) -> Figure:
         population = self._scoring.population
         rows = population.labelled_training(self._pair).draw(_SHOWN, Stream.SHUFFLE.rng())
-        sigma = population.joint.sigma
-        width = "" if sigma is None else f"{population.joint.kernel} kernel, σ = {sigma:g}, "
+        joint = population.joint
+        width = "" if joint.sigma is None else f"{joint.kernel} kernel, {joint.width}, "
         r, v = population.pearson[*self._pair], self._evaluation.association[*self._pair]
         strength = f"Cramér's V = {v:.2f}" if np.isnan(r) else f"r = {r:z.2f}"
         title = f"Training data: {width}{strength}"
@@ -187,7 +169,7 @@ class _Pictures:
         return figures.traversal_figure(np.stack(images), [labels[i] for i in latents], title)
 
     def scatter(self, unseen: Sample) -> Figure:
-        train, pair = self._evaluation.train, self._pair
+        train, pair = self._evaluation.frozen.train, self._pair
         latents = list(pair_latents(self._evaluation.trees.importance, self._evaluation.pairs[0]))
         return figures.latent_scatter(
             train.codes[:, latents],

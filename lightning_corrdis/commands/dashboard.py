@@ -5,12 +5,12 @@ from typing import Any
 
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.study.report.statistics import LEAK, PAPER, SCORES, Score, in_tables
+from lightning_corrdis.schema import SHIFTS
+from lightning_corrdis.study.report.runs import VERDICTS
+from lightning_corrdis.study.report.statistics import LEAK, PAPER, SCORES, in_tables, is_leak
 
 _OF_THE_PAIR = [PAPER.key, "entanglement/median_other", "unfairness/pair"]
-_MEANS: dict[str, Any] = {"groupby_aggfunc": "mean", "groupby_rangefunc": "stderr"}
-_MEANS["max_runs_to_show"] = 100
-FIGURES = ["figures/leak", "figures/importance", "figures/pair_latents", "figures/traversals"]
+_FIGURES = ["figures/importance", "figures/pair_latents", "figures/traversals"]
 
 
 def main(argv: list[str]) -> None:
@@ -60,48 +60,49 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
             'the dashboard needs wandb-workspaces: run `pip install ".[dashboard]"` in the clone'
         ) from None
 
-    def by_sigma(score: Score) -> Any:
-        return wr.LinePlot(
-            title=f"{score.title} by σ",
-            x="data/pearson_r",  # A line's x must be logged, and σ is only in the config.
-            y=[score.key],
-            title_x="The pair's Pearson r, which rises as σ falls",
-            groupby=wr.Config("label"),
-            aggregate=True,
-            **_MEANS,
+    from lightning_corrdis.training.tracking import FINAL
+
+    # These panels read only the summary's final scores. A line would take a run's whole history.
+    def by_sigma(title: str, *keys: str) -> Any:
+        median = is_leak(keys[0])
+        return wr.BarPlot(
+            title=f"{title}, by σ",
+            metrics=[FINAL + key for key in keys],
+            groupby_aggfunc="median" if median else "mean",
+            groupby_rangefunc="minmax" if median else "stderr",
+            max_bars_to_show=100,
+            max_runs_to_show=100,
         )
 
-    def bars(title: str, *keys: str) -> Any:
-        return wr.BarPlot(title=title, metrics=list(keys), max_bars_to_show=100, **_MEANS)
-
     def scatter(title: str, x: Any) -> Any:
-        y, z = wr.SummaryMetric(LEAK.key), wr.Config("sigma_order")
+        y, z = wr.SummaryMetric(FINAL + LEAK.key), wr.Config("sigma_order")
         return wr.ScatterPlot(title=title, x=x, y=y, z=z)
 
-    adapted = [f"adapted_100{suffix}" for suffix in ("", "_gp", "_mlp")]
+    stages = ["", *(f"adapted_100{suffix}/" for suffix in ("", "_gp", "_mlp"))]
+    error = wr.SummaryMetric(f"{FINAL}validation/reconstruction")
     sections = {
         "Leak": [
-            by_sigma(LEAK),
-            bars("The pair's leak against the other pairs'", LEAK.key, "leak/median_other"),
-            scatter("The leak by reconstruction", wr.SummaryMetric("validation/reconstruction")),
-            scatter("The leak by strength", wr.Config("strength")),
             scatter("The leak by the pair's Pearson r", wr.Config("r")),
+            by_sigma("The pair's leak and the other pairs'", LEAK.key, "leak/median_other"),
+            by_sigma("The share of each verdict", *(f"verdict/{word}" for word in VERDICTS)),
+            wr.MediaBrowser(title="The evidence", media_keys=[f"{FINAL}evidence"]),
+            scatter("The leak by reconstruction", error),
+            scatter("The leak by strength", wr.Config("strength")),
         ],
-        "The correlated pair": [by_sigma(SCORES[key]) for key in _OF_THE_PAIR],
-        "The whole model": [by_sigma(score) for score in in_tables("model")],
+        "The correlated pair": [
+            by_sigma("Frozen accuracy as r turns to -r", *(f"shift/{shift}" for shift in SHIFTS)),
+            *(by_sigma(SCORES[key].title, key) for key in _OF_THE_PAIR),
+        ],
+        "The whole model": [by_sigma(score.title, score.key) for score in in_tables("model")],
         "Adaptation": [
-            bars(
-                f"{score.title} before, and after 100 labels by each map",
-                score.key,
-                *(f"{stage}/{score.key}" for stage in adapted),
-            )
-            for score in (LEAK, PAPER)
+            by_sigma(f"{s.title} before and after 100 labels", *(at + s.key for at in stages))
+            for s in (LEAK, PAPER)
         ],
-        "Unseen combinations": [bars("Error", *(s.key for s in in_tables("errors")))],
-        "Figures": [wr.MediaBrowser(title=key, media_keys=[key]) for key in FIGURES],
+        "Unseen combinations": [by_sigma("Error", *(s.key for s in in_tables("errors")))],
+        "Figures": [wr.MediaBrowser(title=key, media_keys=[key]) for key in _FIGURES],
         "Training": [
             wr.LinePlot(title=key, x="trainer/global_step", y=[key])
-            for key in ("train/loss", "train/reconstruction", "train/kl")
+            for key in ("train/loss", "train/reconstruction", "train/kl", LEAK.key)
         ],
     }
     try:
@@ -114,6 +115,7 @@ def build_workspace(entity: str, project: str, study: str | None = None) -> Any:
             runset_settings=ws.RunsetSettings(
                 filters=[ws.Metric("Group") == study] if study else "",
                 groupby=[ws.Config("sigma"), ws.Config("label")],
+                pinned_columns=[f"summary:{FINAL}verdict"],
                 order=[ws.Ordering(ws.Config("sigma_order"), ascending=True)],
             ),
         )

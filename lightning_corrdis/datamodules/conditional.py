@@ -1,5 +1,6 @@
 """Examples (x, y) for the conditional VAE."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -169,6 +170,9 @@ class ConditionalDataModule(StepDataModule):
             "test_rows": min(self.test_rows, len(self.splits[2])),
         }
         return source | super().protocol | own | self.examples.protocol
+
+    def batches_in_epoch(self) -> int:
+        return math.ceil(len(self.splits[0]) / self.batch_size)
 
     def batch(self, step: int, rank: int = 0, world: int = 1) -> ConditionalBatch:
         rows = self.splits[0].draw(self.batch_size, self.rng(step))

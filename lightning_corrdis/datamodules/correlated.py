@@ -1,5 +1,6 @@
 """Single images whose factors are correlated, with labels for a few of them if asked."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -37,9 +38,9 @@ class CorrelatedDataModule(StepDataModule):
         source: A dataset's name, such as shapes3d_rendered or dsprites; a path; or a torch
             Dataset, by its class path. From Python, anything that `open_source` takes.
         pair: The two correlated factors, or a list of such pairs; null for none.
-        sigma: The kernel's width: smaller is more correlated, and inf is independent. With null
-            the pair is scored, but the data are taken as they are. auto is 0.2 for a benchmark,
-            and null for your own data.
+        sigma: The kernel's width: smaller is more correlated, and inf is independent; a list has
+            one for each pair. With null the pair is scored, but the data are taken as they are.
+            auto is 0.2 for a benchmark, and null for your own data.
         kernel: The paper's formula (gaussian), or what its code samples (band).
         invert: Correlate negatively.
         confounder: A factor that is correlated with every other one.
@@ -132,6 +133,7 @@ class CorrelatedDataModule(StepDataModule):
             table=weights,
             legacy=legacy_columns or split == "by_position",
         )
+        self._table = {} if weights is None else {"table": np.asarray(weights).tolist()}
         self.observed = [find_factor(name, space.names) for name in observed or ()]
         self.held_out, self.invert, self.split = held_out, invert, split
         self.labelled, self._with_labels = labelled, False
@@ -180,12 +182,15 @@ class CorrelatedDataModule(StepDataModule):
         own: dict[str, Any] = {"pairing": None, "observed": observed or None}
         own |= {"inverted": True} if self.invert else {}
         own |= {"labelled": self.labelled} if self.labelled else {}
-        return self.population.protocol | super().protocol | own
+        return self.population.protocol | super().protocol | own | self._table
 
     def setup(self, stage: str | None = None) -> None:
         super().setup(stage)
         if self.trainer:
-            self._with_labels = getattr(self.trainer.lightning_module, "needs_labels", False)
+            self._with_labels = getattr(self.trainer.lightning_module, "needs_labels", True)
+
+    def batches_in_epoch(self) -> int:
+        return math.ceil(len(self.population.training) / self.batch_size)
 
     def rows(self, step: int) -> IntArray:
         """The row numbers (batch) of a step's global batch."""
@@ -195,7 +200,9 @@ class CorrelatedDataModule(StepDataModule):
         rows = self.rows(step)
         seeds = Stream.TRANSFORMS.rng(self.seed, step).integers(2**32, size=rows.shape)
         rows, seeds = share(rows, rank, world), share(seeds, rank, world)
-        batch = self._batch_of(rows, self.source.transformed(rows.ravel(), seeds.ravel()))
+        batch = self._batch_of(
+            rows, self.source.transformed(rows.ravel(), seeds.ravel()), self._with_labels
+        )
         if not (labelled := self.labelled_rows):
             return batch
         rng = Stream.LABELLED_BATCHES.rng(self.seed, step)
@@ -205,10 +212,10 @@ class CorrelatedDataModule(StepDataModule):
         return batch._replace(labelled_images=images, labelled_targets=targets)
 
     def load(self, rows: IntArray) -> Batch:
-        """The batch of any row numbers, in their shape. It has labels if the model needs them."""
-        return self._batch_of(rows, self.source.images(rows.ravel()))
+        """The batch of any row numbers, in their shape. It has their labels."""
+        return self._batch_of(rows, self.source.images(rows.ravel()), True)
 
-    def _batch_of(self, rows: IntArray, images: Tensor) -> Batch:
+    def _batch_of(self, rows: IntArray, images: Tensor, with_labels: bool) -> Batch:
         def shaped(values: Array) -> Tensor:
             return send(values.astype(np.float32), images.device).unflatten(0, rows.shape)
 
@@ -216,7 +223,7 @@ class CorrelatedDataModule(StepDataModule):
         if self.observed:
             factors = self.source.factors(rows.ravel())
             context = shaped(self.source.space.one_hot(factors, self.observed))
-        if self._with_labels:
+        if with_labels:
             labels = shaped(self.source.labels(rows.ravel()).values)
         return Batch(images.unflatten(0, rows.shape), context, labels)
 

@@ -2,19 +2,20 @@
 
 import copy
 import itertools
+import math
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from lightning_corrdis.arrays import IntArray
+from lightning_corrdis.bases import LightningDataModule
 from lightning_corrdis.errors import CorrdisError, SharedError
 from lightning_corrdis.sources.base import GridSource, in_batches
-from lightning_corrdis.streams import Stream
+from lightning_corrdis.streams import Stream, batch_number
 
 MOST_BATCH_SIZE = 65_536
 MOST_WORKERS = 256
@@ -75,6 +76,13 @@ class StepDataModule(LightningDataModule):
                 f"set --data.batch_size to a multiple of {world}"
             )
 
+    def batches_in_epoch(self) -> int:
+        """How many batches draw as many rows as the training set has."""
+        raise CorrdisError(
+            f"the batches of a {type(self).__name__} are an endless stream: in place of max_epochs "
+            "set max_steps, or give an epoch a number of batches with limit_train_batches"
+        )
+
     def load(self, rows: IntArray) -> Any:
         """The batch of any row numbers."""
         raise NotImplementedError
@@ -97,6 +105,11 @@ class StepDataModule(LightningDataModule):
     def setup(self, stage: str | None = None) -> None:
         self.source.prepare()
         self.source.to(self.device)
+        if (trainer := self.trainer) and stage == "fit":
+            share = trainer.limit_train_batches
+            if isinstance(share, float) and (0 < share < 1 or (trainer.max_epochs or -1) > 0):
+                # A stream has no end, so Lightning must be told how long an epoch is.
+                trainer.limit_train_batches = math.ceil(share * self.batches_in_epoch())
 
     def train_dataloader(self) -> Iterable[Any]:
         return WorkerLoader(self) if self.num_workers else Steps(self)
@@ -112,12 +125,30 @@ class StepDataModule(LightningDataModule):
         is_grid = isinstance(self.source, GridSource)
         return RowBatches(self, self.test_numbers() if is_grid else np.arange(len(self.source)))
 
-    def position(self) -> tuple[int, int, int]:
-        """The step that the trainer has reached, this process's rank, and the number of ranks."""
+    def position(self) -> "Position":
+        """Where the trainer stands in the stream."""
         if not (trainer := self.trainer):
-            return 0, 0, 1
+            return Position()
         self.check_ranks(trainer.world_size)
-        return trainer.global_step, trainer.global_rank, trainer.world_size
+        repeated = int(trainer.limit_train_batches) if trainer.overfit_batches else 0
+        ranks = trainer.global_rank, trainer.world_size
+        return Position(trainer.global_step, ranks, trainer.accumulate_grad_batches, repeated)
+
+
+class Position(NamedTuple):
+    """The next step, (rank, number of ranks), a step's batches, and how many are overfitted."""
+
+    step: int = 0
+    ranks: tuple[int, int] = (0, 1)
+    parts: int = 1
+    repeated: int = 0
+
+    def numbers(self) -> Iterator[int]:
+        """The numbers of the batches to come."""
+        for step in itertools.count(self.step):
+            for part in range(self.parts):
+                index = step * self.parts + part
+                yield index % self.repeated if self.repeated else batch_number(step, part)
 
 
 class Steps:
@@ -127,9 +158,9 @@ class Steps:
         self._data = datamodule
 
     def __iter__(self) -> Iterator[Any]:
-        start, rank, world = self._data.position()
-        for step in itertools.count(start):
-            yield self._data.batch(step, rank, world)
+        position = self._data.position()
+        for number in position.numbers():
+            yield self._data.batch(number, *position.ranks)
 
 
 class WorkerLoader(DataLoader):
@@ -154,7 +185,7 @@ class _Turns(IterableDataset):
     """One worker's share of the steps, from a copy of the datamodule that stays on the CPU."""
 
     def __init__(self, datamodule: StepDataModule) -> None:
-        self.position = (0, 0, 1)
+        self.position = Position()
         self._data = copy.copy(datamodule)
         self._data.trainer = None
         if datamodule.device.type != "cpu":
@@ -162,12 +193,14 @@ class _Turns(IterableDataset):
             self._data.setup("fit")
 
     def __iter__(self) -> Iterator[Any]:
-        worker, (start, rank, world) = get_worker_info(), self.position
+        worker = get_worker_info()
         assert worker is not None
         if hasattr(os, "setpgrp"):
             os.setpgrp()  # A signal to the run's group must not end a worker before the run saves.
-        for step in itertools.count(start + worker.id, worker.num_workers):
-            yield self._data.batch(step, rank, world)
+        for number in itertools.islice(
+            self.position.numbers(), worker.id, None, worker.num_workers
+        ):
+            yield self._data.batch(number, *self.position.ranks)
 
 
 class RowBatches:

@@ -44,6 +44,7 @@ class Fitted:
         limit_cost: Whether to skip the scores that would take minutes.
         view: Whether verdicts look at single `latents` or at directions in a `wide` code; `auto`
             chooses by the code.
+        trained: The same model under its training distribution, if these rows follow another.
     """
 
     train: Sample
@@ -56,6 +57,12 @@ class Fitted:
     validation: Sample | None = None
     limit_cost: bool = False
     view: View = "auto"
+    trained: "Self | None" = None
+
+    @property
+    def frozen(self) -> Self:
+        """Whose read-outs give the accuracies. One that is fitted anew would hide a shift."""
+        return self.trained or self
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -166,7 +173,7 @@ class Fitted:
     @cached_property
     def baselines(self) -> FloatArray:
         """`accuracy` (factor, other) from another factor's true value; chance on the diagonal."""
-        return baselines(self.train.labels, self.test.labels)
+        return baselines(self.frozen.train.labels, self.test.labels)
 
     @cached_property
     def judgement(self) -> Judgement:
@@ -187,7 +194,7 @@ class Fitted:
         scores = np.full(len(self.names), np.nan)
         for factor in np.flatnonzero((self.classes >= 0).any(axis=0)).tolist():
             if len((known := sample.labelled([factor])).codes):
-                trees = self.trees.select([factor])
+                trees = self.frozen.trees.select([factor])
                 scores[factor] = trees.accuracy(known.codes, known.labels.values)[0]
         return scores
 
@@ -241,6 +248,7 @@ class Fitted:
             test=moved(self.test),
             validation=self.validation and moved(self.validation),
             interventions=world,
+            trained=self.trained and self.trained.mapped(transform),
             independent=other.mapped(transform) if other else self.independent,
         )
 

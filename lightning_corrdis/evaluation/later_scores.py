@@ -86,6 +86,6 @@ def probe(fitted: Fitted) -> Findings:
         arrays = train.codes, train.labels.values, test.codes, test.labels.values
         return metrics.probe_r2(*arrays, rng, ordered=train.labels.on_a_scale.tolist())
 
-    each, shuffled = fitted.by_factor(score, fitted.fresh_test)
+    each, shuffled = fitted.frozen.by_factor(score, fitted.fresh_test)
     by_name = {f"probe/r2/{name}": r2 for name, r2 in zip(fitted.names, each, strict=True)}
     return Findings({"probe/r2": each.mean(), "probe/r2_shuffled": shuffled.mean(), **by_name})

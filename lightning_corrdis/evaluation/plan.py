@@ -11,7 +11,7 @@ from lightning_corrdis.encoding.loop import Represent, encode_rows
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group
 from lightning_corrdis.evaluation.sample import Interventions, Sample, Unavailable
-from lightning_corrdis.factors.joint import Kernel, PairNames
+from lightning_corrdis.factors.joint import Kernel, PairNames, Widths
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.sources import Source, open_source
 from lightning_corrdis.sources.population import Population, Rows, UnavailableError
@@ -127,7 +127,7 @@ def score(
     represent: Represent,
     source: str | Source,
     pair: PairNames | None = None,
-    sigma: float | None = None,
+    sigma: Widths = None,
     kernel: Kernel = "gaussian",
     *,
     resolution: int = 64,
@@ -141,7 +141,7 @@ def score(
         represent: From float images (batch, channels, side, side) in [0, 1] to codes.
         source: A source's name or path, or a `Source`.
         pair: The correlated factors, or a list of such pairs.
-        sigma: The width of their correlation; `None` takes the data as they are.
+        sigma: The width of their correlation, or each pair's; `None` takes the data as they are.
         kernel: What `sigma` is the width of.
         resolution: The images' side, where `source` is a name or path.
         batch_size: The most images that `represent` gets at once.

@@ -142,7 +142,7 @@ def probed_rows(fitted: Fitted) -> Sample:
 
 
 def _probe(fitted: Fitted, pair: Pair) -> ProbeReport | None:
-    target, train, test = pair[0], fitted.train, probed_rows(fitted)
+    target, train, test = pair[0], fitted.frozen.train, probed_rows(fitted)
     test = test.take(test.labels.has(pair))
     if not (train.varies[target] and test.varies[target]):
         return None

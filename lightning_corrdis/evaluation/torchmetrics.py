@@ -1,21 +1,18 @@
 """The array metrics as a torchmetrics `Metric`, for a LightningModule of your own."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, ItemsView, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from lightning_corrdis.arrays import FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.evaluation.columns import Columns, require_among
 from lightning_corrdis.evaluation.core import GROUPS, Backend, Evaluation, Group, find_metrics
-from lightning_corrdis.factors.labels import Labels
-from lightning_corrdis.io.tables import CodesFile, split_of
-from lightning_corrdis.metrics import BACKENDS
-from lightning_corrdis.metrics.checks import as_floats
 from lightning_corrdis.schema import Verdict
 
 ARRAY_GROUPS = tuple(group for group in GROUPS if group != "intervention")
@@ -28,7 +25,8 @@ class DisentanglementScores(Metric):
 
     `compute` returns scores under the keys of `scores.json`, NaN where one is undefined. A seeded
     shuffle holds out a third of the rows for the accuracies. The result depends neither on the
-    order of the rows nor on how they were divided among batches and ranks.
+    order of the rows nor on how they were divided among batches and ranks. In a LightningModule,
+    `self.log_dict(metric)` logs the built-in scores as the epoch ends, and resets it.
 
     Args:
         factors: The factors' names, in the order of their columns.
@@ -68,18 +66,12 @@ class DisentanglementScores(Metric):
     ) -> None:
         super().__init__(**kwargs)
         self.names = tuple(factors)
-        if len(set(self.names)) < len(self.names):
-            raise CorrdisError(f"The factors {self.names} repeat a name. Give each its own.")
-        if any(isinstance(pair, str) or len(pair) != 2 or pair[0] == pair[1] for pair in pairs):
-            raise CorrdisError(f"{pairs!r} is no list of pairs. Give one such as [('a', 'b')].")
-        _require_among([*continuous, *(name for pair in pairs for name in pair)], self.names)
-        _require_among([g for g in groups if isinstance(g, str) and "." not in g], ARRAY_GROUPS)
-        _require_among([trees], BACKENDS)
-        self.pairs = tuple((self.names.index(a), self.names.index(b)) for a, b in pairs)
-        self.continuous = tuple(name in continuous for name in self.names)
+        self._columns = Columns(self.names, pairs, continuous, exact_labels, trees, seed)
+        require_among([g for g in groups if isinstance(g, str) and "." not in g], ARRAY_GROUPS)
         self.groups = tuple(groups) if self.names else ("unsupervised",)
         find_metrics(groups)
-        self.trees, self.seed, self.exact_labels = trees, seed, exact_labels
+        # Lightning looks for what is logged among the modules that it found at the first `log`.
+        self.scores = nn.ModuleList(_Score(self, key) for key in self._keys())
         # Flat, because a rank that saw no batch cannot know how wide a row is.
         self.add_state("values", [], dist_reduce_fx="cat")
         self.add_state("latents", torch.tensor(0), dist_reduce_fx="max")
@@ -130,30 +122,49 @@ class DisentanglementScores(Metric):
             for key, score in evaluation.findings(group).scores.items()
         }
 
+    def items(self) -> ItemsView[str, Any]:
+        """A metric for each score, which is what `log_dict` asks for."""
+        return {score.key: score for score in self.scores}.items()
+
+    def _keys(self) -> list[str]:
+        """The keys of the built-in scores, as a few rows of an ideal code show them."""
+        rng = np.random.default_rng(0)
+        factors = rng.integers(2, size=(60 + 10 * len(self.names), len(self.names))).astype(float)
+        codes = np.hstack([factors, np.zeros((len(factors), 2))])
+        evaluation = self._columns.evaluation(codes + rng.normal(0, 0.01, codes.shape), factors)
+        groups = [group for group in self.groups if group in ARRAY_GROUPS]
+        return [key for group in groups for key in evaluation.findings(group).scores]
+
     def _evaluation(self) -> Evaluation:
         latents, values = int(self.latents), dim_zero_cat(self.values)
         width = latents + len(self.names) + len(_DIGITS)
         if not latents or len(values) < 3 * width:
             raise CorrdisError("There are fewer than 3 rows to score. Call `update` with more.")
         rows = values.reshape(-1, width).cpu().double().numpy()
-        missing = np.isnan(rows) & (np.arange(width) >= latents)
-        as_floats(np.where(missing, 0, rows), "the codes, followed by the factors,")
-        rows = rows[np.lexsort(rows.T)]
         codes, factors, digits = np.split(rows, [latents, -len(_DIGITS)], axis=1)
         subjects = np.unique(digits, axis=0, return_inverse=True)[1]
-        file = CodesFile(codes, (), self._labels(factors, subjects if subjects.any() else None))
-        split = split_of(file, self.seed)
-        return Evaluation.of(file, split, self.pairs, backend=self.trees, seed=self.seed)
+        return self._columns.evaluation(codes, factors, subjects if subjects.any() else None)
 
-    def _labels(self, factors: FloatArray, subjects: IntArray | None) -> Labels:
-        values = factors.copy()
-        classes: list[tuple[str, ...] | None] = [None] * len(self.names)
-        for column in np.flatnonzero(np.logical_not(self.continuous)):
-            known = np.isfinite(factors[:, column])
-            seen, values[known, column] = np.unique(factors[known, column], return_inverse=True)
-            classes[column] = tuple(f"{value:.15g}" for value in seen)
-        ordered = (True,) * len(self.names)
-        return Labels(self.names, values, tuple(classes), ordered, subjects, self.exact_labels)
+
+class _Score(Metric):
+    """One score of a `DisentanglementScores`, which computes them all once."""
+
+    def __init__(self, whole: DisentanglementScores, key: str) -> None:
+        super().__init__(compute_with_cache=False, sync_on_compute=False)
+        self._whole, self.key = [whole], key  # In a list, or each would be the other's submodule.
+
+    @property
+    def update_called(self) -> bool:
+        return self._whole[0].update_called
+
+    def update(self) -> None:
+        """The whole metric keeps the rows."""
+
+    def compute(self) -> Tensor:
+        return self._whole[0].compute().get(self.key, torch.tensor(math.nan, device=self.device))
+
+    def reset(self) -> None:
+        self._whole[0].reset()
 
 
 class ConditionalLeak(DisentanglementScores):
@@ -179,9 +190,3 @@ class ConditionalLeak(DisentanglementScores):
         """Each pair's verdict, as in `scores.json`. Like `compute`, call it on every rank."""
         with self.sync_context(self.dist_sync_fn, should_sync=self.sync_on_compute):
             return self._evaluation().findings("leak").verdicts
-
-
-def _require_among(chosen: Collection[str], known: Sequence[str]) -> None:
-    for name in chosen:
-        if name not in known:
-            raise CorrdisError(f"{name!r} is not known here. Choose from {list(known)}.")

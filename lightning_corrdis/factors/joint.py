@@ -16,6 +16,7 @@ from lightning_corrdis.factors.space import FactorSpace, find_factor, find_pair
 
 Kernel = Literal["gaussian", "band"]
 Pair = tuple[int, int]
+Widths = float | Sequence[float] | None
 PairNames = Sequence[str] | Sequence[Sequence[str]]
 
 
@@ -58,21 +59,21 @@ class Joint:
         tables: For each pair, its weights (first factor, second factor). Empty where the data
             are taken as they are.
         kernel: What made the tables: "gaussian", "band", "table", or `None`.
-        sigma: The kernel's width.
+        sigma: The kernel's width, or each pair's where they differ.
     """
 
     space: FactorSpace
     pairs: tuple[Pair, ...] = ()
     tables: tuple[FloatArray, ...] = ()
     kernel: str | None = None
-    sigma: float | None = None
+    sigma: float | list[float] | None = None
 
     @classmethod
     def named(
         cls,
         space: FactorSpace,
         pair: PairNames | None = None,
-        sigma: float | None = None,
+        sigma: Widths = None,
         kernel: Kernel = "gaussian",
         *,
         invert: bool = False,
@@ -85,13 +86,14 @@ class Joint:
             space: The factors.
             pair: Two factors, or a list of such pairs.
             sigma: The kernel's width: smaller is more correlated, and `inf` is independent.
-                `None` names the pairs without correlating them.
+                `None` names the pairs without correlating them. A list has one for each pair.
             kernel: The paper's formula, or the band that its code draws.
             invert: Correlate negatively, by reversing the second factor of each pair.
             confounder: A factor to pair with every other one.
             table: Weights (first factor, second factor) of the one pair, in the kernel's place.
         """
-        if sigma is not None and not sigma > 0:
+        widths = [] if sigma is None else [*map(float, np.ravel(sigma))]
+        if not all(width > 0 for width in widths):
             raise CorrdisError(f"sigma must be above 0, but is {sigma}: use .inf for independence")
         if kernel not in ("gaussian", "band"):
             raise CorrdisError(f"unknown kernel {kernel!r}: choose gaussian or band")
@@ -100,16 +102,28 @@ class Joint:
             tables = [_checked(table, space, pairs)]
         elif pairs and sigma is not None:
             draw = band_table if kernel == "band" else gaussian_table
-            tables = [draw(space.sizes[a], space.sizes[b], sigma) for a, b in pairs]
+            if len(widths) not in (1, len(pairs)):
+                raise CorrdisError(
+                    f"there are {len(widths)} values of sigma for {len(pairs)} pairs: "
+                    "give one for all, or one for each"
+                )
+            each = zip(pairs, itertools.cycle(widths))
+            tables = [draw(space.sizes[a], space.sizes[b], width) for (a, b), width in each]
         else:
             return cls(space, pairs)
-        origin = (kernel, sigma) if table is None else ("table", None)
+        width = widths[0] if len(set(widths)) == 1 else widths
+        origin = (kernel, width) if table is None else ("table", None)
         return cls(space, pairs, tuple(t[:, ::-1] if invert else t for t in tables), *origin)
 
     @property
     def columns(self) -> list[int]:
         """The factors that belong to a pair."""
         return sorted({factor for pair in self.pairs for factor in pair})
+
+    @property
+    def width(self) -> str:
+        """σ in words."""
+        return f"σ = {', '.join(f'{width:g}' for width in np.ravel(self.sigma or ()))}"
 
     @property
     def pair_names(self) -> list[list[str]]:

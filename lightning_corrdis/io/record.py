@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from lightning_corrdis.errors import CorrdisError, TooCostlyError
 from lightning_corrdis.io.atomic import write_text
 from lightning_corrdis.schema import Content, Verdict
 from lightning_corrdis.text import adaptation
-from lightning_corrdis.text.summary import summary
+from lightning_corrdis.text.summary import in_question, summary
 
 FORMAT = 1
 Scores = dict[str, float]
@@ -87,6 +88,24 @@ class Record:
     def verdict(self, first: str, second: str) -> Verdict | None:
         """The verdict on two factors, in either order, if they were judged."""
         return next((v for v in self.verdicts if {*v["factors"]} == {first, second}), None)
+
+    @property
+    def conclusion(self) -> str | None:
+        """The verdict on the pair in question, or the worst of several; None without one."""
+        shown = in_question(self.verdicts)
+        return "diverged" if "diverged" in self.protocol else shown[0]["verdict"] if shown else None
+
+    @property
+    def verdict_scores(self) -> Scores:
+        """The `conclusion` for a logger, which takes only numbers: 1 under its key, and else 0."""
+        words = ("entangled", "separate", "undecided", "not_held") if self.verdicts else ()
+        return {f"verdict/{word}": float(word == self.conclusion) for word in words}
+
+    def undefined(self, keys: Iterable[str]) -> dict[str, str]:
+        """Those of some keys whose scores were skipped, each with the reason."""
+        patterns = [(p, why) for entry, why in self.skipped.items() for p in entry.split(", ")]
+        absent = [key for key in keys if key not in self.scores]
+        return {key: why for key in absent for p, why in patterns if fnmatchcase(key, p)}
 
     def add(self, scores: Scores, prefix: str = "") -> None:
         """Take in those scores that are defined."""

@@ -1,6 +1,7 @@
 """The models, and the bases from which a new method derives."""
 
 from lightning_corrdis.models.autoencoder import Autoencoder
+from lightning_corrdis.models.conditional_mi import ConditionalMI
 from lightning_corrdis.models.cvae import CVAE
 from lightning_corrdis.models.methods import (
     DIPVAE,
@@ -16,6 +17,7 @@ from lightning_corrdis.models.methods import (
 from lightning_corrdis.models.model import Model
 from lightning_corrdis.models.optimizing import OneCycle
 from lightning_corrdis.models.vae import VAE
+from lightning_corrdis.nn.adversaries import Adversary, Discriminator
 from lightning_corrdis.nn.batches import Latents
 from lightning_corrdis.nn.distributions import Gaussian
 
@@ -29,10 +31,13 @@ __all__ = [
     "VAE",
     "AdaGVAE",
     "AdaMLVAE",
+    "Adversary",
     "AnnealedVAE",
     "Autoencoder",
     "BetaTCVAE",
     "BetaVAE",
+    "ConditionalMI",
+    "Discriminator",
     "FactorVAE",
     "Gaussian",
     "Latents",

@@ -41,6 +41,7 @@ class Autoencoder(Model):
         hidden: The widths of dense layers in place of the default networks, as in [128,128].
     """
 
+    averages_rows = True
     paired = False
     """Whether the model needs pairs of images."""
     needs_labels = False

@@ -55,6 +55,8 @@ class CVAE(TwoStageModel):
         importance_samples: Draws for each row in the estimate of log p(y | x).
     """
 
+    averages_rows = True
+
     def __init__(
         self,
         x_shape: tuple[int, ...] = (1, 28, 28),

@@ -1,17 +1,16 @@
 """The published methods, each a small change to `VAE` or `Autoencoder`."""
 
-import itertools
 import math
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import leaky_relu, linear, softplus
 
 from lightning_corrdis.models.autoencoder import Autoencoder
 from lightning_corrdis.models.inputs import in_range, one_of
 from lightning_corrdis.models.vae import VAE
 from lightning_corrdis.nn import losses
+from lightning_corrdis.nn.adversaries import Discriminator
 from lightning_corrdis.nn.batches import Latents
 from lightning_corrdis.nn.distributions import Gaussian
 
@@ -23,6 +22,7 @@ class BetaVAE(VAE):
         beta: The weight of the KL divergence; 1 is the plain VAE.
     """
 
+    averages_rows = True
     strength_argument = "beta"
 
     def __init__(self, beta: float = 4.0, **kwargs: Any) -> None:
@@ -77,29 +77,8 @@ class BetaTCVAE(VAE):
         return {"kl": latents.kl, "tc_penalty": (self.beta - 1) * estimate}
 
 
-class Discriminator(nn.Module):
-    """Six dense layers that tell codes from codes whose columns were shuffled."""
-
-    def __init__(self, latents: int, width: int) -> None:
-        super().__init__()
-        sizes = itertools.pairwise([latents, *[width] * 6, 2])
-        self.layers = nn.ModuleList(itertools.starmap(nn.Linear, sizes))
-        for name, parameter in self.named_parameters():
-            (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
-
-    def forward(self, z: Tensor, frozen: bool = False) -> Tensor:
-        """logit_joint - logit_shuffled (batch). Where `frozen`, no gradient reaches the weights."""
-        for depth, layer in enumerate(self.layers):
-            weight, bias = (p.detach() if frozen else p for p in layer.parameters())
-            z = linear(leaky_relu(z, 0.2) if depth else z, weight, bias)
-        return z[:, 0] - z[:, 1]
-
-
 class FactorVAE(VAE):
     """KL + γ·TC, with a discriminator's estimate of total correlation (Kim and Mnih, 2018).
-
-    One optimiser trains both networks. The VAE's term sees the discriminator frozen, and the
-    discriminator's term sees the codes detached, so neither loss moves the other's network.
 
     Args:
         gamma: The weight of the total correlation.
@@ -119,25 +98,13 @@ class FactorVAE(VAE):
     ) -> None:
         super().__init__(**kwargs)
         self.gamma = in_range("gamma", gamma)
-        self.discriminator = Discriminator(self.latents, discriminator_width)
-        self.discriminator_learning_rate = discriminator_learning_rate
+        self.discriminator = Discriminator(
+            self.latents, discriminator_width, learning_rate=discriminator_learning_rate
+        )
 
     def regularizer(self, latents: Latents) -> dict[str, Tensor]:
-        z = latents.z.detach()
-        joint, shuffled = self.discriminator(torch.cat([z, losses.shuffle_columns(z)])).chunk(2)
-        return {
-            "kl": latents.kl,
-            "tc_penalty": self.gamma * self.discriminator(latents.z, frozen=True).mean(),
-            "discriminator": (softplus(-joint).mean() + softplus(shuffled).mean()) / 2,
-        }
-
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        others = [p for name, p in self.named_parameters() if not name.startswith("discriminator.")]
-        own = list(self.discriminator.parameters())
-        return [
-            {"params": others},
-            {"params": own, "lr": self.discriminator_learning_rate, "betas": (0.5, 0.9)},
-        ]
+        estimate, loss = self.discriminator.contest(latents.z, losses.shuffle_columns(latents.z))
+        return {"kl": latents.kl, "tc_penalty": self.gamma * estimate, "discriminator": loss}
 
 
 class DIPVAE(VAE):
@@ -260,6 +227,7 @@ class QLAE(Autoencoder):
         weight_decay: AdamW's, for the networks' weights but not for biases or the values.
     """
 
+    averages_rows = True
     strength_argument = "weight_decay"
     latent_scale = 0.3
 

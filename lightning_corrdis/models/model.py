@@ -9,18 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import GradientAccumulationScheduler
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from pytorch_lightning.core.saving import load_hparams_from_yaml
 from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor
 
+from lightning_corrdis.bases import LightningModule
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning, DivergedError
 from lightning_corrdis.io import checkpoint_files as checkpoints
 from lightning_corrdis.models import optimizing, saving
 from lightning_corrdis.models.inputs import positive
-from lightning_corrdis.streams import Stream
+from lightning_corrdis.nn.adversaries import Adversary
+from lightning_corrdis.streams import Stream, batch_number
 
 _MOST_UNCHECKED_STEPS = 100
 _STEPS_BETWEEN_FLUSHES = 50
@@ -54,6 +55,10 @@ class Model(LightningModule):
     strength_argument: str | None = None
     """The argument that says how strongly the method regularises, which reports show."""
 
+    averages_rows = False
+    """Whether each term of the loss is a mean over rows, so that gradients may accumulate. A class
+    that has its own `regularizer` or `forward` must say so itself."""
+
     stopped_early = False
     """Whether training has ended before `max_steps`, with nothing left to do."""
 
@@ -79,8 +84,17 @@ class Model(LightningModule):
         self.ranks = (0, 1)
         """This process's rank, and the number of processes that share a training batch."""
         self._first_step = 0
-        self._unchecked: list[dict[str, Tensor]] = []
+        self._unchecked: list[tuple[int, dict[str, Tensor]]] = []
         self._means: dict[str, float] = {}
+
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    def trainer(self, trainer: Any) -> None:
+        if any(cls.__module__.startswith("lightning.") for cls in type(trainer).__mro__):
+            raise CorrdisError(
+                f"{type(self).__name__} needs `from pytorch_lightning import Trainer`: under "
+                "that of `lightning`, only the callbacks and the datamodules work"
+            )
+        self._trainer = trainer
 
     @classmethod
     def arguments_for(cls, datamodule: Any) -> dict[str, Any]:
@@ -97,8 +111,19 @@ class Model(LightningModule):
         """Refuse a table whose columns are not those that this model was trained on."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """The optimiser's parameter groups. A group may set its own `lr` and `betas`."""
-        return [{"params": list(self.parameters())}]
+        """The optimiser's parameter groups. A group may set its own `lr` and `betas`.
+
+        Each `Adversary` among the model's modules has one, after the model's own.
+        """
+        adversaries = [module for module in self.modules() if isinstance(module, Adversary)]
+        theirs = {weights for adversary in adversaries for weights in adversary.parameters()}
+        return [
+            {"params": [weights for weights in self.parameters() if weights not in theirs]},
+            *(
+                {"params": [*a.parameters()], "lr": a.learning_rate, "betas": (0.5, 0.9)}
+                for a in adversaries
+            ),
+        ]
 
     def measure(self, batch: Any) -> dict[str, Tensor]:
         """Scores of each row of a held-out batch, by key; their means are reported."""
@@ -147,10 +172,14 @@ class Model(LightningModule):
             and max(callback.scheduling.values()) > 1
             for callback in self.trainer.callbacks  # type: ignore[attr-defined]
         )
-        if self.trainer.accumulate_grad_batches != 1 or scheduled:
+        loss = {"averages_rows", "regularizer", "forward"}
+        author = next(vars(cls) for cls in type(self).__mro__ if loss & vars(cls).keys())
+        accumulates = stage == "fit" and (self.trainer.accumulate_grad_batches != 1 or scheduled)
+        if accumulates and not author.get("averages_rows"):
             raise CorrdisError(
-                "accumulating gradients would hide part of the batch from the regularizer: "
-                "raise --data.batch_size instead"
+                "accumulate_grad_batches would hide part of the batch from the regularizer of "
+                f"{type(self).__name__}: raise --data.batch_size instead; if one of yours is a "
+                "mean over rows, set averages_rows = True in its class"
             )
         if stage == "fit":
             self.check_data(self._datamodule)
@@ -168,14 +197,15 @@ class Model(LightningModule):
         batch, step = self.as_batch(batch), self.global_step
         if step == self._first_step:
             self.check_batch(batch)
-        self.seed_noise(Stream.NOISE, step)
+        part = batch_idx % self.trainer.accumulate_grad_batches
+        self.seed_noise(Stream.NOISE, batch_number(step, part))
         loss = _compiled_loss(self.device.type) if self._compile else _loss
         terms = loss(self, batch, torch.full((), step, device=self.device))
         for name, term in terms.items():
             if not isinstance(term, Tensor) or term.ndim:
                 raise CorrdisError(f"the loss term {name!r} is no scalar tensor: take its mean")
         values = torch.stack(list(terms.values()))
-        self._unchecked.append(dict(zip(terms, values.detach().unbind(), strict=True)))
+        self._unchecked.append((step + 1, dict(zip(terms, values.detach().unbind(), strict=True))))
         return values.sum()
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
@@ -183,6 +213,8 @@ class Model(LightningModule):
             optimizing.flush_moments(optimizer)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if not optimizing.ends_step(self.trainer, batch_idx):
+            return
         every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if every and self.global_step % every == 0:
             # Each logged value costs about a millisecond, so only logging steps log.
@@ -203,10 +235,10 @@ class Model(LightningModule):
         if not self._unchecked:
             return self._means
         steps, self._unchecked = self._unchecked, []
-        values = torch.stack([value for terms in steps for value in terms.values()])
+        values = torch.stack([value for _, terms in steps for value in terms.values()])
         reduced = iter(self.trainer.strategy.reduce(values).tolist())
         history: dict[str, list[float]] = {}
-        for step, terms in enumerate(steps, self.global_step - len(steps) + 1):
+        for step, terms in steps:
             for name, value in zip(terms, reduced, strict=False):
                 if not np.isfinite(value):
                     raise DivergedError(
@@ -264,7 +296,7 @@ class Model(LightningModule):
         }
         if self.stopped_early:
             self.provenance["stopped_early"] = True
-        elif trainer.should_stop:
+        elif trainer.should_stop or 0 < (trainer.max_epochs or -1) <= trainer.current_epoch:
             self.provenance["stopped_by_trainer"] = True
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -106,6 +106,12 @@ class Optimization:
             )
 
 
+def ends_step(trainer: Trainer, batch_idx: int) -> bool:
+    """Whether the optimiser steps after this batch, and does not go on accumulating."""
+    taken = batch_idx + 1
+    return taken % trainer.accumulate_grad_batches == 0 or taken == trainer.num_training_batches
+
+
 def step_on_plateau(trainer: Trainer) -> None:
     """Show `ReduceLROnPlateau` the score of the validation that has just ended.
 

@@ -27,6 +27,7 @@ class VAE(Autoencoder):
         context_size: The width of the observed labels. The command line takes it from the data.
     """
 
+    averages_rows = True
     outputs_per_latent = 2
     needs_standard_prior: str | None = None
     """Why the loss allows no other prior, if so."""

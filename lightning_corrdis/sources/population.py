@@ -1,9 +1,9 @@
 """A source under a joint distribution: which rows train, which are scored, and how often."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -148,6 +148,31 @@ class Population:
             fit, test = fit[~odd], fit[odd]
         other._scored = self._scorable(fit), self._scorable(test)
         return other
+
+    def as_trained(self, protocol: Mapping[str, Any]) -> "Population":
+        """These rows under the distribution that a model's training data had, by their protocol.
+
+        Raises:
+            UnavailableError: The model was trained on other rows.
+        """
+        now = self.protocol
+        known_by = "fingerprint" if protocol.get("fingerprint") else "source"
+        if protocol and protocol.get(known_by) != now[known_by]:
+            raise UnavailableError("the model was trained on other data")
+        if not protocol:
+            return self
+        pair, sigma, table = map(protocol.get, ("pair", "sigma", "table"))
+        kernel: Any = "band" if protocol.get("kernel") == "band" else "gaussian"
+        invert = "inverted" in protocol
+        joint = Joint.named(self.source.space, pair, sigma, kernel, invert=invert, table=table)
+        tables = [[table.tolist() for table in each.tables] for each in (joint, self.joint)]
+        if tables[0] == tables[1] and (joint.pairs == self.joint.pairs or not joint.tables):
+            return self
+        return Population(
+            self.source,
+            joint if joint.pairs else replace(joint, pairs=self.joint.pairs),
+            self.parts,
+        )
 
     @cached_property
     def _scored(self) -> tuple[IntArray, IntArray]:

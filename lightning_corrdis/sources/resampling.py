@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.factors.joint import Joint, Kernel, PairNames
+from lightning_corrdis.factors.joint import Joint, Kernel, PairNames, Widths
 from lightning_corrdis.io.archives import open_archive
 from lightning_corrdis.sources.base import GridSource, Source
 from lightning_corrdis.sources.official import NAMES, RESERVED, formats
 from lightning_corrdis.sources.population import Rows
 from lightning_corrdis.text.phrases import listing
 
-Sigma = float | Literal["auto"] | None
+Sigma = float | list[float] | Literal["auto"] | None
 BENCHMARK_SIGMA = 0.2
 
 _REAL_ROWS = ("digits", "breast_cancer")
@@ -32,7 +32,7 @@ def is_benchmark(source: Any, labels: Any = None) -> bool:
     return archive is not None and formats.read_labels(archive) is not None
 
 
-def settled_sigma(sigma: Sigma, source: Any, labels: Any = None) -> float | None:
+def settled_sigma(sigma: Sigma, source: Any, labels: Any = None) -> Widths:
     """What `auto` means for a source.
 
     >>> settled_sigma("auto", "dsprites"), settled_sigma("auto", "breast_cancer")
@@ -46,7 +46,7 @@ def settled_sigma(sigma: Sigma, source: Any, labels: Any = None) -> float | None
 def joint_of(
     source: Source,
     pair: PairNames | None,
-    sigma: float | None,
+    sigma: Widths,
     kernel: Kernel = "gaussian",
     *,
     invert: bool = False,
@@ -78,7 +78,7 @@ def describe_resampling(source: Source, joint: Joint, training: Rows) -> tuple[s
     if isinstance(source, GridSource) or not joint.tables:
         return ()
     names = listing([source.space.names[factor] for factor in joint.columns])
-    how = "by your table" if joint.sigma is None else f"at σ = {joint.sigma:g}"
+    how = "by your table" if joint.sigma is None else f"at {joint.width}"
     return (
         f"Rows are resampled {how} on {names}, so {len(training):,} training rows act as "
         f"{training.effective_size:,.0f}. Correlations are the training distribution's, "

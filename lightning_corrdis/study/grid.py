@@ -176,7 +176,9 @@ def check(runs: Sequence[PlannedRun]) -> None:
     for run in random.Random(0).sample(runs, len(runs)):
         if not run.settings["evaluation.at_end"]:
             raise CorrdisError("a study's run is finished once scored: set evaluation.at_end true")
-        ends = map(run.settings.get, ("trainer.max_time", "trainer.callbacks"))
+        ends = map(
+            run.settings.get, ("trainer.max_time", "trainer.max_epochs", "trainer.callbacks")
+        )
         if run.steps == -1 and not any(ends):
             raise CorrdisError("with max_steps -1 a run never ends: set trainer.max_time too")
         sections: dict[str, Settings] = {}

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lightning_corrdis.schema import ENTANGLED_ABOVE, Content, Verdict
+from lightning_corrdis.schema import ENTANGLED_ABOVE, SHIFTS, Content, Verdict
 from lightning_corrdis.text.phrases import aligned, short, some, wrapped
 from lightning_corrdis.text.verdicts import interval, ranked, sentences, shouted, size, subject
 
@@ -44,18 +44,19 @@ class Group(NamedTuple):
 
 def summary(record: Content, verbose: bool = False) -> str:
     """The verdict, its size, one small table and the next command; if `verbose`, all the rest."""
-    protocol, shown = record["protocol"], _in_question(record)
+    protocol, shown = record["protocol"], in_question(record["verdicts"])
     latents, head = protocol.get("latents", ()), [*protocol.get("headlines", ())]
     for verdict in shown if verbose else shown[:1]:
         first, *evidence = sentences(verdict, latents, verbose)
         head += [first, *(f"  {line}" for line in (*evidence, *_correlation(record, verdict)))]
     if verbose:
         tables = [_pairs(record, None), _probes(record), *_groups(record), _accuracies(record)]
-        tables.append(_every_score(record))
+        tables += [_shift(record), _every_score(record)]
         remarks = [*map(wrapped, _remarks(record, set(record["scores"]))), *_skipped(record)]
     else:
         table, keys = _one_table(record)
-        tables, remarks = [table], _first_lines([*map(wrapped, _remarks(record, keys))])
+        tables = [table, _shift(record)]
+        remarks = _first_lines([*map(wrapped, _remarks(record, keys))])
     own = [*map(wrapped, protocol.get("lines", ()))]
     command = [f"Next: {shlex.join(words)}"] if (words := _next_command(record, verbose)) else []
     blocks = [[*map(wrapped, head)], *tables, own, [*remarks, *command]]
@@ -79,9 +80,9 @@ def group_rows(record: Content, target: str, prefix: str = "") -> list[Group]:
     return sorted((g for g in found if g.rows), key=lambda group: (group.accuracy, -group.rows))
 
 
-def _in_question(record: Content) -> list[Verdict]:
+def in_question(verdicts: list[Verdict]) -> list[Verdict]:
     """The pairs that were asked about, or else the one that most needs attention; worst first."""
-    verdicts = ranked(record["verdicts"])
+    verdicts = ranked(verdicts)
     return [verdict for verdict in verdicts if "text" in verdict] or verdicts[:1]
 
 
@@ -172,6 +173,20 @@ def _accuracies(record: Content) -> list[str]:
     return aligned([head, *rows]) if rows else []
 
 
+def _shift(record: Content) -> list[str]:
+    """The accuracy of the frozen trees for the factors in question, as the correlation turns."""
+    names = dict.fromkeys(
+        name for v in in_question(record["verdicts"])[:1] for name in v["factors"]
+    )
+    keys = {name: [f"shift/{shift}/{name}" for shift in SHIFTS] for name in names}
+    rows = [
+        [short(name), *(_number(record, key) for key in own)]
+        for name, own in keys.items()
+        if record["scores"].keys() & own
+    ]
+    return aligned([["frozen accuracy, if the correlation is", *SHIFTS], *rows]) if rows else []
+
+
 def _every_score(record: Content) -> list[str]:
     scores = record["scores"]
     keys = [key for key in scores if not key.startswith("independent/")]
@@ -213,7 +228,7 @@ def _next_command(record: Content, verbose: bool) -> list[str]:
     checkpoint = protocol.get("checkpoint")
     if not (given := protocol.get("arguments") or (checkpoint and [str(checkpoint)])):
         return []
-    for verdict in _in_question(record)[:1]:
+    for verdict in in_question(record["verdicts"])[:1]:
         pair, adapt = verdict["factors"], ["corrdis", "adapt", *given, "--pair"]
         if verdict.get("label_error") or verdict.get("unsettled"):
             return []  # The next step depends on what only the user knows.

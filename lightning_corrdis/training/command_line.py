@@ -43,7 +43,7 @@ from lightning_corrdis.training import config, trainers
 from lightning_corrdis.training.request import Request
 
 _DOING = {"fit": "Training", "validate": "Validating", "test": "Testing", "predict": "Running"}
-_ENDINGS = ("max_steps", "min_steps", "max_time", "callbacks")
+_ENDINGS = ("max_steps", "min_steps", "max_epochs", "max_time", "callbacks")
 _ELSEWHERE = "choose another --trainer.default_root_dir"
 _REFUSING = ("pytorch_lightning.callbacks.", "torch.optim.lr_scheduler")
 """An error that these modules raise themselves is about their settings."""
@@ -98,7 +98,6 @@ class CorrdisCLI(LightningCLI):
             return
         interval = trainers.validation_interval(request.config, built)
         stored["val_check_interval"] = built.trainer.val_check_interval = interval
-        trainers.check_epochs(built.trainer)
         coded = [request.config[key] for key in ("model", "data", "optimizer", "lr_scheduler")]
         if code := provenance.hash_classes(trust.import_paths([*coded, stored["callbacks"]])):
             request.facts[provenance.CODE] = code
@@ -119,7 +118,7 @@ class CorrdisCLI(LightningCLI):
             if run and has_ended and self.is_own and scored.get("steps") == run.step and is_final:
                 if self.leads:  # Every rank returns, or the others would wait for this one.
                     _refuse_diverged(scored)
-                    more = "raise --trainer.max_steps or max_time, or change --trainer.callbacks"
+                    more = "raise --trainer.max_steps, max_epochs or max_time, or change callbacks"
                     print(f"This run is finished at step {run.step:,}. To go on, {more}.")
                 return
             with self._running(folder):

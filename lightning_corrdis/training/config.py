@@ -27,7 +27,7 @@ FORMAT = 1
 Config = dict[str, Any]
 """Settings as plain data, which is how `config.yaml` and a checkpoint hold them."""
 
-_FROM_THE_DATA = {"shape", "context_size", "x_shape", "y_shape", "masked"}
+_FROM_THE_DATA = {"shape", "context_size", "x_shape", "y_shape", "masked", "classes"}
 _CLASSES = ("--model=lightning_corrdis.VAE", "--data=CorrelatedDataModule")
 """As the parser's defaults, these would pass their own defaults on to any other class."""
 _TRAINER_DEFAULTS = {"max_steps": 300_000, "devices": 1, "enable_model_summary": False}

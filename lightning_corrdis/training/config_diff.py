@@ -60,9 +60,8 @@ def deciding(settings: Settings) -> Settings:
 
 def shortening(settings: Settings) -> Settings:
     """The settings that cut training short. They decide a result, but not a run's name."""
-    keys = ["trainer.overfit_batches"]
-    if settings.get("trainer.limit_train_batches"):
-        keys += ["trainer.max_epochs", "trainer.limit_train_batches"]
+    keys = ["trainer.overfit_batches", "trainer.limit_train_batches"]
+    keys += ["trainer.max_epochs"] * (settings.get("trainer.max_epochs") != -1)
     return {key: canonical(settings[key]) for key in keys if settings.get(key)}
 
 

@@ -146,7 +146,10 @@ class Request:
         model.restore(run.checkpoint)
         changed = differences(run.config, self.config)
         changed.pop("data.exact_labels", None)  # It decides verdicts, and no weights.
-        trained_on = run.provenance.get("data", {})
+        trained_on, given = run.provenance.get("data", {}), run.config["data"].get("init_args", {})
+        if trained_on:  # Earlier releases kept these in the config alone.
+            joint = {"table": given.get("table"), "inverted": given.get("invert")}
+            model.provenance["data"] = {k: v for k, v in joint.items() if v} | trained_on
         is_same_data = trained_on.get(DATA) and trained_on[DATA] == data.protocol.get(DATA)
         for key in changed.keys() & _FILES:
             is_fingerprinted = key in ("data.source", "data.labels")
@@ -193,7 +196,9 @@ class Request:
             self.facts["changes"] = [*run.provenance.get("changes", ()), *self.notes]
         if is_other_data and not training:
             data.score_all_rows()
-            self.notes.append("These are other data, so none of their rows counts as trained on.")
+            self.notes.append(
+                "These are other data, so no row counts as trained on, and read-outs are refitted."
+            )
 
 
 def _own_flags(command: str, args: list[str]) -> tuple[argparse.Namespace, list[str]]:

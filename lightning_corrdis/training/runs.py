@@ -1,7 +1,9 @@
 """A run: a folder with a config, a checkpoint, and the provenance that the checkpoint holds."""
 
+import pkgutil
 import re
 import shutil
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +13,7 @@ from typing import Any
 from jsonargparse import Namespace
 
 from lightning_corrdis.callbacks.evaluator import protocol
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.evaluation.plan import Plan
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.run_folders import (
@@ -64,7 +66,7 @@ class Run:
         if not (isinstance(stored, dict) and all(type(stored.get(k)) is dict for k in sections)):
             raise CorrdisError(f"the config in {path} is damaged: give one that corrdis fit wrote")
         config, left_out = Trust(stored, folder, named, trust).allowed_config(resuming)
-        return cls(path, folder, checkpoint, parse_stored(config), left_out)
+        return cls(path, folder, checkpoint, parse_stored(_installed(config, resuming)), left_out)
 
     @cached_property
     def config(self) -> Config:
@@ -159,10 +161,35 @@ class Run:
 
     @cached_property
     def _built(self) -> Namespace:
-        built = build(self.require_settings())
+        settings = self.require_settings().clone()
+        settings.trainer.update(Namespace(logger=False, profiler=None, callbacks=None))
+        built = build(settings)
         built.model.eval().restore(self.checkpoint)
         built.data.setup("test")
         return built
+
+
+def _installed(config: Config, resuming: bool) -> Config:
+    """A config without the loggers and profiler, or idle callbacks, whose packages have gone."""
+
+    def is_there(entry: Any) -> bool:
+        try:
+            if isinstance(entry, dict) and "class_path" in entry:
+                pkgutil.resolve_name(entry["class_path"])
+        except (ImportError, AttributeError) as error:
+            gone = (
+                f"the run's {entry['class_path']} is left out, as it cannot be imported ({error})"
+            )
+            warnings.warn(gone, CorrdisWarning, stacklevel=1)
+            return False
+        return True
+
+    trainer = dict(config["trainer"])
+    for key in "logger", "profiler", *["callbacks"] * (not resuming):
+        entries = trainer.get(key) if isinstance(trainer.get(key), list) else [trainer.get(key)]
+        if len(kept := [*filter(is_there, entries)]) < len(entries):
+            trainer[key] = kept or (False if key == "logger" else None)
+    return config | {"trainer": trainer}
 
 
 def load_run(path: str | Path, trust: bool = False) -> Run:

@@ -4,7 +4,7 @@ import math
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,20 +12,30 @@ from typing import Any, Literal
 
 from pytorch_lightning.loggers import WandbLogger
 
-from lightning_corrdis.io.record import plain
+from lightning_corrdis.io.record import Record, plain
 
 Mode = Literal["online", "offline", "disabled"]
+FINAL = "final/"
 _FLAT = ("source", "kernel", "method", "strength", "seed", "pairing", "prior")
 _PATIENCE = 15
 """Seconds to wait for the server, unless `$WANDB_INIT_TIMEOUT` says otherwise."""
 
 
-class _SigmaLogger(WandbLogger):
-    """Adds `sigma_order` to each row, since a line plot can only take a logged value as its x."""
+class _Logger(WandbLogger):
+    def log_final(self, record: Record, evidence: Path | None) -> None:
+        """Put a finished run's scores, verdict and evidence in its summary, under `final/`.
 
-    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        order = self.experiment.config.get("sigma_order")
-        super().log_metrics({**metrics, **({} if order is None else {"sigma_order": order})}, step)
+        The plain keys also take the scores from the middle of training.
+        """
+        import wandb
+
+        final = {"leak/pair": None, "verdict": record.conclusion}
+        final |= record.scores | record.verdict_scores
+        self.experiment.summary.update({FINAL + key: value for key, value in final.items()})
+        if evidence:
+            self.experiment.log(
+                {f"{FINAL}evidence": wandb.Image(evidence, caption=record.conclusion)}
+            )
 
 
 class Tracking:
@@ -92,7 +102,7 @@ class Tracking:
             run = start(mode="offline")
         run.define_metric("*", step_metric="trainer/global_step")
         try:
-            yield _SigmaLogger(experiment=run, save_dir=folder)
+            yield _Logger(experiment=run, save_dir=folder)
         except BaseException:
             run.finish(exit_code=1)
             raise
@@ -134,13 +144,14 @@ def flat_keys(protocol: dict[str, Any], r: float | None) -> dict[str, Any]:
     1.0
     """
     sigma = protocol.get("sigma")
-    order = None if sigma is None else 1.0 if math.isinf(sigma) else sigma / (1 + sigma)
+    least = min(sigma) if isinstance(sigma, list) else sigma
+    order = None if least is None else 1.0 if math.isinf(least) else least / (1 + least)
     strength, prior = protocol.get("strength"), protocol.get("prior")
     method = f"{protocol.get('method')}{'' if strength is None else f' ({strength:g})'}"
     unusual = filter(None, [prior != "standard" and prior, protocol.get("pairing")])
     return {key: protocol.get(key) for key in _FLAT} | {
         "label": ", ".join([method, *map(str, unusual)]),
-        "sigma": sigma,
+        "sigma": str(sigma) if isinstance(sigma, list) else sigma,
         "sigma_order": order,
         "r": r,
     }

@@ -4,7 +4,6 @@ import ctypes
 import os
 import platform
 import secrets
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from pytorch_lightning.callbacks import (
     ModelCheckpoint,
     ProgressBar,
     StochasticWeightAveraging,
-    WeightAveraging,
 )
 from pytorch_lightning.plugins.environments import (
     ClusterEnvironment,
@@ -29,7 +27,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_corrdis import callbacks
 from lightning_corrdis.callbacks.evaluator import monitored, needs_scoring
-from lightning_corrdis.errors import CorrdisError, CorrdisWarning
+from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.training.config import Config
 
@@ -50,10 +48,10 @@ def build_trainer(built: Namespace, command: str, folder: Path, first: list[Call
     own = listed(given.callbacks)
     if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in own):
         chosen.append(callbacks.Progress())
+    # It changes the weights as training ends, so it must do that before they are saved.
+    chosen += [callback for callback in own if isinstance(callback, StochasticWeightAveraging)]
     if given.enable_checkpointing is not False:
         chosen.append(built.checkpoint)
-    # These change the weights as training ends, so they must do that before the scoring.
-    chosen += [c for c in own if isinstance(c, WeightAveraging | StochasticWeightAveraging)]
     if command in ("fit", "test"):
         chosen += [built.evaluation, *(cls() for cls in callbacks.STANDARD), built.adaptation]
     for callback in own:
@@ -106,19 +104,6 @@ def validation_interval(config: Config, built: Namespace) -> Any:
     if interval is None and keys:
         return VALIDATE_EVERY if steps == -1 else min(max(steps // 10, 1), VALIDATE_EVERY)
     return interval
-
-
-def check_epochs(given: Namespace) -> None:
-    """Say so where `max_epochs` waits for the end of an endless stream."""
-    if (given.max_epochs or -1) < 0 or given.limit_train_batches or given.overfit_batches:
-        return
-    problem = (
-        "max_epochs has no effect, because the batches are an endless stream: set "
-        "--trainer.max_steps, or give an epoch a length with --trainer.limit_train_batches"
-    )
-    if given.max_steps == -1 and not (given.max_time or given.callbacks):
-        raise CorrdisError(problem)
-    warnings.warn(problem, CorrdisWarning, stacklevel=1)
 
 
 def listed(value: Any) -> list[Any]:

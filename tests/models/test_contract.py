@@ -52,7 +52,8 @@ def batch_for(model):
     if isinstance(model, models.CVAE):
         return ConditionalBatch(torch.rand(ROWS, 4), torch.rand(ROWS, 3).round())
     context = torch.rand(ROWS, 2) if getattr(model, "prior_name", "") == "conditional" else None
-    return Batch(torch.rand(ROWS, *[2] * model.paired, *model.shape), context)
+    labels = torch.randint(2, (ROWS, 2)).float() if model.needs_labels else None
+    return Batch(torch.rand(ROWS, *[2] * model.paired, *model.shape), context, labels)
 
 
 def terms_of(forward, batch):
@@ -87,13 +88,14 @@ def test_a_stacked_model_has_the_losses_and_gradients_of_a_separate_one(build):
     separate = [build(), build()]
     batches, step = [batch_for(model) for model in separate], torch.tensor(5)
     weights, buffers = stack_module_state(separate)
-    parts = [torch.stack(part) for part in zip(*batches, strict=True) if part[0] is not None]
+    fields = zip(batches[0]._fields, zip(*batches, strict=True), strict=True)
+    parts = {name: torch.stack(part) for name, part in fields if part[0] is not None}
 
-    def loss(weights, buffers, *parts):
-        return functional_call(separate[0], (weights, buffers), (type(batches[0])(*parts), step))
+    def loss(weights, buffers, parts):
+        return functional_call(separate[0], (weights, buffers), (type(batches[0])(**parts), step))
 
     torch.manual_seed(1)
-    stacked = vmap(loss, randomness="same")(weights, buffers, *parts)
+    stacked = vmap(loss, randomness="same")(weights, buffers, parts)
     sum(stacked.values()).sum().backward()
     for index, (model, batch) in enumerate(zip(separate, batches, strict=True)):
         terms = terms_of(model, batch)

@@ -277,3 +277,15 @@ def test_several_pairs_show_their_largest_leak_whichever_release_scored_them(add
         path.write_text(json.dumps(json.loads(path.read_text()) | {"verdicts": verdicts}))
     runs = read_runs(tmp_path)
     assert (runs["leak/pair"].tolist(), runs.verdict.tolist()) == ([0.3] * 2, ["undecided"] * 2)
+
+
+def test_each_method_gets_its_curve_under_a_shift(add_run, tmp_path, report):
+    curves = {4: [0.9, 0.6, 0.3], 8: [0.8, 0.8, 0.8]}
+    for strength, curve in curves.items():
+        keys = (f"shift/{shift}/azimuth" for shift in ("same", "independent", "opposite"))
+        add_run(dict(zip(keys, curve, strict=True)), strength=strength)
+    section, tables = report(tmp_path)
+    assert list(tables["shift"].iloc[0, -3:]) == ["0.90", "0.60", "0.30"]
+    (chart,) = section.charts
+    assert [list(own.y) for _, own in chart.points.groupby("line")] == [*curves.values()]
+    assert chart.name == "shift-sigma0.2-azimuth" and chart.files("svg")["svg"].count(b"opposite")

@@ -262,7 +262,6 @@ def test_the_best_checkpoint_is_scored_wherever_it_was_put(corrdis, quick, tmp_p
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"trainer.max_steps": -1, "trainer.max_epochs": 1}, "--trainer.max_steps"),
         (
             {"trainer.callbacks": stock(GradientAccumulationScheduler={"scheduling": {0: 2}})},
             "--data.batch_size",

@@ -22,6 +22,7 @@ KINDS = {
     "AdaGVAE": ("weak", {}, "beta"),
     "AnnealedVAE": ("quickstart", {"model": "AnnealedVAE", "model.anneal_steps": 4}, "c_max"),
     "DIPVAE": ("quickstart", {"model": "DIPVAE"}, "weight"),
+    "ConditionalMI": ("quickstart", {"model": "ConditionalMI"}, "gamma"),
     "HFSVAE": ("hfs", {}, "gamma"),
     "QLAE": ("qlae", {}, "weight"),
     "flow prior": ("hfs", {"model.prior": "flow"}, "gamma"),

@@ -13,6 +13,7 @@ import wandb
 import yaml
 
 from lightning_corrdis.commands import dashboard, main
+from lightning_corrdis.io.record import Record
 from lightning_corrdis.training import config, tracking
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning_corrdis.errors.CorrdisWarning")
@@ -87,8 +88,7 @@ def test_after_a_login_a_run_uploads_and_resumes_offline_if_the_server_fails(
     corrdis.fit(home / "run", settings=logged)
     run_id = corrdis.saved(home / "run")["corrdis"]["wandb_id"]
     assert server.runs == {run_id} and not list(home.glob("run/wandb/offline-run-*"))
-    losses = [row for row in server.rows if "train/loss" in row]
-    assert [row["sigma_order"] for row in losses] == pytest.approx([0.2 / 1.2] * 4)
+    assert sum("train/loss" in row for row in server.rows) == 4
 
     server.is_down = True
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
@@ -115,6 +115,7 @@ def test_an_offline_run_holds_the_scores_and_every_key_that_a_panel_names(
         "data.sigma": 0.1,
         "evaluation.figures": "true",
         "evaluation.extra": "[ood]",
+        "evaluation.every_n_steps": 3,
         "evaluation.independent": "true",
         "adaptation.labels": "[100]",
         "adaptation.maps": "[linear,gp,mlp]",
@@ -127,17 +128,42 @@ def test_an_offline_run_holds_the_scores_and_every_key_that_a_panel_names(
     assert {key: run["summary"][key] for key in scores} == pytest.approx(scores)
     flat = {"sigma": 0.1, "kernel": "gaussian", "method": "BetaTCVAE", "strength": 8, "seed": 0}
     assert flat.items() <= run["config"].items()
-    assert run["summary"]["sigma_order"] == pytest.approx(0.1 / 1.1)
+    assert run["config"]["sigma_order"] == pytest.approx(0.1 / 1.1)
     assert run["config"]["r"] == pytest.approx(scores["data/pearson_r"])
 
-    view = dashboard.build_workspace("me", "project", "mine")._to_model()
-    text = view.spec.model_dump_json(by_alias=True, exclude_none=True)
-    metrics = set(re.findall(r'"(?:summary:)?(mig|\w+/[\w/]+)"', text))
+    record, summary = Record.read(tmp_path / "scores.json"), run["summary"]
+    assert summary["final/verdict"] == record.verdicts[0]["verdict"]
+    assert summary[f"final/verdict/{record.conclusion}"] == 1
+    workspace = dashboard.build_workspace("me", "project", "mine")
+    drawn = {}
+    for section in workspace.sections:
+        for panel in section.panels:
+            kind = type(panel).__name__
+            assert (kind == "LinePlot") == (section.name == "Training")  # Lines read the history.
+            if kind in ("BarPlot", "ScatterPlot"):
+                keys = panel.metrics if kind == "BarPlot" else [panel.y.name]
+                drawn |= {key.removeprefix("final/"): summary.get(key) for key in keys}
+            for key in panel.media_keys if kind == "MediaBrowser" else ():
+                assert any(name.startswith(key) for name in summary), key
+    final = scores | record.verdict_scores
+    assert drawn == pytest.approx({key: final.get(key) for key in drawn})
+    assert len(drawn) > 25 and all("leak/" in key for key in drawn.keys() - final.keys())
+
+    text = workspace._to_model().spec.model_dump_json(by_alias=True, exclude_none=True)
     keys = set(re.findall(r'"(?:config:)?(\w+)\.value"', text))
-    assert len(metrics) > 20 and {key for key in metrics if "leak/" not in key} <= set(
-        run["summary"]
-    )
     assert {"sigma", "label", "sigma_order", "r", "strength"} <= keys <= set(run["config"])
+
+
+def test_a_run_that_is_scored_only_on_the_way_has_no_final_scores(corrdis, small_grid, tmp_path):
+    settings = {
+        "trainer.logger": "null",
+        "evaluation.every_n_steps": 2,
+        "evaluation.at_end": "false",
+    }
+    corrdis.fit(tmp_path, settings=small_grid | settings | {"evaluation.independent": "false"})
+    summary = read_back(tmp_path, "summary", "--keys", "*")["summary"]
+    assert {"mig", "verdict/entangled"} <= summary.keys()
+    assert not [key for key in summary if key.startswith(("final/", "data/"))]
 
 
 def test_infinite_sigma_sorts_last():

@@ -127,7 +127,8 @@ def _traits_of(run: dict[str, Any]) -> dict[str, str]:
     for column, value in run.items():
         key = column.removeprefix("config.")
         repeats = traits.get(key.partition(".")[2]) == value
-        is_axis = key.startswith("adaptation.") or (key == "data.sigma" and number(value) >= 0)
+        is_width = isinstance(value, list) or number(value) >= 0
+        is_axis = key.startswith("adaptation.") or (key == "data.sigma" and is_width)
         if key != column and not (repeats or is_axis or key in free):
             traits[key] = value
     if module := run.get("config.model", "").rpartition(".")[0]:

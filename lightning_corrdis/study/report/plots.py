@@ -17,8 +17,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from lightning_corrdis.schema import SHIFTS
 from lightning_corrdis.study.report import paper
 from lightning_corrdis.study.report.grouping import order
+from lightning_corrdis.study.report.runs import pairs_of
 from lightning_corrdis.study.report.statistics import (
     LEAK,
     PAPER,
@@ -56,12 +58,16 @@ class Chart:
         points: A row for each seed, with its `line`, its `step` along the line, and `y`. The steps
             are the ticks, unless `x` is given: then they are written beside the means. `style`
             numbers a line's look, which it keeps in every chart, and a `published` line is dotted.
+        axis: What the steps are.
+        ticks: The steps in their order, if they are no numbers.
     """
 
     name: str
     title: str
     score: Score
     points: pd.DataFrame
+    axis: str = "σ (smaller is more correlated)"
+    ticks: tuple[str, ...] = ()
 
     def files(self, *formats: str) -> dict[str, bytes]:
         """Its file in each of svg, pdf and png."""
@@ -86,6 +92,7 @@ def charts(runs: pd.DataFrame, shown: Sequence[Score]) -> list[Chart]:
         shown = [score for score in shown if score in (LEAK, PAPER)]
     kinds = [_by_sigma(sweeps, score) for score in shown]
     kinds.insert(1, _trade_offs(runs, main))
+    kinds.append(_shifts(runs))
     return [c for kind in kinds for c in islice(kind, _MOST_CHARTS) if not c.points.empty]
 
 
@@ -115,6 +122,25 @@ def _trade_offs(runs: pd.DataFrame, score: Score) -> Iterator[Chart]:
             yield Chart(name, title, score, points[points.index.isin(own.index)])
 
 
+def _shifts(runs: pd.DataFrame) -> Iterator[Chart]:
+    """Each method's frozen accuracy as the correlation turns. Strengths are pooled if many."""
+    lines = runs.label if runs.label.nunique() <= _MOST_LINES else runs.recipe
+    for sigma in runs.sigma.cat.categories.drop("inf", errors="ignore"):
+        for name in dict.fromkeys(name for pair in pairs_of(runs.iloc[0]) for name in pair):
+            points = pd.concat(
+                _points(lines, pd.Series(shift, runs.index), y.where(runs.sigma == sigma))
+                for shift in SHIFTS
+                for y in [capped(runs, f"shift/{shift}/{name}")]
+            )
+            score = Score(f"shift/{name}", f"Frozen accuracy, {name}", "higher")
+            title = f"{score.title}, after training at σ = {sigma}"
+            file, axis = (
+                _file_name(f"shift-sigma{sigma}-{name}"),
+                "The correlation in the test rows",
+            )
+            yield Chart(file, title, score, points.reset_index(drop=True), axis, SHIFTS)
+
+
 def _points(line: pd.Series, step: pd.Series, y: pd.Series) -> pd.DataFrame:
     points = pd.DataFrame({"line": line.astype(str), "step": step.astype(str), "y": y})
     return points.assign(style=line.factorize()[0], published=False).dropna()
@@ -131,7 +157,7 @@ def _figure(chart: Chart) -> Figure:
     figure = Figure(figsize=(_WIDTH, height), layout="constrained")
     ylabel = chart.score.title + f"\n({chart.score.better} is better)" * bool(chart.score.better)
     axes = figure.add_subplot(ylabel=ylabel, xlabel="Reconstruction error in nats")
-    ticks = [] if "x" in chart.points else sorted(set(chart.points.step), key=order)
+    ticks = [] if "x" in chart.points else [*chart.ticks] or sorted({*chart.points.step}, key=order)
     handles = []
     for index, points in enumerate(lines.values()):
         if ticks:
@@ -140,7 +166,7 @@ def _figure(chart: Chart) -> Figure:
         handles.append(_draw(axes, points, chart.score.key, tagged=not ticks))
     if ticks:
         axes.set_xticks(range(len(ticks)), ["∞" if tick == "inf" else tick for tick in ticks])
-        axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel="σ (smaller is more correlated)")
+        axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel=chart.axis)
     if axes.get_ylim()[0] < 0 <= chart.points.y.min():
         axes.set_ylim(bottom=0)
     place: Any = "outside lower left"

@@ -16,6 +16,7 @@ from scipy import stats
 
 from lightning_corrdis.arrays import FloatArray
 from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.schema import SHIFTS
 from lightning_corrdis.study.report.grouping import order, seeds_of
 from lightning_corrdis.study.report.runs import pairs_of
 
@@ -71,6 +72,12 @@ def of_the_pair(runs: pd.DataFrame) -> list[Score]:
     """The scores of a section's pair, led by the one that gives the verdict."""
     first = SCORES["angle/pair"] if "wide" in set(runs["view"]) else LEAK
     return [first, *in_tables("pair")[1:], *of_each_factor(runs, "worst_group", "Worst group")]
+
+
+def under_shift(runs: pd.DataFrame) -> list[Score]:
+    """The frozen read-out's accuracy for each factor of the pair, under each correlation."""
+    each = (of_each_factor(runs, f"shift/{shift}", shift.capitalize()) for shift in SHIFTS)
+    return present((score for scores in zip(*each, strict=True) for score in scores), runs)
 
 
 def find_score(name: str, sections: Iterable[pd.DataFrame]) -> Score:
