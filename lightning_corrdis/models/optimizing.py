@@ -22,15 +22,17 @@ _NEGLIGIBLE = 1e-34
 class OneCycle(OneCycleLR):
     """Torch's one-cycle schedule, which peaks at the model's rate and ends with `max_steps`.
 
-    A run that is resumed with more steps goes on along the longer cycle.
+    A run that is resumed with more steps goes on along the longer cycle. Adam's first beta cycles
+    too, in every group.
 
     Args:
         optimizer: Each group's rate is its peak.
         rise: The share of the steps in which the rate rises.
-        steps: The cycle's length, which the model takes from its trainer.
+        steps: The cycle's length, by default the trainer's `max_steps`.
     """
 
     def __init__(self, optimizer: Optimizer, rise: float = 0.1, steps: int | None = None) -> None:
+        steps = steps or getattr(optimizer, "max_steps", None)
         if (steps or 0) < 1:
             raise CorrdisError("a one-cycle rate must know its end: set --trainer.max_steps")
         peaks = [group["lr"] for group in optimizer.param_groups]
@@ -73,11 +75,8 @@ class Optimization:
         self.protocol = own if self._optimizer else {}
         if self._scheduler is None:
             return {"optimizer": optimizer}
-        schedule: Any = self._scheduler
-        if trainer and getattr(schedule, "func", schedule) is OneCycle:
-            given = getattr(schedule, "keywords", {}).get("steps")
-            schedule = partial(schedule, steps=given or trainer.max_steps)
-        scheduler = schedule(optimizer)
+        optimizer.max_steps = trainer and trainer.max_steps  # For `OneCycle`, however it is built.
+        scheduler = self._scheduler(optimizer)
         self.protocol["lr_scheduler"] = type(scheduler).__name__
         config = {"scheduler": scheduler, "interval": "step"}  # Batches may come without epochs.
         if isinstance(scheduler, ReduceLROnPlateau):

@@ -11,9 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
 
 aten = torch.ops.aten
 Function = Callable[..., Sequence[Tensor]]
+_OUT_OF_SIGHT = {"numpy", "tolist", "item", "data", "__array__", "__dlpack__"}
+_OUT_OF_SIGHT |= {"__bool__", "__int__", "__float__", "__index__"}
 
 
 class Trace:
@@ -26,7 +29,7 @@ class Trace:
     """
 
     def __init__(self, function: Function, inputs: Sequence[Tensor]) -> None:
-        self._module = make_fx(function)(*inputs)
+        self._module = make_fx(_in_sight(function))(*inputs)
         nodes = self._nodes = list(self._module.graph.nodes)
         self._numbered = [(node, at) for node in nodes for at in _numbers_in(node)]
         self._read = [node for node in nodes if node.op == "get_attr"]
@@ -81,6 +84,25 @@ class Trace:
         module.graph.eliminate_dead_code()
         module.recompile()
         return module, list(fixed.values())
+
+
+class _InSight(TorchFunctionMode):
+    """Refuses the calls by which values leave torch's operations, and so a record of them."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_accessor = func.__name__ in ("__get__", "__set__")
+        name = getattr(func.__self__, "__name__", "") if is_accessor else func.__name__
+        if name in _OUT_OF_SIGHT:
+            raise ValueError(f"its forward reads a tensor's value, by {name}")
+        return func(*args, **kwargs or {})
+
+
+def _in_sight(function: Function) -> Function:
+    def watched(*inputs: Tensor) -> Sequence[Tensor]:
+        with _InSight():
+            return function(*inputs)
+
+    return watched
 
 
 def _scatter(base: Tensor, values: Tensor, size: Any, stride: Any, offset: int = 0) -> Tensor:

@@ -10,14 +10,16 @@ import numpy as np
 from pytorch_lightning import LightningModule
 from torch import nn
 
-from lightning_corrdis.models import Autoencoder, Model
+from lightning_corrdis.datamodules import StepDataModule
+from lightning_corrdis.models import Autoencoder
 from lightning_corrdis.study.grid import PlannedRun, as_arguments
 from lightning_corrdis.study.launch import Task, say_alone
 from lightning_corrdis.training import config
 from lightning_corrdis.training.config_diff import SCORING, canonical, flatten, is_number
 
 _FREE = ("seed_everything", "data.sigma", "wandb", *SCORING)
-_FIXED = ("model.latents", "model.learning_rate", "evaluation.every_n_steps")
+_FIXED: tuple[str, ...] = ("model.latents", "model.learning_rate", "evaluation.every_n_steps")
+_FIXED += ("model.lr_scheduler", "model.optimizer")
 _TRAINER = {"max_steps", "precision", "accelerator", "log_every_n_steps", "logger"}
 _TRAINER |= {"enable_progress_bar", "enable_model_summary"}
 """The trainer's settings that a stack obeys."""
@@ -26,7 +28,8 @@ _HOOKS = {
     name
     for name in dir(LightningModule)
     if name.startswith(("on_", "configure_", "optimizer_", "lr_scheduler_", "transfer_"))
-} | {"training_step", "backward", "train"}
+} | {"training_step", "backward", "train", "setup"}
+_DATA_HOOKS = {name for name in _HOOKS if "transfer" in name} | {"train_dataloader"}
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d)
 
 
@@ -66,18 +69,26 @@ def _shape(run: PlannedRun) -> str:
     def is_free(key: str, value: object) -> bool:
         return key.startswith(_FREE) or (key.startswith("model.") and is_number(value))
 
-    return repr({k: v for k, v in run.settings.items() if k in _FIXED or not is_free(k, v)})
+    return repr(
+        {k: v for k, v in run.settings.items() if k.startswith(_FIXED) or not is_free(k, v)}
+    )
 
 
 def _obstacle(run: PlannedRun, on_gpu: bool) -> str | None:
     """Why a stack would be wrong or slow for this run, as far as its config shows."""
-    settings, model = run.settings, config.build(config.parse(as_arguments(run.flags))).model
-    name = type(model).__name__
+    settings, built = run.settings, config.build(config.parse(as_arguments(run.flags)))
+    model = built.model
     if not isinstance(model, Autoencoder):
-        return f"{name} is no Autoencoder"
-    for cls in set(type(model).__mro__) - {Autoencoder, *Model.__mro__}:
-        if own := _HOOKS & vars(cls).keys():
-            return f"{name} has its own {min(own)}, which a stack would not call"
+        return f"{type(model).__name__} is no Autoencoder"
+    for part, base, hooks in (
+        (model, Autoencoder, _HOOKS),
+        (built.data, StepDataModule, _DATA_HOOKS),
+    ):
+        for cls in {*type(part).__mro__} - {*base.__mro__}:
+            if own := hooks & vars(cls).keys():
+                return f"{type(part).__name__} has its own {min(own)}, which a stack would not call"
+    if built.trainer.logger not in (None, True, False):
+        return "a trainer.logger of your own may not keep the runs of one process apart"
     for key, default in canonical(flatten(config.resolve([])["trainer"])).items():
         if key not in _TRAINER and settings.get(f"trainer.{key}", ...) != default:
             return f"a stack cannot obey trainer.{key}"

@@ -1,9 +1,11 @@
 """One run of a stack: an ordinary `corrdis fit`, which pauses wherever the stack can take over."""
 
+import os
 import pickle
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,10 +18,11 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import read_checkpoint, write_checkpoint
 from lightning_corrdis.io.run_folders import LAST
 from lightning_corrdis.nn.tracing import Trace
+from lightning_corrdis.sources.official import NAMES
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.training.command_line import CorrdisCLI
 
-_RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
+_OF_TORCH = {"_parameters", "_buffers", "_modules"}
 
 
 class Traced(NamedTuple):
@@ -59,6 +62,12 @@ class Member:
         """The step at which it paused."""
         return self.checkpoint["global_step"]
 
+    @property
+    def has_stored_rows(self) -> bool:
+        """Whether its source is the same for every seed, as a Dataset of the user's need not be."""
+        name = str(self.run.request.config["data"].get("init_args", {}).get("source"))
+        return name in NAMES or os.path.exists(name)  # noqa: PTH110  It may be too long for a path.
+
     def handover(self, step: int) -> int:
         """The last logging step before it is next scored, so that its curves lack nothing."""
         trainer, every = self.run.trainer, self.run.config_init.evaluation.every_n_steps
@@ -69,7 +78,10 @@ class Member:
         """Train by itself from its checkpoint, to the next pause or to its end."""
         with self._printing():
             self.is_waiting = next(self._legs, False)
-        self.checkpoint = read_checkpoint(self._folder / LAST) if self.is_waiting else {}
+        self.checkpoint = {}
+        if self.is_waiting:  # The first checkpoint is from before a model has measured its inputs.
+            weights = {"state_dict": deepcopy(self.model.state_dict())}
+            self.checkpoint = read_checkpoint(self._folder / LAST) | weights
 
     def leave(self, line: str) -> None:
         """Close its run as its last checkpoint stands, and end its log with this line."""
@@ -92,7 +104,7 @@ class Member:
 
     def trace(self) -> Traced:
         """Its training step, from `state`, a batch and the step to the losses and gradients."""
-        model = self.model.to(self.data.device).train()
+        model = self.model.to(self.data.device)
         batch = model.as_batch(self.data.batch(self.step))
         model.check_batch(batch)
         learned = {name: tensor for name, tensor in self.state.items() if tensor.requires_grad}
@@ -149,14 +161,23 @@ class _NoTrainer:
 def _keeping_no_state(model: Any) -> Iterator[None]:
     """Refuse what a trace would freeze: the trainer's values, and anything in Python that moves."""
 
+    saved = {*map(id, model.state_dict(keep_vars=True).values())}
+
+    def content(value: Any) -> Any:
+        if isinstance(value, Tensor):  # Only a saved one is stacked, and may change in place.
+            return None if id(value) in saved else value._version
+        try:
+            return pickle.dumps(value)
+        except Exception:  # Anything may refuse.
+            return repr([value, getattr(value, "__dict__", None)])
+
     def state() -> dict[tuple[int, str], tuple[Any, Any]]:
-        shared = pickle.dumps([random.getstate(), np.random.get_state()])  # noqa: NPY002
+        shared = content([random.getstate(), np.random.get_state()])  # noqa: NPY002
         found: dict[Any, Any] = {(0, "NumPy's or Python's generator"): (None, shared)}
         for module in model.modules():
-            for name, value in (vars(module) | dict(module.named_buffers(recurse=False))).items():
-                size = len(value) if isinstance(value, list | dict) else None
-                content = pickle.dumps(value) if isinstance(value, _RANDOM) else size
-                found[id(module), f"self.{name}"] = value, content
+            own = vars(module) | dict(module.named_buffers(recurse=False))
+            for name in own.keys() - _OF_TORCH:
+                found[id(module), f"self.{name}"] = own[name], content(own[name])
         return found
 
     trainer, model.trainer = model.trainer, _NoTrainer()

@@ -42,7 +42,8 @@ def fit_together(runs: Sequence[tuple[Sequence[str], Path]], alone: str) -> None
     with ExitStack() as closing:
         members = list(itertools.starmap(Member, runs))
         for member in members:
-            member.data.source = members[0].data.source  # So that a GPU holds the images once.
+            if member.has_stored_rows:  # So that a GPU holds the images once.
+                member.data.source = members[0].data.source
             closing.callback(lambda m: m.is_waiting and m.leave("Its stack has stopped."), member)
         while members := [member for member in members if member.is_waiting]:
             alike: dict[str, dict[Member, Traced]] = defaultdict(dict)
@@ -52,7 +53,8 @@ def fit_together(runs: Sequence[tuple[Sequence[str], Path]], alone: str) -> None
                     if member.is_waiting:
                         traced = member.trace()
                         groups = member.checkpoint["optimizer_states"][0]["param_groups"]
-                        alike[f"{member.step} {groups} {traced.trace.form}"][member] = traced
+                        shared = member.step, groups, member.checkpoint["lr_schedulers"]
+                        alike[f"{shared} {traced.trace.form}"][member] = traced
             for group in alike.values():
                 with _leaving_on_error([*group], alone):
                     Stack(group, alone).fit()
@@ -63,11 +65,8 @@ def _leaving_on_error(members: Sequence[Member], alone: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # A user's model can raise anything.
-        cause = _first_line(error)
-        if "out of a tracing tensor" in cause:
-            cause = "its forward reads a tensor's value, with an if or item()"
         for member in members:
-            member.leave(alone + cause)
+            member.leave(alone + _first_line(error))
 
 
 class Stack(Model):
@@ -115,7 +114,7 @@ class Stack(Model):
             enable_checkpointing=False,
             enable_model_summary=False,
         )
-        print(f"Training {len(self.members)} runs as one stack", file=sys.stderr)
+        print(f"Training a stack of {len(self.members)}", file=sys.stderr)
         with suppress(Paused):
             trainer.fit(self, self._batches(), ckpt_path="stack")
 

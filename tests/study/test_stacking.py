@@ -56,6 +56,8 @@ def test_runs_of_another_shape_get_another_stack(stacks, key):
     [
         ({"model.hidden": None}, "convolutions"),
         ({"model": "stacked_models.Hooked"}, "Hooked has its own on_after_backward"),
+        ({"data": "stacked_models.Augmenting"}, "its own on_after_batch_transfer"),
+        ({"trainer.logger": "CSVLogger", "trainer.logger.save_dir": "logs"}, "trainer.logger"),
         ({"trainer.gradient_clip_val": 1}, "trainer.gradient_clip_val"),
         ({"optimizer": "torch.optim.Adafactor"}, "Adafactor"),
     ],
@@ -64,6 +66,16 @@ def test_a_line_says_why_runs_train_alone(stacks, capsys, settings, cause):
     assert [*map(len, stacks(axes={"seed_everything": [0, 1]}, **settings))] == [1, 1]
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("2 runs train alone: ") and cause in line
+
+
+def test_schedules_of_the_rate_get_a_stack_each(stacks):
+    axes = {"model.lr_scheduler.gamma": [1, 0.5], "seed_everything": [0, 1]}
+    found = stacks(
+        axes=axes,
+        lr_scheduler=None,
+        **{"model.lr_scheduler": "torch.optim.lr_scheduler.ExponentialLR"},
+    )
+    assert [*map(len, found)] == [2, 2]
 
 
 def test_convolutions_stack_on_a_gpu(stacks):

@@ -13,12 +13,18 @@ from lightning_corrdis.commands import main
 from lightning_corrdis.training import stack
 
 SMALL = {"model.hidden": "[16]", "trainer.max_steps": 8, "trainer.log_every_n_steps": 2}
-CYCLE = {"lr_scheduler": "lightning_corrdis.models.OneCycle"}
+CYCLE = {"model.lr_scheduler": "lightning_corrdis.models.OneCycle"}
 KINDS = {
     "BetaTCVAE": ("quickstart", CYCLE, "beta"),
     "FactorVAE": ("quickstart", {"model": "FactorVAE", "model.discriminator_width": 8}, "gamma"),
     "convolutions": ("quickstart", {"model.hidden": "null"}, "beta"),
     "a user's": ("quickstart", {"model": "stacked_models.Busy"}, "weight"),
+    "vectors": ("vectors", {"data.sigma": "null"}, "beta"),
+    "rows by seed": (
+        "quickstart",
+        {"data.source": "stacked_models.Drawn", "data.pair": "null", "data.sigma": "null"},
+        "beta",
+    ),
     "AdaGVAE": ("weak", {}, "beta"),
     "AnnealedVAE": ("quickstart", {"model": "AnnealedVAE", "model.anneal_steps": 4}, "c_max"),
     "DIPVAE": ("quickstart", {"model": "DIPVAE"}, "weight"),
@@ -33,7 +39,7 @@ KINDS = {
         "beta",
     ),
 }
-QUICK = list(KINDS)[:4]
+QUICK = ("BetaTCVAE", "convolutions", "a user's", "vectors")
 
 
 @pytest.fixture
@@ -77,11 +83,11 @@ def assert_same_run(corrdis, folder, alone):
 def test_a_stacked_run_is_the_run_that_it_would_be_alone(corrdis, together, tmp_path, capsys, kind):
     config, shared, strength = KINDS[kind]
     runs = [
-        shared | {"seed_everything": seed, "data.sigma": sigma, f"model.{strength}": value}
+        {"data.sigma": sigma} | shared | {"seed_everything": seed, f"model.{strength}": value}
         for seed, sigma, value in [(0, 0.2, 2), (0, 0.2, 0.5), (1, 0.7, 3)]
     ]
     folders = together(*runs, config=config)
-    assert "Training 3 runs as one stack" in capsys.readouterr().err, last_line(folders[0])
+    assert "Training a stack of 3" in capsys.readouterr().err, last_line(folders[0])
     for index in (1, 2):
         corrdis.fit(alone := tmp_path / f"alone{index}", config, SMALL | runs[index])
         assert_same_run(corrdis, folders[index], alone)
@@ -158,6 +164,10 @@ def test_each_run_is_scored_on_the_way_and_has_one_wandb_run(corrdis, together):
     ("model", "cause"),
     [
         ("Branching", "reads a tensor's value"),
+        ("Listing", "by tolist"),
+        ("Assigning", "by data"),
+        ("Helped", "changes self.schedule"),
+        ("Unsaved", "changes self.count"),
         ("Clocked", "the trainer's global_step"),
         ("Counting", "changes self.calls"),
         ("Drawing", "changes self.rng"),
@@ -179,7 +189,7 @@ def test_a_study_trains_a_stack_and_shows_its_leaks(corrdis, tmp_path, monkeypat
     main(["study", "study.yaml", "--out", "out", "--jobs", "1"])
     printed = capsys.readouterr().out
     logs = "".join(log.read_text() for log in tmp_path.glob("out/runs/*/log.txt"))
-    assert logs.count("Training 2 runs as one stack") == 1 and logs.count("$ corrdis fit") == 2
+    assert logs.count("Training a stack of 2") == 1 and logs.count("$ corrdis fit") == 2
     assert "2 of 2 runs are finished" in printed
     for path in tmp_path.glob("out/runs/*/scores.json"):
         assert f"{json.loads(path.read_text())['scores']['leak/pair']:.2f}" in printed
