@@ -52,7 +52,7 @@ class MetricCallback(ScoreCallback):
         continuous: Sequence[str] = (),
         exact_labels: bool = False,
         view: View = "auto",
-        most_rows: int = 4_000,
+        most_rows: int = 2_000,
         dataloader: int = 0,
     ) -> None:
         if most_rows < MIN_ROWS:

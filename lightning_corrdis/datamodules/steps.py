@@ -127,7 +127,8 @@ class StepDataModule(LightningDataModule):
 
     def position(self) -> "Position":
         """Where the trainer stands in the stream."""
-        if not (trainer := self.trainer):
+        trainer: Any = self.trainer
+        if not trainer:
             return Position()
         self.check_ranks(trainer.world_size)
         repeated = int(trainer.limit_train_batches) if trainer.overfit_batches else 0

@@ -124,7 +124,7 @@ class DisentanglementScores(Metric):
 
     def items(self) -> ItemsView[str, Any]:
         """A metric for each score, which is what `log_dict` asks for."""
-        return {score.key: score for score in self.scores}.items()
+        return {str(score.key): score for score in self.scores}.items()
 
     def _keys(self) -> list[str]:
         """The keys of the built-in scores, as a few rows of an ideal code show them."""

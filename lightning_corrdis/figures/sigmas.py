@@ -28,7 +28,7 @@ def sigma_figure(
         ends: The traversals at the first and the last σ; empty where there are no images.
     """
     figure = page(f"Does correlating {pair[0]} with {pair[1]} tangle them?", 11, 3.2)
-    left, middle, right = figure.subfigures(1, 3, width_ratios=[1, 1.25, 1])
+    left, middle, right = figure.subfigures(1, 3, squeeze=False, width_ratios=[1, 1.25, 1]).flat
     names = [f"σ = {sigma}".replace("inf", "∞") for sigma in leaks]
     ticks = [f"{name}, {said}" for name, said in zip(names, verdicts, strict=True)]
     _draw_leaks(middle.subplots(), [*leaks.values()], [tick.replace(", ", "\n") for tick in ticks])

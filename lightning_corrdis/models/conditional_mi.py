@@ -36,9 +36,9 @@ class ConditionalMI(VAE):
 
     def __init__(
         self,
-        gamma: float = 30.0,
+        gamma: float = 300.0,
         independence: Independence = "conditional",
-        head_weight: float = 30.0,
+        head_weight: float = 100.0,
         block: int = 1,
         classes: dict[int, int] | None = None,
         **kwargs: Any,

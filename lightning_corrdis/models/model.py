@@ -153,7 +153,7 @@ class Model(LightningModule):
 
     @property
     def _datamodule(self) -> Any:
-        return self.trainer.datamodule  # type: ignore[attr-defined]
+        return self.trainer.datamodule
 
     def configure_optimizers(self) -> Any:
         groups = self.parameter_groups()
@@ -170,7 +170,7 @@ class Model(LightningModule):
         scheduled = any(
             isinstance(callback, GradientAccumulationScheduler)
             and max(callback.scheduling.values()) > 1
-            for callback in self.trainer.callbacks  # type: ignore[attr-defined]
+            for callback in self.trainer.callbacks
         )
         loss = {"averages_rows", "regularizer", "forward"}
         author = next(vars(cls) for cls in type(self).__mro__ if loss & vars(cls).keys())
@@ -215,7 +215,7 @@ class Model(LightningModule):
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         if not optimizing.ends_step(self.trainer, batch_idx):
             return
-        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        every = self.trainer.log_every_n_steps
         if every and self.global_step % every == 0:
             # Each logged value costs about a millisecond, so only logging steps log.
             means = self.check_finite()

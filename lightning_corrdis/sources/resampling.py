@@ -32,7 +32,7 @@ def is_benchmark(source: Any, labels: Any = None) -> bool:
     return archive is not None and formats.read_labels(archive) is not None
 
 
-def settled_sigma(sigma: Sigma, source: Any, labels: Any = None) -> Widths:
+def settled_sigma(sigma: Sigma, source: Any, labels: Any = None) -> float | list[float] | None:
     """What `auto` means for a source.
 
     >>> settled_sigma("auto", "dsprites"), settled_sigma("auto", "breast_cancer")

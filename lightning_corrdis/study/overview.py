@@ -57,7 +57,7 @@ def _traversals(out: Path, runs: pd.DataFrame) -> Traversals:
         latent = int(np.abs(slopes).argmax())
         ends = np.quantile(codes[:, latent], [0.03, 0.97])[:: 1 if slopes[latent] > 0 else -1]
         moved = np.tile(start, (_STEPS, 1))
-        moved[:, latent] = np.linspace(*ends, _STEPS)
+        moved[:, latent] = np.linspace(ends[0], ends[1], _STEPS)
         with judging(run.model):
             found.append((latent, run.model.decode(moved).movedim(1, -1).numpy()))
     return found

@@ -46,7 +46,7 @@ def in_stacks(runs: Mapping[Task, PlannedRun], most: int, slots: int, on_gpu: bo
     for task, run in runs.items():
         if most > 1 and not task.is_over():
             alike[_shape(run)].append(task)
-    left, stacked, causes = sum(map(len, alike.values())), {}, Counter[str]()
+    left, stacked, causes = sum(map(len, alike.values())), dict[Task, str](), Counter[str]()
     for tasks in alike.values():
         count = max(math.ceil(len(tasks) / most), round(slots * len(tasks) / left))
         if count >= len(tasks):

@@ -70,7 +70,8 @@ class Member:
 
     def handover(self, step: int) -> int:
         """The last logging step before it is next scored, so that its curves lack nothing."""
-        trainer, every = self.run.trainer, self.run.config_init.evaluation.every_n_steps
+        trainer: Any = self.run.trainer
+        every = self.run.config_init.evaluation.every_n_steps
         scored = min(trainer.max_steps, (step // every + 1) * every if every else trainer.max_steps)
         return scored - 1 - (scored - 1) % (trainer.log_every_n_steps or 1)
 
@@ -85,6 +86,8 @@ class Member:
 
     def leave(self, line: str) -> None:
         """Close its run as its last checkpoint stands, and end its log with this line."""
+        if not self.is_waiting:
+            return
         self.is_waiting = False
         with self._printing():
             self._legs.close()

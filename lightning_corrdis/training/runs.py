@@ -186,7 +186,9 @@ def _installed(config: Config, resuming: bool) -> Config:
 
     trainer = dict(config["trainer"])
     for key in "logger", "profiler", *["callbacks"] * (not resuming):
-        entries = trainer.get(key) if isinstance(trainer.get(key), list) else [trainer.get(key)]
+        entries: Any = (
+            trainer.get(key) if isinstance(trainer.get(key), list) else [trainer.get(key)]
+        )
         if len(kept := [*filter(is_there, entries)]) < len(entries):
             trainer[key] = kept or (False if key == "logger" else None)
     return config | {"trainer": trainer}

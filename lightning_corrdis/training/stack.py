@@ -44,7 +44,7 @@ def fit_together(runs: Sequence[tuple[Sequence[str], Path]], alone: str) -> None
         for member in members:
             if member.has_stored_rows:  # So that a GPU holds the images once.
                 member.data.source = members[0].data.source
-            closing.callback(lambda m: m.is_waiting and m.leave("Its stack has stopped."), member)
+            closing.callback(member.leave, "Its stack has stopped.")
         while members := [member for member in members if member.is_waiting]:
             alike: dict[str, dict[Member, Traced]] = defaultdict(dict)
             for member in members:
@@ -98,7 +98,7 @@ class Stack(Model):
 
     def fit(self) -> None:
         """Take the runs' checkpoints to the step from which they go on by themselves."""
-        own = self._first.run.trainer
+        own: Any = self._first.run.trainer
         kept = self._first.run.config_init.checkpoint
         saving = Checkpoints(kept.every_n_steps, kept.keep_every_n_steps)
         saving.pauses_at = lambda step: step >= self._until
@@ -137,7 +137,7 @@ class Stack(Model):
             self._tensors[name].grad = gradient.contiguous()
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        every = self.trainer.log_every_n_steps
         if every and self.global_step % every == 0:
             losses = torch.stack(self._losses).cpu().double().mean(0)
             self._losses = []
@@ -200,7 +200,7 @@ class Stack(Model):
 
     def _going(self, finite: list[bool]) -> Iterator[tuple[int, Member]]:
         for index, member in enumerate(self.members):
-            if member.is_waiting and not finite[index]:
+            if not finite[index]:
                 member.leave(f"{self._alone}its loss or its weights are no longer finite")
             if member.is_waiting:
                 yield index, member

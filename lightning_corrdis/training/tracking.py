@@ -29,7 +29,7 @@ class _Logger(WandbLogger):
         """
         import wandb
 
-        final = {"leak/pair": None, "verdict": record.conclusion}
+        final: dict[str, Any] = {"leak/pair": None, "verdict": record.conclusion}
         final |= record.scores | record.verdict_scores
         self.experiment.summary.update({FINAL + key: value for key, value in final.items()})
         if evidence:
