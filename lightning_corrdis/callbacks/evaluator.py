@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 import torch
 from matplotlib.figure import Figure
 from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import WeightAveraging
 from torch import Tensor
 from tqdm import tqdm
 
@@ -80,7 +81,8 @@ class Scoring:
         with suppress(UnavailableError):
             if self.trained is not self.population:
                 trained = replace(self.plan, independent=False).evaluate(self.codes, self.trained)
-                return replace(evaluation, trained=trained)
+                refitted = evaluation.independent or evaluation
+                return replace(evaluation, trained=trained, independent=refitted)
         return evaluation
 
 
@@ -155,6 +157,13 @@ class Evaluator(Callback):
             raise CorrdisError(
                 "the Evaluator needs a model and a datamodule of lightning-corrdis: with your own, "
                 "use only Leak, Disentanglement, Entanglement and Fairness"
+            )
+        averages = any(isinstance(callback, WeightAveraging) for callback in trainer.callbacks)
+        watched = [*filter(needs_scoring, monitored(trainer.callbacks))]
+        if averages and watched and self.every_n_steps and stage == "fit":
+            raise CorrdisError(
+                f"{watched[0]} is scored on the trained weights, but WeightAveraging saves their "
+                "average: monitor validation/loss, or score each validation with Leak(pair=...)"
             )
         data.test_rows = self.plan.test_rows
         self.plan = replace(self.plan, seed=data.seed)

@@ -14,7 +14,7 @@ from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.evaluation.columns import Columns
 from lightning_corrdis.evaluation.core import Evaluation
 from lightning_corrdis.evaluation.judgement import View
-from lightning_corrdis.io.record import Record
+from lightning_corrdis.io.record import Findings, Record, Scores
 from lightning_corrdis.io.tables import MIN_ROWS
 from lightning_corrdis.models import Model
 
@@ -36,6 +36,7 @@ class MetricCallback(ScoreCallback):
         view: Whether verdicts look at single `latents` or at directions in a `wide` code.
         most_rows: About how many rows are scored, which are the same ones each time.
         dataloader: Which loader to watch, where there are several.
+        prefix: Goes before its keys. In a test, `test/` goes before that.
 
     Attributes:
         record: What it found in the last validation or test.
@@ -54,6 +55,7 @@ class MetricCallback(ScoreCallback):
         view: View = "auto",
         most_rows: int = 2_000,
         dataloader: int = 0,
+        prefix: str = "",
     ) -> None:
         if most_rows < MIN_ROWS:
             raise CorrdisError(f"most_rows is {most_rows}: give thousands, and at least {MIN_ROWS}")
@@ -67,8 +69,11 @@ class MetricCallback(ScoreCallback):
         self._options: dict[str, Any] = {"continuous": continuous, "exact_labels": exact_labels}
         self._options["view"] = view
         self._columns = self._described(None) if factor_names else None
+        self.prefix = prefix
         self._rows: ValidationRows | None = None
-        self._evaluation: Evaluation | None = None
+        self._evaluation: Evaluation | str = ""
+        """Of the last validation, or why it has none."""
+        self._logged: set[str] = set()
         self.record: Record | None = None
 
     @property
@@ -87,12 +92,19 @@ class MetricCallback(ScoreCallback):
             super().setup(trainer, pl_module, stage)
         else:
             self._columns = self._described(trainer.datamodule)
+        if self._columns and sum(map(self._logs_alike, trainer.callbacks)) > 1:
+            raise CorrdisError(
+                f"Lightning would average the scores of two {type(self).__name__} callbacks: "
+                'give each a prefix, as in prefix="shifted/"'
+            )
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        if self._columns and trainer.limit_val_batches and not trainer.enable_validation:
+        validates = trainer.enable_validation and trainer.val_check_batch != math.inf
+        if self._columns and trainer.limit_val_batches and not validates:
             raise CorrdisError(
                 f"{type(self).__name__} scores each validation, and there is none: give a "
-                "validation loader, and the module a validation_step, which may be empty"
+                "validation loader, the module a validation_step, which may be empty, and an "
+                "endless stream a val_check_interval"
             )
 
     def on_validation_batch_end(
@@ -116,44 +128,65 @@ class MetricCallback(ScoreCallback):
         self._rows.add(pl_module, batch)
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        self._rows = self._evaluation = None
+        self._rows = None
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         if not self._columns or trainer.sanity_checking:
             return
         if (first := self._first_alike(trainer)) is self:
             self._evaluation = self._evaluate(self._columns)
-        if (evaluation := first._evaluation) is None:
-            return
-        self.record = record = evaluation.record(())
-        described = set(record.scores)
-        for group in self.groups:
-            evaluation.add_to(record, group)
-        scores = {key: v for key, v in record.scores.items() if key not in described}
-        pl_module.log_dict(scores | record.verdict_scores, sync_dist=True)
+        prefix = "test/" * trainer.testing + self.prefix
+        self.record, scores = self._scored(first._evaluation)
+        pl_module.log_dict({prefix + key: score for key, score in scores.items()}, sync_dist=True)
         # A score that is undefined now must not keep the value that it had before.
-        undefined = record.undefined([*trainer.callback_metrics, *monitored(trainer.callbacks)])
-        show(trainer, dict.fromkeys(undefined, math.nan))
-        for key in undefined.keys() & monitored(trainer.callbacks):
-            doubt = (
-                f"{key} is monitored, but counts as no gain while it is undefined: {undefined[key]}"
-            )
-            warnings.warn(doubt, CorrdisWarning, stacklevel=1)
+        watched = monitored(trainer.callbacks)
+        known = [
+            k.removeprefix(prefix)
+            for k in (*trainer.callback_metrics, *watched)
+            if k.startswith(prefix)
+        ]
+        for key, why in self.record.undefined(known).items():
+            show(trainer, {prefix + key: math.nan})
+            if prefix + key in watched:
+                doubt = (
+                    f"{prefix}{key} is monitored, but is undefined and so counts as no gain: {why}"
+                )
+                warnings.warn(doubt, CorrdisWarning, stacklevel=1)
 
     on_test_epoch_start = on_validation_epoch_start
     on_test_batch_end = on_validation_batch_end
     on_test_epoch_end = on_validation_epoch_end
 
-    def _evaluate(self, columns: Columns) -> Evaluation | None:
+    def _scored(self, evaluation: Evaluation | str) -> tuple[Record, Scores]:
+        """The record, and those of its scores that are about the code."""
+        if isinstance(evaluation, str):
+            warnings.warn(f"this validation is not scored: {evaluation}", CorrdisWarning, 1)
+            return Findings(skipped={", ".join(self._logged or ["leak/*"]): evaluation}), {}
+        record = evaluation.record(())
+        described = set(record.scores)
+        for group in self.groups:
+            evaluation.add_to(record, group)
+        scores = {
+            k: v for k, v in record.scores.items() if k not in described
+        } | record.verdict_scores
+        self._logged |= scores.keys()
+        return record, scores
+
+    def _logs_alike(self, other: Any) -> bool:
+        is_metric = isinstance(other, MetricCallback) and (
+            other._columns or other._names or other._pairs
+        )
+        return other is self or bool(
+            is_metric and (other.groups, other.prefix) == (self.groups, self.prefix)
+        )
+
+    def _evaluate(self, columns: Columns) -> Evaluation | str:
         rows, self._rows = (self._rows or ValidationRows((), None, 0, None, 0)).gathered(), None
         if (count := len(rows[0]) if rows else 0) < MIN_ROWS:
-            problem = f"loader {self._loader} gave {count} rows, and {MIN_ROWS} are needed"
-        elif not np.isfinite(rows[0]).all():
-            problem = "the codes are not finite"
-        else:
-            return columns.evaluation(*rows, limit_cost=True)
-        warnings.warn(f"this validation is not scored: {problem}", CorrdisWarning, stacklevel=1)
-        return None
+            return f"loader {self._loader} gave {count} rows, and {MIN_ROWS} are needed"
+        if not np.isfinite(rows[0]).all():
+            return "the codes are not finite"
+        return columns.evaluation(*rows, limit_cost=True)
 
     def _first_alike(self, trainer: Any) -> "MetricCallback":
         def settings(callback: Any) -> list[Any]:

@@ -51,9 +51,14 @@ class Shift(ScoreCallback):
             return
         try:
             trained = scoring.evaluation.frozen, scoring.trained, scoring.codes
-            scoring.record.include(shift_scores(*trained, scoring.plan.test_rows), "")
+            found = shift_scores(
+                *trained, scoring.plan.test_rows, getattr(scoring.model, "classify", None)
+            )
+            scoring.record.include(found, "")
+            scoring.record.protocol["shifted"] = found.protocol["shifted"]
         except UnavailableError as reason:
             scoring.record.skip("shift/*", str(reason))
+            scoring.record.note(f"The read-outs are fitted anew, as {reason}.")
 
 
 class OutOfDistribution(ScoreCallback):

@@ -79,6 +79,20 @@ class ConditionalMI(VAE):
                 terms["adversaries"] = terms["adversaries"] + loss
         return {"kl": latents.kl, **terms}
 
+    @torch.no_grad()
+    def classify(self, codes: Any) -> dict[int, Any]:
+        """For each labelled column, the classes (rows) that its head reads from its own block."""
+        blocks = self._as_tensor(codes).split(self.block, 1)
+        each = zip(self.classes, self.heads, blocks, strict=False)
+        return {column: head(z).argmax(1).numpy(force=True) for column, head, z in each}
+
+    def check_data(self, datamodule: Any) -> None:
+        super().check_data(datamodule)
+        if hasattr(datamodule, "joint") and self.classes != (
+            own := self.arguments_for(datamodule)["classes"]
+        ):
+            raise CorrdisError(f"the pair of these data needs ConditionalMI(classes={own})")
+
     @classmethod
     def arguments_for(cls, datamodule: Any) -> dict[str, Any]:
         arguments, columns = super().arguments_for(datamodule), datamodule.joint.columns
@@ -92,7 +106,9 @@ class ConditionalMI(VAE):
 
     @property
     def protocol(self) -> dict[str, Any]:
-        return super().protocol | ({} if self.adversaries else {"strength": None})
+        control = "" if self.independence == "conditional" else f"-{self.independence}"
+        own = {"method": type(self).__name__ + control}
+        return super().protocol | own | ({} if self.adversaries else {"strength": None})
 
 
 def shuffle_within(groups: Tensor) -> Tensor:

@@ -261,7 +261,12 @@ class QLAE(Autoencoder):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
-        for parameter in self.parameters():
+        own, *adversaries = super().parameter_groups()
+        for parameter in own["params"]:
             groups[parameter.ndim > 1 and parameter is not self.codebook].append(parameter)
         decay = {"weight_decay": self.weight_decay, "decoupled_weight_decay": True}
-        return [{"params": groups[True], **decay}, {"params": groups[False], "weight_decay": 0.0}]
+        return [
+            {"params": groups[True], **decay},
+            {"params": groups[False], "weight_decay": 0.0},
+            *adversaries,
+        ]

@@ -115,7 +115,9 @@ class Model(LightningModule):
 
         Each `Adversary` among the model's modules has one, after the model's own.
         """
-        adversaries = [module for module in self.modules() if isinstance(module, Adversary)]
+        every = [module for module in self.modules() if isinstance(module, Adversary)]
+        inner = {part for each in every for part in each.modules() if part is not each}
+        adversaries = [each for each in every if each not in inner]
         theirs = {weights for adversary in adversaries for weights in adversary.parameters()}
         return [
             {"params": [weights for weights in self.parameters() if weights not in theirs]},

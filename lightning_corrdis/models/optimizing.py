@@ -20,7 +20,7 @@ _NEGLIGIBLE = 1e-34
 
 
 class OneCycle(OneCycleLR):
-    """Torch's one-cycle schedule, which peaks at the model's rate and ends with `max_steps`.
+    """Torch's one-cycle schedule, which peaks at the model's rate and ends as training does.
 
     A run that is resumed with more steps goes on along the longer cycle. Adam's first beta cycles
     too, in every group.
@@ -28,7 +28,7 @@ class OneCycle(OneCycleLR):
     Args:
         optimizer: Each group's rate is its peak.
         rise: The share of the steps in which the rate rises.
-        steps: The cycle's length, by default the trainer's `max_steps`.
+        steps: The cycle's length, by default the trainer's.
     """
 
     def __init__(self, optimizer: Optimizer, rise: float = 0.1, steps: int | None = None) -> None:
@@ -75,7 +75,7 @@ class Optimization:
         self.protocol = own if self._optimizer else {}
         if self._scheduler is None:
             return {"optimizer": optimizer}
-        optimizer.max_steps = trainer and trainer.max_steps  # For `OneCycle`, however it is built.
+        optimizer.max_steps = trainer and _length(trainer)  # For `OneCycle`, however it is built.
         scheduler = self._scheduler(optimizer)
         self.protocol["lr_scheduler"] = type(scheduler).__name__
         config = {"scheduler": scheduler, "interval": "step"}  # Batches may come without epochs.
@@ -103,6 +103,16 @@ class Optimization:
                 "ReduceLROnPlateau watches a validation score, but validation is off: "
                 "give validation data, and set --trainer.val_check_interval"
             )
+
+
+def _length(trainer: Any) -> int:
+    """The step at which training will end, or -1 if that is not yet known."""
+    ends, batches = [trainer.max_steps], trainer.limit_train_batches
+    if isinstance(batches, int):
+        ends.append(
+            (trainer.max_epochs or -1) * math.ceil(batches / trainer.accumulate_grad_batches)
+        )
+    return min((end for end in ends if end > 0), default=-1)
 
 
 def ends_step(trainer: Trainer, batch_idx: int) -> bool:

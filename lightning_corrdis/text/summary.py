@@ -98,6 +98,7 @@ def _correlation(record: Content, verdict: Verdict) -> Iterator[str]:
             ]
             rows = "labelled" if any(n and not n["train"] for n in counts) else "training"
             rows = "resampled training" if record["protocol"].get("kernel") else rows
+            rows = "scored" if "trained_on" in record["protocol"] else rows
             yield f"Their correlation in the {rows} rows: {' and '.join(measures)}."
 
 
@@ -174,10 +175,8 @@ def _accuracies(record: Content) -> list[str]:
 
 
 def _shift(record: Content) -> list[str]:
-    """The accuracy of the frozen trees for the factors in question, as the correlation turns."""
-    names = dict.fromkeys(
-        name for v in in_question(record["verdicts"])[:1] for name in v["factors"]
-    )
+    """The accuracy of the frozen trees for the correlated factors, as the correlation turns."""
+    names = record["protocol"].get("shifted", ())
     keys = {name: [f"shift/{shift}/{name}" for shift in SHIFTS] for name in names}
     rows = [
         [short(name), *(_number(record, key) for key in own)]

@@ -196,9 +196,7 @@ class Request:
             self.facts["changes"] = [*run.provenance.get("changes", ()), *self.notes]
         if is_other_data and not training:
             data.score_all_rows()
-            self.notes.append(
-                "These are other data, so no row counts as trained on, and read-outs are refitted."
-            )
+            self.notes.append("These are other data, so none of their rows counts as trained on.")
 
 
 def _own_flags(command: str, args: list[str]) -> tuple[argparse.Namespace, list[str]]:

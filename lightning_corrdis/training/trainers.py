@@ -102,6 +102,12 @@ def validation_interval(config: Config, built: Namespace) -> Any:
             "--evaluation.every_n_steps, or monitor validation/loss"
         )
     if interval is None and keys:
+        if (epochs := built.trainer.max_epochs or -1) > 0:
+            batches = built.trainer.limit_train_batches or built.trainer.overfit_batches
+            batches = (
+                batches if batches and isinstance(batches, int) else built.data.batches_in_epoch()
+            )
+            steps = epochs * batches if steps == -1 else min(steps, epochs * batches)
         return VALIDATE_EVERY if steps == -1 else min(max(steps // 10, 1), VALIDATE_EVERY)
     return interval
 

@@ -144,7 +144,7 @@ def test_a_users_module_is_watched_on_our_data_without_arguments(package):
     data = CorrelatedDataModule(pair=["floor_color", "wall_color"], resolution=8)
     model, leak = user.module(package), callbacks.Leak(most_rows=500)
     model.represent = lambda images: images[:, :, [0, -1], 0]
-    watching = [leak, callbacks.Leak(most_rows=500)]
+    watching = [leak, callbacks.Leak(most_rows=500, prefix="again/")]
     package.Trainer(max_epochs=1, limit_train_batches=2, callbacks=watching, **user.QUIET).fit(
         model, data
     )
@@ -187,3 +187,27 @@ def test_log_dict_takes_the_torchmetric_and_resets_it(package, hook):
 def test_the_keys_that_are_logged_are_those_that_are_computed():
     (metric := DisentanglementScores(NAMES, pairs=[NAMES])).update(CODES, FACTORS)
     assert dict(metric.items()).keys() == metric.compute().keys()
+
+
+def test_two_loaders_and_a_test_keep_their_scores_apart():
+    loaders = [user.loader(*user.rows(400, leak)) for leak in (0.2, 0.6)]
+    with pytest.raises(CorrdisError, match="prefix"):
+        validate(loaders, callbacks.Leak(NAMES), callbacks.Leak(NAMES, dataloader=1))
+    watching = [callbacks.Leak(NAMES), callbacks.Leak(NAMES, dataloader=1, prefix="far/")]
+    found = validate(loaders, *watching)
+    assert [found["leak/pair"], found["far/leak/pair"]] == pytest.approx([0.2, 0.6], abs=0.03)
+    model = user.module()
+    model.test_step = lambda *_: None
+    (found,) = pl.Trainer(callbacks=watching[:1], **user.QUIET).test(
+        model, loaders[1], verbose=False
+    )
+    assert "leak/pair" not in found and found["test/leak/pair"] == pytest.approx(0.6, abs=0.03)
+
+
+def test_codes_that_have_diverged_keep_no_earlier_score():
+    trainer = pl.Trainer(max_epochs=2, callbacks=[callbacks.Leak(NAMES)], **user.QUIET)
+    with pytest.warns(CorrdisWarning, match="not finite"):
+        trainer.fit(
+            user.module(leaks=[0, math.nan]), user.loader(CODES), user.loader(CODES, FACTORS)
+        )
+    assert all(trainer.callback_metrics[key].isnan() for key in ("leak/pair", "verdict/separate"))

@@ -48,6 +48,15 @@ def test_an_epoch_draws_as_many_rows_as_there_are(corrdis, tmp_path, capsys):
     assert corrdis.saved(tmp_path)["global_step"] == 2 * steps
 
 
+def test_a_cycle_and_validations_fit_into_the_epochs(corrdis, tmp_path):
+    settings = {"trainer.max_steps": 8000, "trainer.max_epochs": 5, "data.batch_size": 64}
+    settings |= {"lr_scheduler": "lightning_corrdis.models.OneCycle"}
+    watching = "[{class_path: ModelCheckpoint, init_args: {monitor: validation/loss, filename: b}}]"
+    corrdis.fit(tmp_path, settings=settings | {"trainer.callbacks": watching})
+    assert corrdis.saved(tmp_path)["optimizer_states"][0]["param_groups"][0]["lr"] < 1e-5
+    assert (tmp_path / "checkpoints/b.ckpt").exists()
+
+
 @pytest.mark.parametrize("stop", [3, 4])
 def test_a_run_that_max_steps_stopped_still_gets_all_its_epochs(corrdis, tmp_path, stop):
     epochs = {"trainer.max_epochs": 3, "trainer.limit_train_batches": 3}

@@ -57,6 +57,24 @@ def test_a_shortcut_falls_from_the_agreement_to_its_complement(tmp_path, made):
     assert "opposite" in record.text()
 
 
+def test_uneven_classes_without_a_correlation_have_a_flat_curve(tmp_path):
+    data = CorrelatedDataModule(rows(), ["b", "a"], table=[[9, 1], [9, 1]])
+    scores = scored(tmp_path, data)[1].scores
+    curve = [scores[f"shift/{shift}/a"] for shift in ("same", "independent", "opposite")]
+    assert curve == pytest.approx([0.9] * 3, abs=0.04)
+
+
+def test_a_head_that_reads_its_own_factor_is_unmoved(tmp_path):
+    model = ConditionalMI(shape=(3,), latents=2, hidden=[4])
+    model.represent = lambda vectors: vectors[:, :2] - 0.5
+    for head in model.heads:
+        head.load_state_dict({"weight": torch.tensor([[-1.0], [1.0]]), "bias": torch.zeros(2)})
+    scores = scored(tmp_path, CorrelatedDataModule(rows(), ["a", "b"], table=AGREE), model)[
+        1
+    ].scores
+    assert [score for key, score in scores.items() if key.startswith("heads/")] == [1] * 6
+
+
 def test_a_test_on_inverted_data_does_not_refit(tmp_path):
     model, before = scored(tmp_path / "a", CorrelatedDataModule(rows(), ["a", "b"], table=AGREE))
     inverted = CorrelatedDataModule(rows(), ["a", "b"], table=AGREE, invert=True)
@@ -72,7 +90,10 @@ def test_a_test_on_inverted_data_does_not_refit(tmp_path):
 def test_a_shift_that_the_test_rows_cannot_show_is_left_out(tmp_path):
     record = scored(tmp_path, CorrelatedDataModule(rows(agree=1), ["a", "b"]))[1]
     assert record.scores["shift/same/a"] == 1 and "shift/opposite/a" not in record.scores
-    assert "combinations" in record.skipped["shift/opposite*"]
+    assert record.undefined(["shift/independent/a", "shift/opposite/a"]).keys() == {
+        "shift/independent/a",
+        "shift/opposite/a",
+    }
 
 
 @pytest.mark.parametrize("change", [["--data.invert", "true"], ["--data.sigma", "inf"]])

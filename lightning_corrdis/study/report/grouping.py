@@ -124,6 +124,7 @@ def _traits_of(run: dict[str, Any]) -> dict[str, str]:
     if "method" not in run:
         traits.pop("source", None)
     free = _FREE | ({"model.variant"} if "DIPVAE-" in run.get("method", "") else set())
+    free |= {"model.independence"} if "ConditionalMI" in run.get("method", "") else set()
     for column, value in run.items():
         key = column.removeprefix("config.")
         repeats = traits.get(key.partition(".")[2]) == value

@@ -24,6 +24,7 @@ from lightning_corrdis.study.report.runs import pairs_of
 from lightning_corrdis.study.report.statistics import (
     LEAK,
     PAPER,
+    READ_OUTS,
     Score,
     capped,
     centre,
@@ -92,7 +93,7 @@ def charts(runs: pd.DataFrame, shown: Sequence[Score]) -> list[Chart]:
         shown = [score for score in shown if score in (LEAK, PAPER)]
     kinds = [_by_sigma(sweeps, score) for score in shown]
     kinds.insert(1, _trade_offs(runs, main))
-    kinds.append(_shifts(runs))
+    kinds += [_shifts(runs, kind) for kind in READ_OUTS]
     return [c for kind in kinds for c in islice(kind, _MOST_CHARTS) if not c.points.empty]
 
 
@@ -122,7 +123,7 @@ def _trade_offs(runs: pd.DataFrame, score: Score) -> Iterator[Chart]:
             yield Chart(name, title, score, points[points.index.isin(own.index)])
 
 
-def _shifts(runs: pd.DataFrame) -> Iterator[Chart]:
+def _shifts(runs: pd.DataFrame, kind: str) -> Iterator[Chart]:
     """Each method's frozen accuracy as the correlation turns. Strengths are pooled if many."""
     lines = runs.label if runs.label.nunique() <= _MOST_LINES else runs.recipe
     for sigma in runs.sigma.cat.categories.drop("inf", errors="ignore"):
@@ -130,12 +131,12 @@ def _shifts(runs: pd.DataFrame) -> Iterator[Chart]:
             points = pd.concat(
                 _points(lines, pd.Series(shift, runs.index), y.where(runs.sigma == sigma))
                 for shift in SHIFTS
-                for y in [capped(runs, f"shift/{shift}/{name}")]
+                for y in [capped(runs, f"{kind}/{shift}/{name}")]
             )
-            score = Score(f"shift/{name}", f"Frozen accuracy, {name}", "higher")
+            score = Score(f"{kind}/{name}", f"{READ_OUTS[kind]}, {name}", "higher")
             title = f"{score.title}, after training at σ = {sigma}"
             file, axis = (
-                _file_name(f"shift-sigma{sigma}-{name}"),
+                _file_name(f"{kind}-sigma{sigma}-{name}"),
                 "The correlation in the test rows",
             )
             yield Chart(file, title, score, points.reset_index(drop=True), axis, SHIFTS)

@@ -27,6 +27,8 @@ one method's too often end in one and all of the other's in another, which looks
 LARGEST_LEAK = 3.0
 """A leak is a ratio with no upper bound, so one run could decide a test. Past this it counts as
 this: the latent then owes nine tenths of its movement to the other factor."""
+READ_OUTS = {"shift": "Frozen accuracy", "heads": "Accuracy of its own heads"}
+"""By the start of their keys, the read-outs that are tested as the correlation turns."""
 _UDR_ROWS = 1_000
 
 
@@ -74,9 +76,9 @@ def of_the_pair(runs: pd.DataFrame) -> list[Score]:
     return [first, *in_tables("pair")[1:], *of_each_factor(runs, "worst_group", "Worst group")]
 
 
-def under_shift(runs: pd.DataFrame) -> list[Score]:
+def under_shift(runs: pd.DataFrame, kind: str) -> list[Score]:
     """The frozen read-out's accuracy for each factor of the pair, under each correlation."""
-    each = (of_each_factor(runs, f"shift/{shift}", shift.capitalize()) for shift in SHIFTS)
+    each = (of_each_factor(runs, f"{kind}/{shift}", shift.capitalize()) for shift in SHIFTS)
     return present((score for scores in zip(*each, strict=True) for score in scores), runs)
 
 
