@@ -8,6 +8,8 @@ SHIFTS = ("same", "independent", "opposite")
 """The correlations under which a frozen read-out is tested: r, 0 and -r."""
 ENTANGLED_ABOVE, SEPARATE_BELOW = 0.15, 0.2
 """Where the whole interval of a leak must lie for each verdict."""
+HARMFUL_ABOVE, HARMLESS_BELOW = 0.02, 0.1
+"""Where the whole interval of an attribute's harm must lie for a shortcut, and for none."""
 LARGEST = 100.0
 """The high end of an interval that the rows do not bound."""
 
@@ -91,6 +93,41 @@ class Verdict(TypedDict):
     text: NotRequired[str]
 
 
+class Shortcut(TypedDict):
+    """Whether a linear classifier of the `target` leans on an `attribute`.
+
+    Attributes:
+        tied: Whether the two go together in the training rows; `None` if those cannot say.
+        harm: How much lower the test accuracy is where the attribute is unusual for the class.
+        low: The low end of its 95% interval, which holds for all the candidates at once.
+        high: The high end.
+        rows: The test rows that have both labels.
+        cramers_v: The two factors' association in the training rows.
+        accuracy: The mean over the groups, weighted as in training.
+        group: The worst group's two values.
+        worst_group: Its accuracy, whose interval has the keys that end in `_low` and `_high`.
+        mended_worst_group: The worst accuracy of a last layer that is fitted with group weights.
+        file: Whose codes these are, where several are compared.
+    """
+
+    target: str
+    attribute: str
+    shortcut: Literal["yes", "no", "undecided"]
+    tied: bool | None
+    harm: float | None
+    low: float
+    high: float
+    rows: int
+    cramers_v: float | None
+    accuracy: NotRequired[float | None]
+    group: NotRequired[list[str]]
+    worst_group: NotRequired[float]
+    worst_group_low: NotRequired[float]
+    worst_group_high: NotRequired[float]
+    mended_worst_group: NotRequired[float]
+    file: NotRequired[str]
+
+
 class Content(TypedDict):
     """The whole file. Its entries are those of a `Record`."""
 
@@ -100,3 +137,4 @@ class Content(TypedDict):
     scores: dict[str, float]
     verdicts: list[Verdict]
     matrices: dict[str, Any]
+    shortcuts: NotRequired[list[Shortcut]]

@@ -1,29 +1,31 @@
 """Two remedies for a probe that takes a shortcut. Both learn from rows balanced over the groups."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_corrdis.adaptation.base import CodeMap, TrainingSet, folds, spread, target_columns
+from lightning_corrdis.adaptation.choosing import FOLDS, last_layer
 from lightning_corrdis.adaptation.regression import winners
 from lightning_corrdis.arrays import Array, FloatArray, IntArray
-from lightning_corrdis.factors.labels import Groups, Labels, places_in_groups
-from lightning_corrdis.metrics.linear import quiet_fitting
+from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.factors.joint import cells
+from lightning_corrdis.factors.labels import Groups, Labels
+from lightning_corrdis.metrics.last_layer import Rows, balancing
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.text.phrases import short
 
-SUBSAMPLES, FOLDS, MOST_IN_A_FIT = 20, 5, 4_000
-PENALTIES = [(False, c) for c in (0.03, 0.003, 0.3, 3.0)] + [(True, c) for c in (1, 0.3, 0.1, 0.03)]
-"""Whether a penalty is L1, and scikit-learn's C. Of equals, the earlier is taken."""
 _MOST_CLASSES, _RANGES, _ROWS_PER_CLASS = 20, 4, 4
 
 
 @dataclass(frozen=True, eq=False)
 class Reweighter(CodeMap):
-    """Deep feature reweighting (Kirichenko et al., 2023): a last layer fitted to balanced rows.
+    """A last layer for the first factor that does not lean on the second. `kind` is its recipe.
 
     It keeps the code, and adds the layer's scores: one for two classes or for a quantity, and
     otherwise one for each class. Another recipe for a last layer overrides `fit` alone.
@@ -46,11 +48,15 @@ class Reweighter(CodeMap):
 
     @classmethod
     def fit(cls, train: TrainingSet) -> Self:
-        """Average logistic regressions over balanced subsamples, or weight ridge for a quantity."""
+        """Fit logistic regression by the recipe, or ridge with group weights to a quantity."""
         codes, labels = train.codes, train.labels
         centre, scale = codes.mean(0), spread(np.r_[codes, train.unlabelled])
         inputs, values, groups = (codes - centre) / scale, labels.values[:, 0], _groups(labels)
         if (classes := labels.classes[0]) is None:
+            if train.kind not in ("reweight", "group_weights"):
+                raise CorrdisError(
+                    f"{train.kind} is for classes: for a quantity, use --map reweight"
+                )
             from sklearn.linear_model import RidgeCV
             from sklearn.model_selection import PredefinedSplit
 
@@ -58,17 +64,14 @@ class Reweighter(CodeMap):
             if labels.subjects is not None:
                 fold = folds(labels, 0 * groups, FOLDS, Stream.BALANCING.rng(train.seed, 1))
                 ridge.set_params(cv=PredefinedSplit(fold), scoring="neg_mean_squared_error")
-            ridge.fit(inputs, values, _weights(groups))
+            ridge.fit(inputs, values, balancing(groups))
             layer, present = np.r_[ridge.coef_, ridge.intercept_][:, None], np.empty(0, int)
         else:
             present, truth = np.unique(values.astype(int), return_inverse=True)
-            rng, penalties = Stream.BALANCING.rng(train.seed), list(PENALTIES)
-            if _fewest_subjects(labels, groups) >= FOLDS:  # With fewer, chance would choose.
-                penalties.sort(key=lambda each: -_merit(inputs, truth, groups, each, train))
-            for penalty in penalties:
-                layer = _averaged(inputs, truth, groups, penalty, SUBSAMPLES, rng)
-                if layer[:-1].any():  # On very few rows, an L1 penalty may leave no weight.
-                    break
+            # A range of ordered classes is parted again, so that every subsample has every class.
+            groups = np.where(groups < 0, -1, groups * len(present) + truth)
+            rows = Rows(inputs, truth, groups, train.held_out, len(present), train.seed)
+            layer = last_layer(train.kind, rows, labels)
         parts = centre, layer[:-1] / scale[:, None], layer[-1], classes or (), present
         return cls(train.kind, labels.names, train.code_names, *parts)
 
@@ -85,8 +88,23 @@ class Reweighter(CodeMap):
         """The logits (rows, scores), or the predicted quantity (rows, 1)."""
         return self(codes)[:, len(self.code_names) :].copy()
 
+    @property
+    def labels(self) -> Array:
+        """The classes that it tells apart, as they were given: numbers, truth values or text."""
+        names = [self.classes[place] for place in self.present]
+        with suppress(ValueError):
+            values = [json.loads(name.lower()) for name in self.classes]
+            if all(isinstance(value, int | float) for value in values):
+                return np.array(values)[self.present]
+        return np.array(names, object)
+
     def predict(self, codes: ArrayLike) -> Array:
-        """For each row, the place of its class in `classes`, or the quantity."""
+        """For each row, its label, or the quantity."""
+        scores = self.scores(codes)
+        return self.labels[winners(scores)] if self.classes else scores[:, 0]
+
+    def values(self, codes: ArrayLike) -> Array:
+        """The same as `Labels` holds them: a class is its place in `classes`."""
         scores = self.scores(codes)
         return self.present[winners(scores)] if self.classes else scores[:, 0]
 
@@ -117,7 +135,7 @@ class Eraser(CodeMap):
         """Fit with each group weighing the same, or it would erase the first factor too."""
         from sklearn.covariance import oas
 
-        codes, labels, weights = train.codes, train.labels, _weights(_groups(train.labels))
+        codes, labels, weights = train.codes, train.labels, balancing(_groups(train.labels))
         centre, root = weights @ codes, np.sqrt(weights)[:, None]
         # A wide code has too few rows for its covariance, so that is shrunk toward a sphere.
         wide = codes.shape[1] >= min(WIDE, len(codes) / 2)
@@ -180,82 +198,9 @@ def _clear(
 
 
 def _groups(labels: Labels) -> IntArray:
-    """Each row's combination of the two factors, numbered from 0 without a gap."""
-    sides = [Groups.of(labels, f, _MOST_CLASSES, _RANGES)(labels.values[:, f]) for f in (0, 1)]
-    return np.unique(sides[0] * (sides[1].max() + 1) + sides[1], return_inverse=True)[1]
-
-
-def _fewest_subjects(labels: Labels, groups: IntArray) -> int:
-    """In any group. Where no subjects are named, each row is one."""
-    subjects = np.arange(len(labels)) if labels.subjects is None else labels.subjects
-    return min(len(np.unique(subjects[groups == group])) for group in range(groups.max() + 1))
-
-
-def _weights(groups: IntArray) -> FloatArray:
-    counts = np.bincount(groups)
-    return 1 / (counts[groups] * len(counts))
-
-
-def _places(groups: IntArray, rng: np.random.Generator) -> IntArray:
-    """Each row's place in a shuffle of its own group."""
-    return places_in_groups(groups, rng.random(len(groups)))
-
-
-def _averaged(
-    inputs: FloatArray,
-    truth: IntArray,
-    groups: IntArray,
-    penalty: tuple[bool, float],
-    subsamples: int,
-    rng: np.random.Generator,
-) -> FloatArray:
-    """The mean weights, with the bias as their last row, over subsamples of equal groups."""
-    # A range of ordered classes is parted again, so that every subsample has every class.
-    _, groups, counts = np.unique(
-        groups * (truth.max() + 1) + truth, return_inverse=True, return_counts=True
-    )
-    size = min(counts.min(), max(MOST_IN_A_FIT // len(counts), 1))
-    chosen = [_places(groups, rng) < size for _ in range(subsamples if size < counts.max() else 1)]
-    return np.mean([_logistic(inputs[rows], truth[rows], *penalty) for rows in chosen], axis=0)
-
-
-def _merit(
-    inputs: FloatArray,
-    truth: IntArray,
-    groups: IntArray,
-    penalty: tuple[bool, float],
-    train: TrainingSet,
-) -> float:
-    """The worst group's accuracy plus the balanced one, on subjects left out in turn."""
-    rng = Stream.BALANCING.rng(train.seed, 1)
-    dealt, right = folds(train.labels, groups, FOLDS, rng), np.zeros(len(truth))
-    repeats = 1 if np.bincount(groups).min() * groups.max() > 200 else 3
-    for fold in range(FOLDS):
-        seen = dealt != fold
-        classes, own = np.unique(truth[seen], return_inverse=True)
-        if len(classes) > 1:
-            layer = _averaged(inputs[seen], own, groups[seen], penalty, repeats, rng)
-            right[~seen] = classes[winners(inputs[~seen] @ layer[:-1] + layer[-1])] == truth[~seen]
-    accuracy = np.bincount(groups, right) / np.bincount(groups)
-    return float(accuracy.min() + accuracy.mean())
-
-
-def _logistic(inputs: FloatArray, truth: IntArray, sparse: bool, c: float) -> FloatArray:
-    from sklearn.linear_model import LogisticRegression
-
-    model = LogisticRegression(C=c, class_weight="balanced", random_state=0)
-    tasks = [truth]
-    if sparse:
-        # scikit-learn 1.8 renamed the choice of penalty. liblinear takes one class at a time.
-        l1: dict[str, Any] = (
-            {"penalty": "l1"} if model.get_params().get("penalty") == "l2" else {"l1_ratio": 1}
-        )
-        model.set_params(solver="liblinear", **l1)
-        tasks = [truth == k for k in range(truth.max() + 1)] if truth.max() > 1 else tasks
-    # liblinear penalises the bias, which does no harm to centred rows.
-    centre, columns = inputs.mean(0), []
-    for task in tasks:
-        with quiet_fitting():
-            model.fit(inputs - centre, task)
-        columns.append(np.vstack([model.coef_.T, model.intercept_ - model.coef_ @ centre]))
-    return np.hstack(columns)
+    """Each row's combination of the two factors, from 0; -1 where it lacks a label."""
+    groups = np.full(len(labels), -1)
+    if len(known := labels[has := labels.has([0, 1])]):
+        sides = [Groups.of(known, f, _MOST_CLASSES, _RANGES)(known.values[:, f]) for f in (0, 1)]
+        groups[has] = cells(np.column_stack(sides))
+    return groups

@@ -4,13 +4,13 @@ import itertools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend
 from lightning_corrdis.factors.labels import Labels, places_in_groups
@@ -33,6 +33,7 @@ class TrainingSet:
     code_names: tuple[str, ...]
     backend: Backend
     seed: int
+    held_out: BoolArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class CodeMap(ABC):
         kind: Which map it is.
         pair: The two factors.
         code_names: The name of every latent that it takes.
+        encoder: What made the codes that it was fitted to, if they said so.
         hint: What to try where a map of this class is not enough.
         balanced: Whether it serves a classifier for the first factor, by balancing the groups.
         file_format: The version of the file in which it is saved.
@@ -51,6 +53,7 @@ class CodeMap(ABC):
     kind: str
     pair: tuple[str, ...]
     code_names: tuple[str, ...]
+    encoder: str = field(default="", kw_only=True)
     hint: ClassVar[str]
     balanced: ClassVar[bool] = False
     file_format: ClassVar[int] = 2
@@ -95,13 +98,25 @@ class CodeMap(ABC):
 
     def apply(self, file: CodesFile) -> CodesFile:
         """The same file with its codes adapted. The map's own columns may come in any order."""
+        self.require_encoder(file.encoder)
         order = list(range(len(file.code_names)))
         if len(set(file.code_names)) == len(order) and {*file.code_names} == {*self.code_names}:
             order = [file.code_names.index(name) for name in self.code_names]
         adapted = self(file.codes[:, order])
         adapted[:, order] = adapted[:, : len(order)].copy()
         names = (*file.code_names, *self.adapted_names[len(order) :])
-        return replace(file, codes=adapted, code_names=names)
+        return replace(file, codes=adapted, code_names=names, encoder="")
+
+    def require_encoder(self, encoder: str) -> None:
+        """Refuse another encoder's codes: by its weights where both are known, or else its name."""
+        (name, _, weights), (other, _, others) = (
+            e.partition(" #") for e in (self.encoder, encoder)
+        )
+        if name and other and (weights != others if weights and others else name != other):
+            raise CorrdisError(
+                f"the map was fitted to the encoder {self.encoder}, and these codes are from "
+                f"{encoder}: encode with the first, or fit a map to these"
+            )
 
     def _clause(self, factor: str, columns: tuple[int, ...], classes: tuple[str, ...]) -> str:
         """In words, that some columns predict a factor, with the classes in their order."""
@@ -138,8 +153,8 @@ def rebuilt(cls: Any, npz: Npz, prefix: str = "", **known: Any) -> Any:
             return array
         return tuple(array.tolist()) if array.ndim else array.item()
 
-    stored = [field for field in fields(cls) if field.name not in known]
-    return cls(**known, **{field.name: read(prefix + field.name, field.type) for field in stored})
+    stored = [each for each in fields(cls) if each.name not in known and not each.kw_only]
+    return cls(**known, **{each.name: read(prefix + each.name, each.type) for each in stored})
 
 
 def targets(labels: Labels, factor: int) -> tuple[FloatArray, tuple[str, ...]]:

@@ -4,14 +4,14 @@ import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lightning_corrdis import metrics
 from lightning_corrdis.adaptation.balancing import Reweighter
 from lightning_corrdis.adaptation.base import CodeMap, targets
-from lightning_corrdis.adaptation.judging import doubted, own_leak, without
+from lightning_corrdis.adaptation.judging import doubted, own_leak, still_read, without
 from lightning_corrdis.adaptation.maps import (
     checked_budgets,
     fit_map,
@@ -23,14 +23,18 @@ from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.evaluation.judgement import judge
 from lightning_corrdis.evaluation.pairs import entry
-from lightning_corrdis.evaluation.probes import ProbeReport, probed_rows
+from lightning_corrdis.evaluation.probes import ProbeReport
 from lightning_corrdis.factors.joint import Pair, cramers_v, pearson_matrix
 from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.tables import CodesFile, given_codes
 from lightning_corrdis.metrics.leak import PairLeak
-from lightning_corrdis.metrics.readout import effect_angles
+from lightning_corrdis.metrics.readout import WIDE, effect_angles, is_spread
 from lightning_corrdis.text.phrases import listing
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+    from torch import nn
 
 GROUPS = ("leak", "shortcuts", "disentanglement", "entanglement", "fairness", "unsupervised")
 
@@ -88,6 +92,19 @@ class Result:
         """The two factors."""
         return self.largest.map.pair
 
+    @property
+    def estimator(self) -> "BaseEstimator":
+        """The largest fit for scikit-learn: a last layer predicts, and any other map transforms."""
+        from lightning_corrdis.adaptation.deploying import as_estimator
+
+        return as_estimator(self.largest.map)
+
+    def module(self) -> "nn.Module":
+        """The same for torch, with gradients: a logit for each class, or the adapted codes."""
+        from lightning_corrdis.adaptation.modules import as_module
+
+        return as_module(self.largest.map)
+
     def adapted(self, budget: int) -> CodesFile:
         """Every row of `file`, adapted with that many labels."""
         return self.fits[budget].map.apply(self.file)
@@ -97,7 +114,7 @@ def adapt(
     data: Any,
     pair: Sequence[str] | None = None,
     *,
-    kind: str = "linear",
+    kind: str | None = None,
     labels: int | Sequence[int] | None = None,
     trees: Backend = "xgboost",
     seed: int = 0,
@@ -108,17 +125,18 @@ def adapt(
 
     Args:
         data: As for `audit`: a path, a DataFrame, or an array or tensor (rows, latents).
-        pair: The two factors; by default the most correlated on the labelled rows. `reweight`
-            and `erase` protect the first from the second.
-        kind: The map.
+        pair: The two factors; by default the most correlated on the labelled rows. A last
+            layer and `erase` protect the first from the second.
+        kind: The map; by default `reweight` for a wide code, and otherwise `linear`.
         labels: How many labelled rows to use, for one map each. `None` takes all but the test
-            rows, and `reweight` and `erase` then keep to the validation rows, if those have labels.
+            rows, and `erase` then keeps to the validation rows, if those have labels.
         trees: What builds the trees.
         seed: Seeds the draw of labelled rows, the maps, and any split.
         rows: The numbers of rows to learn from before any others, such as suggested ones.
         reading: `factors`, `factor_names`, `split`, `subject` and so on, as for `audit`.
     """
     file = given_codes(data, pair=pair, **reading)
+    kind = kind or ("reweight" if _is_wide(file) else "linear")
     result = adapt_pool(FilePool(file, kind, trees, seed, np.asarray(rows, int)), labels, pair)
     result.record.protocol |= {
         "source": os.fspath(data) if isinstance(data, str | os.PathLike) else "the data in memory",
@@ -126,6 +144,12 @@ def adapt(
         "latents": list(file.code_names),
     }
     return result
+
+
+def _is_wide(file: CodesFile) -> bool:
+    if len(file.code_names) >= WIDE or len(file.labels.names) < 2:
+        return len(file.code_names) >= WIDE
+    return is_spread(file.codes, file.labels.values, **file.labels.options)
 
 
 def adapt_pool(
@@ -145,13 +169,23 @@ def adapt_pool(
     def fit(labelled: Sample, others: Any, origin: str) -> Fit:
         options: dict[str, Any] = {"backend": pool.trees, "seed": pool.seed, "unlabelled": others}
         given = labelled.codes, replace(labelled.labels, exact=exact), pool.kind
-        return Fit(fit_map(*given, code_names=file.code_names, **options), labelled, origin)
+        options |= {
+            "code_names": file.code_names,
+            "held_out": pool.held_out(np.asarray(labelled.rows)),
+        }
+        return Fit(replace(fit_map(*given, **options), encoder=file.encoder), labelled, origin)
 
     fits = [fit(*drawn) for drawn in draws]
     record = before.record(GROUPS) if before else Record()
     result = Result(file, {len(fit.labelled.codes): fit for fit in fits[::-1]}, before, {}, record)
     pair = [*result.pair]
-    made = {"maps": [pool.kind], "labels": [*result.fits], "pair": pair, "seed": pool.seed}
+    made: dict[str, Any] = {
+        "maps": [pool.kind],
+        "labels": [*result.fits],
+        "pair": pair,
+        "seed": pool.seed,
+    }
+    made["all_labels"] = labels is None
     record.protocol |= {"command": "adapt", "pair": pair, "adaptation": made}
     if not (before and before.pairs):
         record.skip("*/pair", "too few other rows have the pair's labels")
@@ -214,7 +248,7 @@ def _add_fit(result: Result, fit: Fit) -> None:
         made["shares_subjects"] = any(np.isin(subjects, np.asarray(each)).any() for each in seen)
     if before and isinstance(fitted, Reweighter):
         # The code is as it was, and the map takes the probe's place.
-        own.verdicts, tested = record.verdicts, probed_rows(before)
+        own.verdicts, tested = record.verdicts, before.probed
         if (pairs := before.pairs) and tested.labelled(pairs[0]).varies[0]:
             own.details = probe = ProbeReport.of(fitted, before.train.labels, tested, pairs[0])
             own.include(probe.findings, "")
@@ -228,8 +262,19 @@ def _add_fit(result: Result, fit: Fit) -> None:
             _judge_after(unseen, fitted, own, made)
         for group in GROUPS:
             (unseen if group == "leak" else after).add_to(own, group)
+        if fitted.balanced and before.pairs:
+            own.add(still_read(unseen))
+    first = _probe_of(before) if before and fitted.balanced else None
+    if first and (last := own.details or _probe_of(result.after[len(taught)])):
+        own.add(last.change_from(first))
     made["verdicts"] = own.verdicts
     record.include(own, f"{fit.name}/")
+
+
+def _probe_of(evaluation: Evaluation) -> ProbeReport | None:
+    """The probe of the pair's first factor, if there is one."""
+    reports = evaluation.findings("shortcuts").details or ()
+    return next((each for each in reports if each.pair in evaluation.pairs[:1]), None)
 
 
 def _judge_after(unseen: Evaluation, fitted: CodeMap, record: Record, made: dict[str, Any]) -> None:

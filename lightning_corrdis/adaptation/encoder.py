@@ -15,12 +15,13 @@ from lightning_corrdis.adaptation.core import Result, adapt_pool
 from lightning_corrdis.adaptation.maps import load_map
 from lightning_corrdis.adaptation.pools import Pool
 from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
-from lightning_corrdis.encoding.loop import Represent, encode_rows
+from lightning_corrdis.encoding.loop import Represent, encode_rows, fingerprint
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Evaluation, Sample
 from lightning_corrdis.evaluation.plan import CodeBook, Plan, describe
 from lightning_corrdis.factors.joint import Pair, cells
 from lightning_corrdis.io.tables import CodesFile
+from lightning_corrdis.io.tables.codes_file import encoder_name
 from lightning_corrdis.models import Autoencoder
 from lightning_corrdis.sources.population import Population, UnavailableError
 from lightning_corrdis.streams import Stream
@@ -47,7 +48,13 @@ def load_encoder(
     With `trust`, whatever code the checkpoint names is imported, and not only yours.
     """
     model = Autoencoder.load_from_checkpoint(checkpoint, trust=trust)
-    return AdaptedEncoder(model.represent, load_map(saved_map))
+    (fitted := load_map(saved_map)).require_encoder(name_of(checkpoint, model))
+    return AdaptedEncoder(model.represent, fitted)
+
+
+def name_of(checkpoint: str | Path, model: torch.nn.Module) -> str:
+    """What the codes that `encode` makes with this checkpoint call their encoder."""
+    return encoder_name({"encoder": str(checkpoint), "weights": fingerprint(model)})
 
 
 def adapt_encoder(
@@ -59,15 +66,18 @@ def adapt_encoder(
     *,
     plan: Plan | None = None,
     seed: int | None = None,
+    encoder: str = "",
 ) -> Result:
     """As `adapt`, for a function from images to codes, on the rows that `plan` scores.
 
-    The pair is by default the population's first, and the seed the plan's.
+    The pair is by default the population's first, and the seed the plan's. The maps remember the
+    `encoder`'s name.
     """
     plan, source = plan or Plan(), population.source
     codes = CodeBook(partial(encode_rows, represent, source), len(source))
     scored, seed = plan.evaluate(codes, population), plan.seed if seed is None else seed
     pool = SourcePool(kind, plan.trees, seed, scored, codes, population)
+    pool.file = replace(pool.file, encoder=encoder)
     result = adapt_pool(pool, labels, pair or next(iter(population.joint.pair_names), None))
     if result.before is scored:
         describe(result.record, population)

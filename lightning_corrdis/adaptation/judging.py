@@ -4,11 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from lightning_corrdis.adaptation.base import CodeMap, largest_correlation, target_columns
+from lightning_corrdis.adaptation.base import CodeMap, folds, largest_correlation, target_columns
 from lightning_corrdis.evaluation.core import Evaluation, Sample
-from lightning_corrdis.factors.joint import Pair
+from lightning_corrdis.evaluation.shortcuts import RANGES
+from lightning_corrdis.factors.joint import Pair, cells
+from lightning_corrdis.factors.labels import Groups
+from lightning_corrdis.io.record import Scores
+from lightning_corrdis.metrics import last_layer
+from lightning_corrdis.metrics.checks import MAX_CLASSES
 from lightning_corrdis.metrics.leak import PairLeak, score_leak
+from lightning_corrdis.metrics.readout import Frame
 from lightning_corrdis.schema import LARGEST
+from lightning_corrdis.streams import Stream
 
 
 def without(evaluation: Evaluation, taught: Sample) -> Evaluation:
@@ -20,6 +27,35 @@ def without(evaluation: Evaluation, taught: Sample) -> Evaluation:
     if train.labels.subjects is not None:
         seen |= np.isin(train.labels.subjects, np.asarray(taught.labels.subjects))
     return replace(evaluation, train=train.take(~seen)) if seen.any() else evaluation
+
+
+def still_read(unseen: Evaluation) -> Scores:
+    """What a fresh probe reads of the pair's second factor, beside chance.
+
+    It is cross-validated on rows that the map did not see. Every group weighs the same in its fit
+    and in its accuracy, so that the first factor is no help.
+    """
+    rows = unseen.train.joined(unseen.probed).distinct.labelled(unseen.pairs[0])
+    if not rows.varies.all():
+        return {}
+    labels, name = rows.labels, rows.labels.names[1]
+    both = [Groups.of(labels, f, MAX_CLASSES, RANGES)(labels.values[:, f]) for f in (0, 1)]
+    classes, truth = np.unique(both[1], return_inverse=True)
+    groups, inputs = cells(np.column_stack(both)), Frame.of(rows.codes)(rows.codes)
+    taught = last_layer.Rows(inputs, truth, groups, groups < 0, len(classes))
+    dealt = folds(labels, groups, 3, Stream.BALANCING.rng(unseen.seed, 2))
+    if len(np.unique(dealt)) < 2:
+        return {}
+    right, weights = np.empty(len(truth)), last_layer.balancing(groups)
+    for out in np.unique(dealt)[:, None] == dealt:
+        layer = last_layer.RECIPES["group_weights"][0](taught.take(~out))
+        right[out] = taught.take(out).logits(layer).argmax(1) == truth[out]
+    shares = np.zeros((both[0].max() + 1, len(classes)))
+    np.add.at(shares, (both[0], truth), weights)
+    return {
+        f"fresh_probe/{name}": weights @ right,
+        f"fresh_probe_chance/{name}": shares.max(1).sum(),
+    }
 
 
 def own_leak(fitted: CodeMap, rows: Sample, pair: Pair) -> PairLeak | None:

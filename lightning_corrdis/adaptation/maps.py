@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +19,12 @@ from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.io.archives import Npz
 from lightning_corrdis.io.atomic import atomic
 from lightning_corrdis.metrics.checks import as_floats, as_sample, require_columns
+from lightning_corrdis.metrics.last_layer import RECIPES, WITHOUT_GROUPS
 
 MAPS: dict[str, type[CodeMap]] = {
     **dict.fromkeys(("linear", "mlp", "gp"), Map),
     "unmix": Unmixer,
-    "reweight": Reweighter,
+    **dict.fromkeys(("reweight", *RECIPES), Reweighter),
     "erase": Eraser,
 }
 """The class of each kind of map."""
@@ -38,39 +41,45 @@ def fit_map(
     backend: Backend = "xgboost",
     seed: int = 0,
     unlabelled: ArrayLike | None = None,
+    held_out: ArrayLike = False,
 ) -> CodeMap:
     """Learn a map from some labelled rows. No other label reaches it.
 
     Args:
         codes: The labelled rows' codes (rows, latents).
-        labels: Their labels of the two factors. `reweight` and `erase` protect the first.
-            Unless they are exact, `unmix` corrects only what no errors in them could explain.
+        labels: Their labels of the two factors. A last layer and `erase` protect the first,
+            and `jtt` and `afr` need only that. Unless they are exact, `unmix` corrects only what
+            no errors in them could explain.
         kind: A name in `MAPS`.
         code_names: The latents' names, if not `z0`, `z1` and so on.
         backend: What builds the trees that choose the latents to replace.
         seed: Seeds the trees and the predictors.
         unlabelled: The codes of other rows of the data that the labelled ones were chosen from.
             `unmix` gains much from a few thousand, and `reweight` takes its scale from them.
+        held_out: (rows,) which are validation rows. These choose a last layer's settings.
     """
     cls = map_class(kind)
     checked_budgets(len(labels))
-    codes, _ = as_sample(codes, labels.values)
+    needed = labels.select([0, 0]) if kind in WITHOUT_GROUPS else labels
+    codes, _ = as_sample(codes, needed.values)
     if (varying := np.count_nonzero(np.ptp(codes, axis=0))) < 2:
         raise CorrdisError(f"{varying} latents vary over the labelled rows: give a code with more")
-    _require_contrast(labels, apart=cls is not Map)
+    _require_contrast(needed, apart=cls is not Map and needed is labels)
     if labels.subjects is not None and len(np.unique(labels.subjects)) < 2:
         raise CorrdisError("the labelled rows are all of one subject: label rows of others too")
     names = tuple(code_names or (f"z{latent}" for latent in range(codes.shape[1])))
     others = codes[:0]
     if unlabelled is not None and np.size(unlabelled):
         require_columns(others := as_floats(unlabelled, "codes"), len(names), "unlabelled codes")
-    return cls.fit(TrainingSet(codes, labels, others, kind, names, backend, seed))
+    apart = np.broadcast_to(np.asarray(held_out, bool), len(codes))
+    return cls.fit(TrainingSet(codes, labels, others, kind, names, backend, seed, apart))
 
 
 def save_map(path: str | Path, fitted: CodeMap) -> None:
     """Write a map, whole or not at all."""
     with atomic(path) as partial, partial.open("wb") as stream:
-        np.savez(stream, map_format=fitted.file_format, **fitted._arrays())
+        arrays: Any = fitted._arrays() | {"encoder": fitted.encoder}
+        np.savez(stream, map_format=fitted.file_format, **arrays)
 
 
 def load_map(path: str | Path) -> CodeMap:
@@ -82,7 +91,9 @@ def load_map(path: str | Path) -> CodeMap:
     if cls is None or str(npz.read("map_format")) != str(cls.file_format):
         raise CorrdisError(f"{path} is a map of a later format: upgrade lightning-corrdis")
     with suppress(LookupError, TypeError, ValueError):
-        fitted = cls._read(npz)
+        fitted = replace(
+            cls._read(npz), encoder=str(npz.read("encoder")) if "encoder" in npz else ""
+        )
         # One row finds arrays that do not fit each other.
         if np.isfinite(fitted(np.zeros((1, len(fitted.code_names))))).all() and fitted.describe():
             return fitted

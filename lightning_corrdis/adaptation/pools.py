@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from lightning_corrdis.adaptation.balancing import Reweighter
 from lightning_corrdis.adaptation.base import turns
 from lightning_corrdis.adaptation.maps import (
     FEWEST_LABELS,
     MOST_LABELS,
     map_class,
 )
-from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
 from lightning_corrdis.factors.joint import Pair
@@ -24,6 +25,7 @@ from lightning_corrdis.factors.splits import (
     rows_to_test,
 )
 from lightning_corrdis.io.tables import CodesFile, first_copies, split_of
+from lightning_corrdis.metrics.last_layer import WITHOUT_GROUPS
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.text.phrases import listing
 
@@ -56,6 +58,10 @@ class Pool(ABC):
     def evaluation(self, taught: IntArray, pair: Pair) -> Evaluation | None:
         """The rows to score, if there are enough. None of its test rows is among the `taught`."""
 
+    def held_out(self, rows: IntArray) -> BoolArray:
+        """Which of some drawn rows are validation rows."""
+        return np.zeros(len(rows), bool)
+
 
 @dataclass(eq=False)
 class FilePool(Pool):
@@ -77,9 +83,13 @@ class FilePool(Pool):
             self.notes.append(f"{tested:,} of your labelled rows are test rows, which never teach.")
         self._split, self._balanced = split_of(self.file, self.seed), map_class(self.kind).balanced
 
+    def held_out(self, rows: IntArray) -> BoolArray:
+        return self._split[rows] == VALIDATION
+
     def draw(self, factors: list[int], count: int | None) -> tuple[Sample, FloatArray, str]:
         file, split, balanced = self.file, self._split, self._balanced
-        is_test, known = rows_to_test(split), file.labels.has(factors)
+        needed = factors[:1] if self.kind in WITHOUT_GROUPS else factors
+        is_test, known = rows_to_test(split), file.labels.has(needed)
         rank = np.where(is_test, 2, split != (VALIDATION if balanced else TRAINING))
         rank[self.chosen] = -1
         order = Stream.LABELLED_ROWS.rng(self.seed).permutation(len(rank))
@@ -90,10 +100,14 @@ class FilePool(Pool):
         if len(rows) < (least := count or FEWEST_LABELS):
             raise CorrdisError(
                 f"{least:,} labelled rows are needed, but outside any that are kept for testing, "
-                f"{len(rows):,} have {listing(file.labels.select(factors).names)}: label more, "
+                f"{len(rows):,} have {listing(file.labels.select(needed).names)}: label more, "
                 "name others with --pair, or lower --labels"
             )
-        if count is None and balanced and np.sum(split[rows] == VALIDATION) >= FEWEST_LABELS:
+        if (
+            count is None
+            and self.kind == "erase"
+            and np.sum(split[rows] == VALIDATION) >= FEWEST_LABELS
+        ):
             count = int(np.sum(rank[rows] <= 0))
         elif count is None and known[allowed].all():  # A benchmark, on which labels are not scarce.
             count = int(np.sum(rank[rows] < 0) or np.sum(~is_test[rows]))
@@ -132,7 +146,7 @@ class FilePool(Pool):
             )
         if not (factors := np.flatnonzero(scored).tolist()):
             return None
-        if len(own):
+        if len(own) and map_class(self.kind) is not Reweighter:
             self.notes.append("The map's rows also train the probes and trees that score it.")
         rows, labelled = replace(rows, labels=file.labels.select(factors)), known[:, factors].any(1)
         pairs = ((factors.index(pair[0]), factors.index(pair[1])),) if scored[[*pair]].all() else ()

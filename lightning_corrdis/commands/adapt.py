@@ -21,8 +21,9 @@ from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.text.phrases import wrapped
 
 _MAPS = (
-    "linear (the default), mlp and gp overwrite two latents. unmix adds two that leak less. "
-    "reweight adds a last layer for A that does not lean on B, and erase removes B"
+    "reweight (the default for a wide code) adds a last layer for A that does not lean on B; "
+    "group_weights, dfr, group_dro, jtt and afr do so as published. erase removes B. linear (the "
+    "default otherwise), mlp and gp overwrite two latents. unmix adds two that leak less"
 )
 _LABELS = (
     "how many labelled rows to use, one map for each number (default: all but the test rows); "
@@ -97,9 +98,9 @@ def _from_file(args: argparse.Namespace) -> Result:
     file, rows, labelled = read_labelled(
         args.input, args.tables, pair=args.pair, **column_options(args)
     )
-    pair, kind = args.pair or (labelled if len(labelled) == 2 else None), args.map or "linear"
+    pair = args.pair or (labelled if len(labelled) == 2 else None)
     options: dict[str, Any] = {"trees": args.trees or "xgboost", "seed": args.seed or 0}
-    result = adapt(file, pair, kind=kind, labels=args.budgets, rows=rows, **options)
+    result = adapt(file, pair, kind=args.map, labels=args.budgets, rows=rows, **options)
     result.record.protocol["source"] = str(args.input)
     return result
 
@@ -107,7 +108,7 @@ def _from_file(args: argparse.Namespace) -> Result:
 def _from_checkpoint(args: argparse.Namespace) -> Result:
     if args.tables or not args.budgets:
         raise CorrdisError("a checkpoint takes numbers of labels alone, as in --labels 100")
-    from lightning_corrdis.adaptation.encoder import adapt_encoder
+    from lightning_corrdis.adaptation.encoder import adapt_encoder, name_of
     from lightning_corrdis.training.runs import load_run
 
     run = load_run(args.input, trust=args.trust)
@@ -115,7 +116,9 @@ def _from_checkpoint(args: argparse.Namespace) -> Result:
         raise CorrdisError(f"this run diverged ({reason.rstrip('.')}): train it again, then adapt")
     plan, kind = replace(run.plan, trees=args.trees or run.plan.trees), args.map or "linear"
     given = run.model.represent, run.population, args.budgets, args.pair, kind
-    result = adapt_encoder(*given, plan=plan, seed=args.seed)
+    result = adapt_encoder(
+        *given, plan=plan, seed=args.seed, encoder=name_of(args.input, run.model)
+    )
     result.record.protocol = run.protocol | result.record.protocol | {"checkpoint": str(args.input)}
     return result
 

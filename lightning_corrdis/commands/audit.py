@@ -17,7 +17,14 @@ from lightning_corrdis.metrics import BACKENDS
 def _parser() -> CommandParser:
     parser = CommandParser("audit", __doc__)
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="an npz file or a CSV table of codes and factors")
+    add(
+        "files",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="codes and factors; several are compared",
+    )
+    add("--target", metavar="Y", help="rank the other factors as shortcuts for a classifier of Y")
     add("--pair", nargs=2, metavar=("A", "B"), help="two factors; without it, all pairs are judged")
     add("--out", type=Path, metavar="DIR", help="where to write (default: a new folder in runs/)")
     add("--verbose", action="store_true", help="print every score, group and note")
@@ -27,7 +34,7 @@ def _parser() -> CommandParser:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help=f"what to compute (default: all): {', '.join(GROUPS)}, or your my_file.MyMetric",
+        help=f"if not what suits the code: all, {', '.join(GROUPS)}, or your my_file.MyMetric",
     )
     add("--view", choices=get_args(View), default="auto", help="judge latents, or a wide code")
     add("--force", action="store_true", help="compute even the scores that would take minutes")
@@ -39,15 +46,15 @@ def _parser() -> CommandParser:
 def main(argv: list[str]) -> None:
     """Run `corrdis audit`."""
     args = _parser().parse_args(argv)
-    inputs = [args.file, *(args.factors or ())]
+    inputs = [*args.files, *(args.factors or ())]
     if args.out:
         require_free(args.out, "audit")
         Output(args.out, "audit", inputs).require(SCORES, "figures/leak.png", "figures/leak.pdf")
-    metrics = re.findall(r"[^\s,\[\]]+", " ".join(args.metrics or ["all"]))
-    options = {name: getattr(args, name) for name in ("trees", "seed", "force", "view")}
+    metrics = re.findall(r"[^\s,\[\]]+", " ".join(args.metrics)) if args.metrics else None
+    options = {name: getattr(args, name) for name in ("target", "trees", "seed", "force", "view")}
     with warnings.catch_warnings(action="ignore", category=ScoreWarning):  # The summary has them.
-        record = audit(args.file, args.pair, metrics=metrics, **options, **column_options(args))
-    output = Output(args.out or new_folder(f"audit-{args.file.stem}"), "audit", inputs)
+        record = audit(args.files, args.pair, metrics=metrics, **options, **column_options(args))
+    output = Output(args.out or new_folder(f"audit-{args.files[0].stem}"), "audit", inputs)
     output.write(SCORES, record.write)
     print(record.text(args.verbose), flush=True)
 
@@ -55,7 +62,12 @@ def main(argv: list[str]) -> None:
     from lightning_corrdis.figures import score_figures
     from lightning_corrdis.figures.canvas import save_result
 
-    for name, figure in score_figures(record.details, record).items():
+    figures = score_figures(record.details, record) if record.details else {}
+    if record.protocol.get("leads") and "made_by" in record.protocol:
+        from lightning_corrdis.figures.leads import lead_figures
+
+        figures |= lead_figures(record.protocol)
+    for name, figure in figures.items():
         save_result(figure, output, name)
     output.remove_older()
     output.sweep("figures")

@@ -1,4 +1,4 @@
-"""Run an encoder over pictures, and write the codes file that audit and adapt read."""
+"""Run an encoder over pictures or texts, and write the codes file that audit and adapt read."""
 
 import argparse
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from lightning_corrdis.commands.parsing import CommandParser
 from lightning_corrdis.errors import CorrdisError
 
-ENCODERS = "a checkpoint; timm:NAME, for a model's name or folder; or your own, as my_file.encoder"
+ENCODERS = "a checkpoint; timm:NAME or hf:NAME, a name or folder; or your own, as my_file.encoder"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -16,6 +16,8 @@ def _parser() -> argparse.ArgumentParser:
     add("encoder", metavar="ENCODER", help=ENCODERS)
     add("source", metavar="SOURCE", help="a folder, a file, a dataset's name, or my_file.MyDataset")
     add("--out", type=Path, required=True, metavar="FILE", help="an .npz file, or a .csv file")
+    add("--text", metavar="COLUMN", help="for hf:, the column of a table that holds the texts")
+    add("--layer", type=int, metavar="N", help="for hf:, pool this layer; 0 is the embeddings")
     add("--resolution", nargs="+", type=int, metavar="PIXELS", help="a side, or height and width")
     add("--framing", choices=("stretch", "crop"), help="how pictures get that size")
     add("--batch-size", "--batch_size", type=int, default=32, metavar="N", help="default: 32")

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,7 +19,8 @@ from tqdm import tqdm
 
 from lightning_corrdis import __version__
 from lightning_corrdis.encoding.loading import load_encoder
-from lightning_corrdis.encoding.loop import one_line
+from lightning_corrdis.encoding.loop import fingerprint, one_line
+from lightning_corrdis.encoding.texts import Texts
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.factors.splits import describe_split
 from lightning_corrdis.io.archives import MAX_ARRAY_BYTES
@@ -78,14 +80,17 @@ def encode(
     rows: int | None = None,
     seed: int = 0,
     trust: bool = False,
+    text: str | None = None,
+    layer: int | None = None,
     **reading: Any,
 ) -> EncodedFile:
     """Write a source's codes, with its labels, subjects, split and file names, for `audit`.
 
     Args:
-        encoder: A checkpoint's path or its model; `timm:` and a model's name or folder; or your
-            own module, class, factory or function, or its import path. Yours gets float32 pictures
-            (batch, channels, height, width) in [0, 1], or what its `transform` makes of PIL images.
+        encoder: A checkpoint's path or its model; `timm:` or `hf:` and a model's name or folder;
+            or your own module, class, factory or function, or its import path. Yours gets float32
+            pictures (batch, channels, height, width) in [0, 1], or what its `transform` makes of
+            PIL images.
         source: Anything that `open_source` takes, such as a folder of pictures or a Dataset.
         out: An npz file, or a CSV file, which cannot record what made the codes.
         resolution: The side, or (height, width), of the encoder's input, if not its own.
@@ -95,6 +100,8 @@ def encode(
         rows: Encode a sample of this many rows. By default all, or 15,000 of a benchmark's grid.
         seed: Seeds that sample.
         trust: Whether to import whatever code a checkpoint names, and not only yours.
+        text: For `hf:`, the column of a table that holds the texts to encode.
+        layer: For `hf:`, which hidden states to pool: 0 is the embeddings, and -1 the last layer.
         reading: `labels`, `subject`, `missing`, `ignore` and other options of `open_source`.
     """
     for name, value, least in ("batch size", batch_size, 1), ("rows", rows, 1), ("seed", seed, 0):
@@ -104,9 +111,10 @@ def encode(
         raise CorrdisError(f"unknown framing {framing!r}: choose stretch or crop")
     output = codes_output(out := Path(out).expanduser(), encoder, source, reading.get("labels"))
     size = checked_size(resolution)
-    loaded = load_encoder(encoder, sides(size) if size else None, framing, trust)
+    loaded = load_encoder(encoder, sides(size) if size else None, framing, trust, layer, bool(text))
     place = _device(device, movable=loaded.module is not None)
-    opened = (loaded.open_as_trained or open_source)(source, **reading)
+    opener: Any = partial(Texts, column=text) if text else loaded.open_as_trained or open_source
+    opened = opener(source, **reading)
 
     chosen, sample, notes = np.arange(len(opened)), None, list(opened.notes)
     rows = rows or (GRID_ROWS if isinstance(opened, GridSource) else len(opened))
@@ -123,6 +131,7 @@ def encode(
     made_by = plain(
         loaded.made_by
         | {"source": opened.name, "sample": sample, "device": place.type, "versions": versions}
+        | {"weights": fingerprint(loaded.module), "text": text}
     )
     out.parent.mkdir(parents=True, exist_ok=True)
     with (

@@ -1,4 +1,4 @@
-"""From what the user gives to an `Encoder`: a model of timm, a checkpoint, or their own code."""
+"""From what the user gives to an `Encoder`: a pretrained model, a checkpoint, or their own code."""
 
 import inspect
 import os
@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from packaging.version import Version
-from PIL import Image
 from torch import Tensor, nn
 
 from lightning_corrdis.arrays import Array
-from lightning_corrdis.encoding.loop import Encoder, one_line
+from lightning_corrdis.encoding.hugging_face import from_hugging_face
+from lightning_corrdis.encoding.loop import Encoder, as_image, one_line
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint
 from lightning_corrdis.io.pixels import Framing, prepare_pictures
@@ -26,14 +26,27 @@ _OLDEST_TIMM = "1.0.26"
 _INSTALL_TIMM = 'in the folder of lightning-corrdis, run pip install ".[timm]"'
 _THREADS = 8
 _KINDS = (
-    "give a run's checkpoints/last.ckpt, timm:NAME, or the import path of a module or of a "
-    "function that builds it, as in my_file.encoder"
+    "give a run's checkpoints/last.ckpt, timm:NAME, hf:NAME, or the import path of a module or of "
+    "a function that builds it, as in my_file.encoder"
 )
 
 
-def load_encoder(given: Any, size: Sides | None, framing: Framing | None, trust: bool) -> Encoder:
+def load_encoder(
+    given: Any,
+    size: Sides | None,
+    framing: Framing | None,
+    trust: bool,
+    layer: int | None = None,
+    text: bool = False,
+) -> Encoder:
     """The encoder of a name, a path or an object. `encode` says which there are."""
     name = getattr(given, "__qualname__", type(given).__name__)
+    if isinstance(given, str) and given.startswith("hf:"):
+        if size or framing:
+            raise CorrdisError(f"{given} prepares its input: leave out --resolution and --framing")
+        return from_hugging_face(given.removeprefix("hf:"), layer, text)
+    if text or layer is not None:
+        raise CorrdisError("--text and --layer are for a model of Hugging Face: give hf:NAME")
     if isinstance(given, str | os.PathLike):
         if (name := os.fspath(given)).startswith("timm:"):
             return _from_timm(name.removeprefix("timm:"), size, framing)
@@ -122,13 +135,13 @@ def _from_code(name: str, given: Any, size: Sides | None, framing: Framing | Non
     def prepare(original: Array) -> Tensor:
         if own:
             with one_line(f"the transform of {name} failed on a PIL image", "mend it"):
-                return torch.as_tensor(own(_as_image(original, channels or 3)))
+                return torch.as_tensor(own(as_image(original, channels or 3)))
         if original.ndim == 1:
             return torch.tensor(original, dtype=torch.float32)
         if original.dtype != "uint8" and size in (None, original.shape[:2]):
             return torch.tensor(original, dtype=torch.float32).permute(2, 0, 1)
         shape = (channels or original.shape[-1], *(size or original.shape[:2]))
-        image = _as_image(original, shape[0])
+        image = as_image(original, shape[0])
         return prepare_pictures(image, shape, framing or "stretch", levels=(0, 255))[0]
 
     def transform(originals: list[Array]) -> Tensor:
@@ -173,7 +186,7 @@ def _from_timm(name: str, size: Sides | None, framing: Framing | None) -> Encode
 
     def transform(originals: list[Array]) -> Tensor:
         with ThreadPoolExecutor(_THREADS) as pool:
-            pictures = list(pool.map(prepare, (_as_image(one, channels) for one in originals)))
+            pictures = list(pool.map(prepare, (as_image(one, channels) for one in originals)))
         return torch.stack(pictures).contiguous(memory_format=torch.channels_last)
 
     (height, width), share, published = size or sides, config["crop_pct"], model.pretrained_cfg
@@ -209,14 +222,3 @@ def _timm_model(timm: Any, name: str, size: Sides | None) -> Any:
         )
     model.reset_classifier(0)
     return model.float()
-
-
-def _as_image(original: Array, channels: int) -> Image.Image:
-    """A picture as a PIL image in RGB or in grey, for another library's transform."""
-    if original.ndim == 1 or original.dtype != "uint8":
-        raise CorrdisError(
-            "the encoder transforms pictures, but the source holds vectors or values outside "
-            "[0, 1]: give pictures, and take any normalisation out of your Dataset"
-        )
-    image = Image.fromarray(original[..., 0] if original.shape[-1] == 1 else original)
-    return image.convert("L" if channels == 1 else "RGB")

@@ -1,5 +1,6 @@
 """The one loop that runs a network over batches, and the encoder that feeds it."""
 
+import hashlib
 import textwrap
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +11,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
-from lightning_corrdis.arrays import FloatArray, IntArray
+from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.nn.modes import judging, without_tf32
 from lightning_corrdis.sources.base import GridSource, Source, in_batches
@@ -110,6 +112,26 @@ class Encoder:
         originals = compress(source.originals(), np.isin(np.arange(rows[-1] + 1), rows))
         while batch := [original for _, original in islice(originals, batch_size)]:
             yield batch
+
+
+def fingerprint(module: nn.Module | None) -> str:
+    """A short hash of a network's weights; nothing if it has none."""
+    digest, tensors = hashlib.sha256(), [] if module is None else module.state_dict().values()
+    for tensor in (weights := [each for each in tensors if isinstance(each, Tensor)]):
+        plain = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+        digest.update(plain.cpu().flatten().contiguous().view(torch.uint8).numpy(force=True).data)
+    return digest.hexdigest()[:12] if weights else ""
+
+
+def as_image(original: Array, channels: int) -> Image.Image:
+    """A picture as a PIL image in RGB or in grey, for another library's transform."""
+    if original.ndim == 1 or original.dtype != "uint8":
+        raise CorrdisError(
+            "the encoder transforms pictures, but the source holds vectors or values outside "
+            "[0, 1]: give pictures, and take any normalisation out of your Dataset"
+        )
+    image = Image.fromarray(original[..., 0] if original.shape[-1] == 1 else original)
+    return image.convert("L" if channels == 1 else "RGB")
 
 
 @contextmanager

@@ -89,6 +89,8 @@ BUILT_IN = {
     )
 }
 GROUPS = tuple(BUILT_IN)
+OF_THE_WHOLE_CODE = ("shortcuts", "leak", "probe")
+"""Those that mean something where no single latent is a factor."""
 _SPOILED = {*GROUPS} - {"shortcuts", "leak", "fairness", "intervention"}
 """These leave out wild rows, which the others withstand."""
 _SIDE_BY_SIDE = {*GROUPS} - {"shortcuts", "leak", "unsupervised", "probe"}
@@ -146,6 +148,7 @@ class Evaluation(Fitted):
         record.include(found, "")
         record.protocol |= {k: v for k, v in found.protocol.items() if k not in REMARKS}
         record.verdicts += [verdict for verdict in found.verdicts if verdict not in record.verdicts]
+        record.shortcuts = record.shortcuts or found.shortcuts
         record.note(metric.name, under="metrics")
         for note in found.notes:
             record.note(note)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -14,8 +15,12 @@ from lightning_corrdis.errors import TooCostlyError
 from lightning_corrdis.evaluation.baselines import baselines
 from lightning_corrdis.evaluation.judgement import Judgement, View, judge
 from lightning_corrdis.evaluation.sample import MANY_COPIES, Interventions, Sample, Unavailable
+from lightning_corrdis.evaluation.shortcuts import Classifier, urgency
 from lightning_corrdis.factors.joint import Pair, cramers_v
 from lightning_corrdis.io.record import Scores
+from lightning_corrdis.metrics.probe import fit_probe
+from lightning_corrdis.metrics.readout import WIDE, Angle
+from lightning_corrdis.schema import Shortcut
 
 Backend = Literal["xgboost", "sklearn"]
 
@@ -23,6 +28,8 @@ USUAL_LATENTS, USUAL_OUTPUTS = 64, 200
 """Up to these sizes, which cover the benchmarks and their VAEs, no score is too costly."""
 MOST_PAIRS = 1_000
 """Past so many, only the named pairs and the most correlated others are judged."""
+MOST_TARGETS = 12
+"""Up to so many factors, each gets a classifier even where none is named."""
 
 _NO_INTERVENTIONS = Unavailable("a table of codes allows no intervention")
 _NO_OTHER_ROWS = Unavailable("a table of codes has only its own rows")
@@ -45,6 +52,7 @@ class Fitted:
         view: Whether verdicts look at single `latents` or at directions in a `wide` code; `auto`
             chooses by the code.
         trained: The same model under its training distribution, if these rows follow another.
+        target: The factor whose classifier is searched for shortcuts.
     """
 
     train: Sample
@@ -58,6 +66,7 @@ class Fitted:
     limit_cost: bool = False
     view: View = "auto"
     trained: "Self | None" = None
+    target: int | None = None
 
     @property
     def frozen(self) -> Self:
@@ -81,7 +90,9 @@ class Fitted:
 
     @property
     def in_question(self) -> tuple[Pair, ...]:
-        """The named pairs, or the only one that there is."""
+        """The named pairs, the target with its worst shortcut, or the only pair that there is."""
+        if not self.pairs and self.target is not None and self.shortcuts:
+            return ((self.target, self.names.index(self.shortcuts[0]["attribute"])),)
         return self.pairs or (((0, 1),) if len(self.names) == 2 else ())
 
     @property
@@ -96,6 +107,49 @@ class Fitted:
             return self.test
         seen = np.isin(self.test.rows, self.train.rows)
         return self.test.take(~seen) if seen.mean() > MANY_COPIES else self.test
+
+    @cached_property
+    def probed(self) -> Sample:
+        """The test rows, with those of independent factors, where the rare combinations are."""
+        other = self.on_independent
+        return (self.fresh_test.joined(other.test) if other else self.fresh_test).distinct
+
+    def classifier(self, factor: int) -> Classifier | None:
+        """The linear probe of a factor, if it varies in the training rows and in the test rows."""
+        train, test = self.frozen.train, self.probed
+        if factor not in self._classifiers and train.varies[factor] and test.varies[factor]:
+            self.afford(len(train.labels.classes[factor] or "?"), by_latent=False)
+            known = train.labelled([factor])
+            probe = fit_probe(known.codes, known.labels.values[:, 0], self.continuous[factor])
+            tested = test if (has := test.labels.has([factor])).all() else test.take(has)
+            self._classifiers[factor] = Classifier(probe, factor, train, tested, self.validation)
+        return self._classifiers.get(factor)
+
+    @cached_property
+    def shortcuts(self) -> list[Shortcut]:
+        """What the target's classifier leans on; without one, any classifier of a wide code."""
+        factors = range(len(self.names))
+        if self.target is not None:
+            asked = {self.target: [other for other in factors if other != self.target]}
+        elif len(factors) < 2 or not (self.train.codes.shape[1] >= WIDE or self.judgement.wide):
+            return []
+        elif self.pairs or len(factors) > MOST_TARGETS:
+            first, second = self.pairs[0] if self.pairs else self.most_correlated
+            asked = {first: [second], second: [first]}
+        else:
+            asked = {own: [other for other in factors if other != own] for own in factors}
+        found, tries = [], sum(map(len, asked.values()))
+        for target, attributes in asked.items():
+            with suppress(TooCostlyError):
+                if classifier := self.classifier(target):
+                    found += classifier.shortcuts(attributes, tries)
+        return found if self.target is not None else sorted(found, key=urgency)
+
+    @property
+    def most_correlated(self) -> Pair:
+        """The pair with the largest `association`."""
+        pairs = itertools.combinations(range(len(self.names)), 2)
+        return max(pairs, key=lambda pair: np.nan_to_num(self.association[pair]))
 
     @cached_property
     def trees(self) -> metrics.Trees:
@@ -187,7 +241,13 @@ class Fitted:
         if len(others) > MOST_PAIRS:
             others.sort(key=lambda pair: -np.nan_to_num(self.association[pair]))
         rows = self.train.joined(self.test).distinct
-        return judge(rows, named, others[:MOST_PAIRS], self.view)
+        judged = judge(rows, named, others[:MOST_PAIRS], self.view)
+        for pair in [*named, *others] if len(self.names) <= MOST_TARGETS else named:
+            if isinstance(found := judged.found[pair], Angle) and not found.confounded:
+                both = zip(found.held, (pair, pair[::-1]), strict=True)
+                held = tuple(held or self._is_read(*own) or held for held, own in both)
+                judged.found[pair] = replace(found, held=held)
+        return judged
 
     def accuracy_on(self, sample: Sample) -> FloatArray:
         """`accuracy` on other rows; NaN for a factor without labels there or in training."""
@@ -251,6 +311,18 @@ class Fitted:
             trained=self.trained and self.trained.mapped(transform),
             independent=other.mapped(transform) if other else self.independent,
         )
+
+    def _is_read(self, factor: int, partner: int) -> bool:
+        """Whether a probe reads it on unseen rows, beyond its partner and its closest tie."""
+        ties = np.where(np.arange(len(self.names)) == factor, -1, self.association[factor])
+        with suppress(TooCostlyError):
+            if found := self.classifier(factor):
+                return found.reads_beyond([*{partner, int(np.nanargmax(ties))} - {factor}])
+        return False
+
+    @cached_property
+    def _classifiers(self) -> dict[int, Classifier]:
+        return {}
 
     @cached_property
     def _labelled(self) -> list[tuple[list[int], Sample]]:

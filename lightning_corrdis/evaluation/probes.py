@@ -1,22 +1,24 @@
 """Whether a linear probe for one factor of a pair leans on the other."""
 
-import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
-from lightning_corrdis.arrays import Array, FloatArray, IntArray
+from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.evaluation.fitted import Fitted
 from lightning_corrdis.evaluation.judgement import unheld
 from lightning_corrdis.evaluation.sample import Sample
+from lightning_corrdis.evaluation.shortcuts import RANGES
 from lightning_corrdis.factors.joint import Pair
 from lightning_corrdis.factors.labels import Groups, Labels
-from lightning_corrdis.io.record import Findings
+from lightning_corrdis.io.record import Findings, Scores
 from lightning_corrdis.metrics.checks import MAX_CLASSES
+from lightning_corrdis.metrics.harm import changes
 from lightning_corrdis.metrics.leak import Direction, PairLeak, score_leak
-from lightning_corrdis.metrics.probe import GroupAccuracy, fit_probe, group_accuracy
+from lightning_corrdis.metrics.probe import GroupAccuracy, group_accuracy
 from lightning_corrdis.metrics.readout import Angle, effect_angles
 
 KEYS = (
@@ -25,9 +27,6 @@ KEYS = (
 )
 """What the keys of a probe's scores start with."""
 
-_RANGES = 4
-"""A quantity is put in ranges. Classes never are, since their numbers may only be names."""
-
 
 class ReadOut(Protocol):
     """What is asked of a probe."""
@@ -35,7 +34,7 @@ class ReadOut(Protocol):
     def scores(self, codes: FloatArray, /) -> FloatArray:
         """Its logits, or its predicted quantity (rows, scores)."""
 
-    def predict(self, codes: FloatArray, /) -> Array:
+    def values(self, codes: FloatArray, /) -> Array:
         """The factor's values (rows), as `Labels` holds them."""
 
 
@@ -50,6 +49,8 @@ class ProbeReport:
         accuracy: In each combination of groups.
         leak: Of the other factor into the probe's scores, if the rows can tell it.
         parity_gap: The most by which a prediction's rate differs between the other's groups.
+        right: For each row, whether it was predicted rightly.
+        cells: Each row's combination, as its place in a flattened table of `accuracy`.
     """
 
     pair: Pair
@@ -58,19 +59,21 @@ class ProbeReport:
     accuracy: GroupAccuracy
     leak: Direction | None
     parity_gap: float
+    right: BoolArray
+    cells: IntArray
 
     @classmethod
     def of(cls, probe: ReadOut, train: Labels, test: Sample, pair: Pair) -> "ProbeReport":
         """Test a probe for the pair's first factor. `train` only weights one of the means."""
         test = test.take(test.labels.has(pair))
         labels, scores = test.labels, probe.scores(test.codes)
-        groups = tuple(Groups.of(labels, factor, MAX_CLASSES, _RANGES) for factor in pair)
+        groups = tuple(Groups.of(labels, factor, MAX_CLASSES, RANGES) for factor in pair)
 
         def grouped(values: FloatArray) -> IntArray:
             known = values[:, pair][~np.isnan(values[:, pair]).any(axis=1)]
             return np.column_stack([own(v) for own, v in zip(groups, known.T, strict=True)])
 
-        tested, predicted = grouped(labels.values), groups[0](probe.predict(test.codes))
+        tested, predicted = grouped(labels.values), groups[0](probe.values(test.codes))
         shape = len(groups[0]), len(groups[1])
         right, trained = predicted == tested[:, 0], grouped(train.values)
         accuracy = group_accuracy(right, tested, trained, shape, labels.subjects)
@@ -79,7 +82,21 @@ class ProbeReport:
         rates = rates[:, rates.any(0)] / rates.sum(0)[rates.any(0)]
         leak = score_leak(scores, labels.values, *pair, **labels.options)
         gap = float(np.ptp(rates, axis=1).max())
-        return cls(pair, Sample(scores, labels), groups, accuracy, leak, gap)
+        cells = tested @ (shape[1], 1)
+        return cls(pair, Sample(scores, labels), groups, accuracy, leak, gap, right, cells)
+
+    def change_from(self, before: "ProbeReport") -> Scores:
+        """How far the worst group and the two means have moved on these rows, with intervals."""
+        summaries: dict[str, Any] = {"worst_group": np.min, "balanced_accuracy": np.mean}
+        if (trained := self.accuracy.trained.ravel()[np.unique(self.cells)]).any():
+            summaries["weighted_accuracy"] = partial(np.average, weights=trained)
+        rows = before.right, self.right, self.cells
+        found = changes(*rows, [*summaries.values()], self.scored.labels.subjects)
+        return {
+            f"{key}_change{end}/{self.names[0]}": value
+            for key, estimate in zip(summaries, found, strict=True)
+            for end, value in zip(("", "_low", "_high"), estimate, strict=True)
+        }
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -106,15 +123,18 @@ class ProbeReport:
 def shortcuts(fitted: Fitted) -> Findings:
     """Each factor's probe in every combination, its leak, and the angle between the two factors.
 
-    The pair is the first in question, or else the most correlated. The `details` are a
-    `ProbeReport` for each factor that could be probed.
+    The pair is the first in question, the worst shortcut, or else the most correlated. The
+    `details` are a `ProbeReport` for each factor that could be probed.
     """
     found = Findings(details=[])
     if len(fitted.names) < 2:
         found.skip("worst_group/*, probe_leak/*, angle/pair", "they take two factors")
         return found
-    pairs = fitted.in_question[:1] or itertools.combinations(range(len(fitted.names)), 2)
-    pair = max(pairs, key=lambda each: np.nan_to_num(fitted.association[each]))
+    found.shortcuts, pair = fitted.shortcuts, fitted.most_correlated
+    if fitted.in_question:
+        pair = fitted.in_question[0]
+    elif worst := next(iter(found.shortcuts), None):
+        pair = fitted.names.index(worst["target"]), fitted.names.index(worst["attribute"])
     for own in pair, pair[::-1]:
         keys = ", ".join(f"{key}/{fitted.names[own[0]]}" for key in KEYS)
         with found.unless_costly(keys):
@@ -135,23 +155,13 @@ def shortcuts(fitted: Fitted) -> Findings:
     return found
 
 
-def probed_rows(fitted: Fitted) -> Sample:
-    """The test rows, with those of independent factors, where the rare combinations are."""
-    other = fitted.on_independent
-    return (fitted.fresh_test.joined(other.test) if other else fitted.fresh_test).distinct
-
-
 def _probe(fitted: Fitted, pair: Pair) -> ProbeReport | None:
-    target, train, test = pair[0], fitted.frozen.train, probed_rows(fitted)
-    test = test.take(test.labels.has(pair))
-    if not (train.varies[target] and test.varies[target]):
+    test = fitted.probed.take(fitted.probed.labels.has(pair))
+    if not (test.varies[pair[0]] and (found := fitted.classifier(pair[0]))):
         return None
-    fitted.afford(len(train.labels.classes[target] or "?"), by_latent=False)
-    known = train.labelled([target])
     if test.labels.guessed:
         test = replace(test, labels=unheld(test.labels, _judged(fitted, pair).turning))
-    probe = fit_probe(known.codes, known.labels.values[:, 0], fitted.continuous[target])
-    return ProbeReport.of(probe, train.labels, test, pair)
+    return ProbeReport.of(found.probe, found.train.labels, test, pair)
 
 
 def _judged(fitted: Fitted, pair: Pair) -> PairLeak | Angle:

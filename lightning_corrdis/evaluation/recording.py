@@ -24,7 +24,7 @@ def protocol(fitted: Fitted) -> dict[str, Any]:
         "test": fitted.test,
     }
     samples = {part: sample for part, sample in parts.items() if sample}
-    found = {
+    found: dict[str, Any] = {
         "pair": pairs[0] if len(pairs) == 1 else pairs or None,
         "kernel": None,
         "sigma": None,
@@ -35,6 +35,8 @@ def protocol(fitted: Fitted) -> dict[str, Any]:
         "exact_labels": fitted.train.labels.exact,
         "continuous": [n for n, c in zip(names, fitted.continuous, strict=True) if c],
     }
+    if fitted.target is not None:
+        found["target"] = names[fitted.target]
     known = {part: np.isfinite(sample.labels.values) for part, sample in samples.items()}
     labelled = {
         name: {part: int(mask[:, factor].sum()) for part, mask in known.items()}

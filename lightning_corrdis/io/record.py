@@ -16,8 +16,9 @@ from lightning_corrdis import __version__
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, TooCostlyError
 from lightning_corrdis.io.atomic import write_text
-from lightning_corrdis.schema import Content, Verdict
+from lightning_corrdis.schema import Content, Shortcut, Verdict
 from lightning_corrdis.text import adaptation
+from lightning_corrdis.text.shortcuts import comparison
 from lightning_corrdis.text.summary import in_question, summary
 
 FORMAT = 1
@@ -39,6 +40,7 @@ class Record:
         matrices: By name.
         verdicts: For each judged pair, its `factors`, its `verdict` and the evidence.
         details: The rows and fits behind the scores, which figures need. They are not stored.
+        shortcuts: For a wide code or a named target, the candidates; the most harmful first.
     """
 
     protocol: dict[str, Any] = field(default_factory=dict)
@@ -47,6 +49,7 @@ class Record:
     matrices: dict[str, Array] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
     details: Any = field(default=None, compare=False)
+    shortcuts: list[Shortcut] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: str | Path) -> "Record":
@@ -55,7 +58,9 @@ class Record:
         matrices = {name: _array(rows) for name, rows in content.get("matrices", {}).items()}
         protocol, factors = content.get("protocol", {}), content.get("factors", [])
         scores, verdicts = content.get("scores", {}), content.get("verdicts", [])
-        return Record(protocol, factors, scores, matrices, verdicts)
+        return Record(
+            protocol, factors, scores, matrices, verdicts, None, content.get("shortcuts", [])
+        )
 
     def __repr__(self) -> str:
         return self.summary
@@ -82,8 +87,8 @@ class Record:
 
     def text(self, verbose: bool = False) -> str:
         """The summary; if `verbose`, with every score, and the reason for each absent one."""
-        write = adaptation.summary if self.protocol.get("command") == "adapt" else summary
-        return write(self.content(), verbose)
+        writers = {"adapt": adaptation.summary, "compare": comparison}
+        return writers.get(self.protocol.get("command", ""), summary)(self.content(), verbose)
 
     def verdict(self, first: str, second: str) -> Verdict | None:
         """The verdict on two factors, in either order, if they were judged."""
@@ -136,7 +141,7 @@ class Record:
     def content(self) -> Content:
         """What `write` stores, in strict JSON's types: infinity is "inf", and NaN is `None`."""
         protocol = {k: v for k, v in self.protocol.items() if k not in REMARKS or v}
-        return Content(
+        content = Content(
             format=FORMAT,
             protocol=plain(protocol),
             factors=self.factors,
@@ -144,6 +149,9 @@ class Record:
             verdicts=plain(self.verdicts),
             matrices=plain(self.matrices),
         )
+        if self.shortcuts:
+            content["shortcuts"] = plain(self.shortcuts)
+        return content
 
     def write(self, path: str | Path) -> None:
         """Write the record atomically, with the versions of the libraries that made it."""

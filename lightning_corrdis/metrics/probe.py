@@ -45,6 +45,8 @@ class Probe:
             return scores[:, 0]
         return self.classes[scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > 0) * 1]
 
+    values = predict
+
 
 def fit_probe(codes: ArrayLike, factor: ArrayLike, continuous: bool = False) -> Probe:
     """Fit logistic regression with scikit-learn's default penalty, or ridge to a quantity.

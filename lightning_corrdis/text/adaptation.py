@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from lightning_corrdis.schema import ENTANGLED_ABOVE, Content, Verdict
 from lightning_corrdis.text import summary as general
 from lightning_corrdis.text.phrases import aligned, short, some, wrapped
+from lightning_corrdis.text.shortcuts import change as paired
 from lightning_corrdis.text.verdicts import interval, shouted, size
 
 HARM = 0.05
 """A score is harmed if it falls by so much, and by more than the test rows' noise."""
 _MOST_LINES = 23
+_MEANS = {"worst_group": "The worst group", "balanced_accuracy": "The mean over groups"}
+_MEANS["weighted_accuracy"] = "The mean on rows like the training rows"
 
 
 def summary(record: Content, verbose: bool = False) -> str:
@@ -57,8 +60,18 @@ class _Change:
             yield f"{subject}: {cells.get('before', 'unknown')} before, {cells[label]} after {how}."
         else:
             yield f"{both}: {how} is fitted, but the other rows are too few to judge it."
+        stage = self.shown[-1][1]
+        for key, what in _MEANS.items():
+            if f"{stage}{key}_change/{self.target}" in self.scores:
+                yield f"  {what}: {paired(self.scores, stage + key, f'/{self.target}')}."
         if "effect" in self.last:
             yield f"  In the adapted codes, {self.last['effect']}."
+        if (read := self.scores.get(f"{stage}fresh_probe/{self.other}")) is not None:
+            chance = self._number(f"{stage}fresh_probe_chance/{self.other}")
+            yield (
+                f"  On other rows, a fresh linear probe still reads {short(self.other)} with an "
+                f"accuracy of {read:.2f}, where chance is {chance}."
+            )
 
     def verdicts(self) -> Iterator[list[str]]:
         measure = "angle" if self.record["protocol"].get("view") == "wide" else "leak"
@@ -118,7 +131,6 @@ class _Change:
 
     def _harms(self) -> Iterator[str]:
         """With the most labels first. To lose the second factor is a balanced map's purpose."""
-        least = max(HARM, math.sqrt(2 / self.record["protocol"].get("test_rows", 1)))
         kept = [n for n in self.record["factors"] if not (self.balanced and n == self.other)]
         watched = {self._accuracy(name): f"the accuracy for {short(name)}" for name in kept}
         if self.balanced:
@@ -126,15 +138,20 @@ class _Change:
             watched[f"balanced_accuracy/{self.target}"] = "the accuracy over all groups"
         for label, stage in reversed(self.after.items()):
             worse = {
-                key: f"{what} falls"
-                for key, what in watched.items()
-                if self.scores.get(key, math.nan) - self.scores.get(stage + key, math.nan) > least
+                key: f"{what} falls" for key, what in watched.items() if self._fell(stage, key)
             }
             bound = max(self.scores.get("leak/pair_high", math.inf), ENTANGLED_ABOVE)
             if not self.balanced and self.scores.get(f"{stage}leak/pair_low", 0) > bound:
                 worse["leak/pair"] = "the leak rises"
             for key, what in worse.items():
                 yield f"on {label}, {what} from {self._number(key)} to {self._number(stage + key)}"
+
+    def _fell(self, stage: str, key: str) -> bool:
+        """By the paired interval, where there is one."""
+        if (high := self.scores.get(stage + key.replace("/", "_change_high/", 1))) is not None:
+            return high < 0
+        least = max(HARM, math.sqrt(2 / self.record["protocol"].get("test_rows", 1)))
+        return self.scores.get(key, math.nan) - self.scores.get(stage + key, math.nan) > least
 
     def _verdict(self, stage: str) -> Verdict | None:
         found = self.made[stage[:-1]].get("verdicts", ()) if stage else self.record["verdicts"]

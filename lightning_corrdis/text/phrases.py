@@ -12,9 +12,10 @@ def wrapped(line: str) -> str:
     return textwrap.fill(_printable(line), WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def short(name: str) -> str:
+def short(name: str, most: int = 27) -> str:
     """A user's name for a factor, without its middle if it is long."""
-    return name if len(name) <= 27 else f"{name[:13]}…{name[-13:]}"
+    half = (most - 1) // 2
+    return name if len(name) <= most else f"{name[:half]}…{name[-half:]}"
 
 
 def some(texts: Sequence[str], most: int, separator: str = ", ") -> str:

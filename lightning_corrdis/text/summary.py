@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lightning_corrdis.schema import ENTANGLED_ABOVE, SHIFTS, Content, Verdict
+from lightning_corrdis.schema import SHIFTS, Content, Verdict
+from lightning_corrdis.text import shortcuts
 from lightning_corrdis.text.phrases import aligned, short, some, wrapped
 from lightning_corrdis.text.verdicts import interval, ranked, sentences, shouted, size, subject
 
@@ -46,12 +47,24 @@ def summary(record: Content, verbose: bool = False) -> str:
     """The verdict, its size, one small table and the next command; if `verbose`, all the rest."""
     protocol, shown = record["protocol"], in_question(record["verdicts"])
     latents, head = protocol.get("latents", ()), [*protocol.get("headlines", ())]
+    candidates = record.get("shortcuts", []) if _asks_for_shortcuts(record) else []
+    if candidates and (lead := shortcuts.leading(record)):
+        head += shortcuts.headline(lead, candidates)
+        shown = [
+            v for v in record["verdicts"] if {*v["factors"]} == {lead["target"], lead["attribute"]}
+        ]
+    head += shortcuts.leads(protocol)
     for verdict in shown if verbose else shown[:1]:
+        if candidates and not verbose and _is_a_detail(verdict):
+            head += [f"  Their effects on the code lie {size(verdict)} apart."] * bool(
+                size(verdict)
+            )
+            continue
         first, *evidence = sentences(verdict, latents, verbose)
         head += [first, *(f"  {line}" for line in (*evidence, *_correlation(record, verdict)))]
     if verbose:
-        tables = [_pairs(record, None), _probes(record), *_groups(record), _accuracies(record)]
-        tables += [_shift(record), _every_score(record)]
+        tables = [shortcuts.table(candidates, verbose), _pairs(record, None), _probes(record)]
+        tables += [*_groups(record), _accuracies(record), _shift(record), _every_score(record)]
         remarks = [*map(wrapped, _remarks(record, set(record["scores"]))), *_skipped(record)]
     else:
         table, keys = _one_table(record)
@@ -86,6 +99,17 @@ def in_question(verdicts: list[Verdict]) -> list[Verdict]:
     return [verdict for verdict in verdicts if "text" in verdict] or verdicts[:1]
 
 
+def _asks_for_shortcuts(record: Content) -> bool:
+    protocol = record["protocol"]
+    return "target" in protocol or (protocol.get("view") == "wide" and "method" not in protocol)
+
+
+def _is_a_detail(verdict: Verdict) -> bool:
+    """Almost any two directions of an embedding are far apart, so only other findings are news."""
+    is_news = verdict["verdict"] in ("entangled", "not_held") or verdict.get("label_error")
+    return verdict.get("view") == "wide" and not (is_news or verdict.get("turning"))
+
+
 def _correlation(record: Content, verdict: Verdict) -> Iterator[str]:
     if "cramers_v" in record["matrices"] and {*verdict["factors"]} <= {*record["factors"]}:
         a, b = map(record["factors"].index, verdict["factors"])
@@ -105,10 +129,17 @@ def _correlation(record: Content, verdict: Verdict) -> Iterator[str]:
 def _one_table(record: Content) -> tuple[list[str], set[str]]:
     """The table that suits the question, and the keys of the scores in it."""
     verdicts, scores = record["verdicts"], record["scores"]
+    found = record.get("shortcuts", []) if _asks_for_shortcuts(record) else []
+    if len(found) > (1 if "target" in record["protocol"] else 2):
+        return shortcuts.table(found, False), set()
+    if "leads" in record["protocol"]:
+        return [], set()
     if len(verdicts) > 1 and sum("text" in verdict for verdict in verdicts) != 1:
         return _pairs(record, _MOST_PAIRS), set()
     keys = [key for key in _HEADINGS if key in scores][:_MOST_COLUMNS]
-    if (_is_embedding(record) or not keys) and (table := _probes(record)):
+    if (_is_embedding(record) or _asks_for_shortcuts(record) or not keys) and (
+        table := _probes(record)
+    ):
         return table, {key for key in scores if key.startswith(("worst_group/", "angle/"))}
     rows = {"": "these rows"}
     if any(scores.get(f"independent/{key}", scores[key]) != scores[key] for key in keys):
@@ -223,22 +254,27 @@ def _skipped(record: Content) -> Iterator[str]:
 
 def _next_command(record: Content, verbose: bool) -> list[str]:
     """The remedy, if something needs one, or else the way to every score."""
-    protocol, scores = record["protocol"], record["scores"]
+    protocol, lead = record["protocol"], shortcuts.leading(record)
     checkpoint = protocol.get("checkpoint")
     if not (given := protocol.get("arguments") or (checkpoint and [str(checkpoint)])):
         return []
-    for verdict in in_question(record["verdicts"])[:1]:
-        pair, adapt = verdict["factors"], ["corrdis", "adapt", *given, "--pair"]
+    adapt, budget = ["corrdis", "adapt", *given, "--pair"], ["--labels", "100"] * bool(checkpoint)
+    reweight = []
+    if lead and lead["shortcut"] == "yes":
+        reweight = [*adapt, lead["target"], lead["attribute"], "--map", "reweight", *budget]
+    for verdict in (
+        () if reweight and _asks_for_shortcuts(record) else in_question(record["verdicts"])[:1]
+    ):
         if verdict.get("label_error") or verdict.get("unsettled"):
             return []  # The next step depends on what only the user knows.
         if verdict.get("view") == "latents" and verdict["verdict"] == "entangled":
-            return [*adapt, *pair, "--map", "unmix", *["--labels", "100"] * bool(checkpoint)]
-        leaks = {name: scores.get(f"probe_leak_low/{name}", 0) for name in pair}
-        if _is_embedding(record) and max(leaks.values()) > ENTANGLED_ABOVE:
-            return [*adapt, *sorted(pair, key=lambda name: -leaks[name]), "--map", "reweight"]
+            return [*adapt, *verdict["factors"], "--map", "unmix", *budget]
+    if reweight:
+        return reweight
     if checkpoint:
         return [] if verbose else ["corrdis", "test", "--ckpt_path", *given, "--verbose"]
     named = ["--pair", *protocol["pair"]] if protocol.get("pair") else []
+    named += ["--target", protocol["target"]] if "target" in protocol else []
     return [] if verbose else ["corrdis", "audit", *given, *named, "--verbose"]
 
 

@@ -1,7 +1,9 @@
 """Read any model's latent codes, or a table of features, beside the labels of the same rows."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ import pandas as pd
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.splits import TRAINING
 from lightning_corrdis.io.archives import Archive, InMemory, open_archive
-from lightning_corrdis.io.tables.codes_file import FORMAT, CodesFile
+from lightning_corrdis.io.tables.codes_file import FORMAT, CodesFile, encoder_name
 from lightning_corrdis.io.tables.declared import Declared
 from lightning_corrdis.io.tables.features import code_columns
 from lightning_corrdis.io.tables.joining import aligned, join_labels
@@ -116,9 +118,18 @@ def read_codes(
             f"{name}: the split leaves no {'test' if trains[0] else 'training'} rows: "
             "mark some, or delete it to split at random"
         )
+    if archive:
+        file = replace(file, encoder=encoder_name(made_by(archive)))
     if archive and (beside := [other.name for other in archive.files[1:]]):
         return replace(file, notes=(f"Read with the codes: {listing(beside)}.", *file.notes))
     return file
+
+
+def made_by(archive: Archive) -> dict[str, Any]:
+    """What `encode` recorded of the encoder and the source; nothing for any other file."""
+    with suppress(ValueError, TypeError):
+        return {**json.loads(str(archive.read("made_by")))} if "made_by" in archive else {}
+    return {}
 
 
 def as_codes(

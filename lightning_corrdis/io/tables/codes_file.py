@@ -2,7 +2,7 @@
 
 import csv
 import warnings
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +37,7 @@ class CodesFile:
         notes: Sentences that tell the user how the file was understood.
         split: (rows,) 0, 1 or 2 for training, validation or test, and 3 for a further part, if
             the file says. The constructor also takes `is_test` for a split in two.
+        encoder: What made the codes, if the file says: see `encoder_name`.
     """
 
     codes: FloatArray
@@ -45,6 +46,7 @@ class CodesFile:
     ids: tuple[str, ...] | None
     notes: tuple[str, ...]
     split: IntArray | None
+    encoder: str
 
     def __init__(
         self,
@@ -55,10 +57,11 @@ class CodesFile:
         ids: tuple[str, ...] | None = None,
         notes: tuple[str, ...] = (),
         split: IntArray | None = None,
+        encoder: str = "",
     ) -> None:
         split = split if is_test is None else np.where(is_test, TEST, TRAINING)
         vars(self).update(codes=codes, code_names=code_names, labels=labels, ids=ids, notes=notes)
-        vars(self).update(split=None if split is None else np.asarray(split))
+        vars(self).update(split=None if split is None else np.asarray(split), encoder=encoder)
 
     @property
     def is_test(self) -> BoolArray | None:
@@ -69,6 +72,17 @@ class CodesFile:
     def subjects(self) -> Array | None:
         """(rows,) whose row each is, if rows repeat a patient, a speaker or a video."""
         return self.labels.subjects
+
+
+def encoder_name(made_by: Mapping[str, Any]) -> str:
+    """An encoder's name and, after a #, what tells it from others under any name.
+
+    >>> encoder_name({"encoder": "hf:bert", "layer": 3, "weights": "9f2c"})
+    'hf:bert #9f2c, layer 3'
+    """
+    layer = "" if made_by.get("layer") is None else f", layer {made_by['layer']}"
+    weights = f" #{made_by['weights']}" if made_by.get("weights") else ""
+    return f"{made_by.get('encoder', '')}{weights}{layer}"
 
 
 def split_of(file: CodesFile, seed: int = 0) -> IntArray:

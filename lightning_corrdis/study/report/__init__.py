@@ -16,7 +16,7 @@ from lightning_corrdis import __version__
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.ownership import Output
 from lightning_corrdis.study.folder import read_manifest
-from lightning_corrdis.study.report import grouping, paper, plots, statistics, tables
+from lightning_corrdis.study.report import grouping, paper, plots, remedies, statistics, tables
 from lightning_corrdis.study.report.grouping import order, spelled
 from lightning_corrdis.study.report.runs import pairs_of, write_csv
 from lightning_corrdis.study.report.statistics import Score, find_score, present
@@ -60,8 +60,13 @@ class Section:
     further: list[Table]
     findings: list[Table]
     notes: str
-    methods: list[str]
-    """The paragraph for a paper, and then each work that it cites."""
+    paragraph: str
+
+    @property
+    def methods(self) -> list[str]:
+        """The paragraph for a paper, and then each work that it cites."""
+        cited = template("works.txt").render(paragraph=self.paragraph)
+        return [self.paragraph, *cited.splitlines()]
 
 
 def compare(
@@ -80,7 +85,8 @@ def compare(
         pick: What picks one setting for each method: "udr", or a score.
         pick_seeds: How many of the lowest seeds pick.
     """
-    every = grouping.by_section(runs)
+    outcomes = pd.DataFrame() if baseline or chosen or pick else remedies.outcomes(runs)
+    every = grouping.by_section(runs.drop(outcomes.index))
     wanted = list(dict.fromkeys(find_score(name, every.values()) for name in chosen))
     by = statistics.UDR
     if pick and pick.casefold() != by.key:
@@ -109,15 +115,24 @@ def compare(
     paired["p"] = statistics.corrected_p(paired["values"])
     diverged = runs.loc[runs.diverged.notna() & ~runs.replaced, ["method", "strength"]]
 
-    sections: list[Section] = []
+    by_pair = outcomes.groupby("pair") if len(outcomes) else ()
+    sections = [_remedies(runs, pair, own) for pair, own in by_pair]
     for title, part in parts.items():
         part.update(by=by, differences=paired[paired.of == title], tests=paired.p.count())
         text = vars(template("section.txt").make_module(part | {"diverged": diverged}))
         has_room = len(sections) < _MOST_PLOTTED_SECTIONS
         charts = plots.charts(part["runs"], part["shown"]) if has_room else []
-        said = (text[name] for name in ("main", "further", "findings", "notes", "methods"))
+        said = (text[name] for name in ("main", "further", "findings", "notes", "paragraph"))
         sections.append(Section(title, part["runs"], charts, *said))
     return sections
+
+
+def _remedies(runs: pd.DataFrame, pair: Any, outcomes: pd.DataFrame) -> Section:
+    cells = remedies.table(outcomes)
+    text = vars(template("remedies.txt").make_module({"pair": pair, "cells": cells}))
+    table = Table("remedies", "After each remedy", cells, "", text["notes"])
+    title, own = f"{pair[0]} against {pair[1]}", runs.loc[outcomes.index.unique()]
+    return Section(title, own, [], [table], [], [], text["notes"], text["paragraph"])
 
 
 def report_output(root: Path) -> Output:

@@ -91,7 +91,7 @@ def scores(runs: pd.DataFrame, shown: Sequence[Score], judged: bool) -> pd.DataF
         dict(zip(("σ", "Method", "Remedy"), names, strict=False))
         | ({"Verdicts": tally(seeds.verdict)} if judged and runs.verdict.count() else {})
         | {"Seeds": str(len(seeds))}
-        | {score.heading: _score_cell(seeds, score) for score in shown}
+        | {score.heading: score_cell(seeds, score) for score in shown}
         for names, seeds in seeds_of(runs, *runs.filter(["remedy"]))
     )
 
@@ -132,7 +132,7 @@ def picks(settings: pd.DataFrame, by: Score) -> pd.DataFrame:
 def published(runs: pd.DataFrame) -> pd.DataFrame:
     """The paper's figures beside the runs that they are about."""
     rows = [
-        [sigma, label, _title(key), _score_cell(seeds, Score(key, key)), f"{figure:.2f}"]
+        [sigma, label, _title(key), score_cell(seeds, Score(key, key)), f"{figure:.2f}"]
         for (sigma, label), seeds in seeds_of(runs)
         for key, figure in paper.published(seeds.iloc[0]).items()
         if capped(seeds, key).count()
@@ -159,7 +159,7 @@ def _cell(values: pd.Series, digits: int) -> str:
     return ", ".join(f"{value:z.{digits}f}" for value in values) or ABSENT
 
 
-def _score_cell(seeds: pd.DataFrame, score: Score) -> str:
+def score_cell(seeds: pd.DataFrame, score: Score) -> str:
     values = seeds.reindex(columns=[score.key])[score.key].dropna()
     cell = _cell(values, score.digits)
     if is_leak(score.key) and len(values) >= FEWEST_SEEDS:
