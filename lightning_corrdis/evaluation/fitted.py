@@ -143,7 +143,9 @@ class Fitted:
             with suppress(TooCostlyError):
                 if classifier := self.classifier(target):
                     found += classifier.shortcuts(attributes, tries)
-        return found if self.target is not None else sorted(found, key=urgency)
+        if self.target is not None:
+            return found
+        return sorted(filter(self._is_worth_asking, found), key=urgency)
 
     @property
     def most_correlated(self) -> Pair:
@@ -311,6 +313,12 @@ class Fitted:
             trained=self.trained and self.trained.mapped(transform),
             independent=other.mapped(transform) if other else self.independent,
         )
+
+    def _is_worth_asking(self, entry: Shortcut) -> bool:
+        """A factor that the code lacks can only be read through others, which is no news."""
+        own, other = pair = self.names.index(entry["target"]), self.names.index(entry["attribute"])
+        found = self.judgement.found.get(pair) or self.judgement.found[other, own]
+        return pair in self.pairs or bool(found.held[found.pair.index(own)])
 
     def _is_read(self, factor: int, partner: int) -> bool:
         """Whether a probe reads it on unseen rows, beyond its partner and its closest tie."""

@@ -7,7 +7,7 @@ from lightning_corrdis.schema import ENTANGLED_ABOVE, Content, Verdict
 from lightning_corrdis.text import summary as general
 from lightning_corrdis.text.phrases import aligned, short, some, wrapped
 from lightning_corrdis.text.shortcuts import change as paired
-from lightning_corrdis.text.verdicts import interval, shouted, size
+from lightning_corrdis.text.verdicts import shouted, size
 
 HARM = 0.05
 """A score is harmed if it falls by so much, and by more than the test rows' noise."""
@@ -87,10 +87,8 @@ class _Change:
         for label, stage in self.shown:
             keys = (f"{stage}{key}/{self.target}" for key in ("balanced_accuracy", "probe_leak"))
             for g in general.group_rows(self.record, self.target, stage)[:1]:
-                # Stored records may have only the interval of the group that did worst.
-                low = self.scores.get(f"{stage}worst_group_low/{self.target}", g.low)
-                high = self.scores.get(f"{stage}worst_group_high/{self.target}", g.high)
-                worst = [g.name, f"{g.accuracy:.2f}", interval(low, high), f"{g.rows:,}"]
+                ends = general.worst_interval(self.record, self.target, g, stage)
+                worst = [g.name, f"{g.accuracy:.2f}", ends, f"{g.rows:,}"]
                 yield [label, *worst, *map(self._number, keys)]
 
     def groups(self) -> list[str]:

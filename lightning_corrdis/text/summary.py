@@ -93,6 +93,12 @@ def group_rows(record: Content, target: str, prefix: str = "") -> list[Group]:
     return sorted((g for g in found if g.rows), key=lambda group: (group.accuracy, -group.rows))
 
 
+def worst_interval(record: Content, target: str, worst: Group, prefix: str = "") -> str:
+    """It allows for the choice of group. Stored records may have only that group's own."""
+    low = record["scores"].get(f"{prefix}worst_group_low/{target}", worst.low)
+    return interval(low, record["scores"].get(f"{prefix}worst_group_high/{target}", worst.high))
+
+
 def in_question(verdicts: list[Verdict]) -> list[Verdict]:
     """The pairs that were asked about, or else the one that most needs attention; worst first."""
     verdicts = ranked(verdicts)
@@ -170,7 +176,7 @@ def _probes(record: Content) -> list[str]:
         [
             short(target),
             f"{groups[0].name} (n = {groups[0].rows:,})",
-            f"{groups[0].accuracy:.2f} ({interval(groups[0].low, groups[0].high)})",
+            f"{groups[0].accuracy:.2f} ({worst_interval(record, target, groups[0])})",
             _number(record, f"balanced_accuracy/{target}"),
             _number(record, f"probe_leak/{target}"),
         ]

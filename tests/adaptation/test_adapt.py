@@ -168,7 +168,10 @@ def test_reweight_mends_the_worst_group_as_well_as_plain_scikit_learn(embeddings
 
 def test_a_last_layer_that_does_worse_than_the_plain_probe_is_called_a_harm(embeddings):
     file = embeddings(agreeing=(0.5, 0.5, 0.5), sizes=(400, 14, 400))
-    assert "HARM" in str(adapt(file, kind="reweight"))
+    said = str(adapt(file, kind="reweight", labels=14))
+    assert "HARM" in said and "The mean over groups: a LOSS" in said
+    said = str(adapt(file, kind="reweight"))
+    assert "HARM" not in said and "The worst group: no change" in said
 
 
 def test_a_last_layer_is_scored_where_no_plain_probe_can_be_fitted(embeddings):

@@ -56,7 +56,7 @@ def test_a_last_layer_is_shown_by_its_groups(embeddings, capsys):
     write_codes("birds.npz", embeddings(sizes=(200, 16, 200)))
     run("birds.npz --map reweight --verbose --out out")
     assert capsys.readouterr().out.count("bird 1, place 1") >= 2
-    assert figures() == {"groups", "probe_leak", "adapted_16_probe_leak"}
+    assert figures() == {"groups", "probe_leak", "adapted_216_probe_leak"}
 
 
 def test_a_users_table_with_text_and_empty_labels(made_up, capsys):

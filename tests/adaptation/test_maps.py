@@ -15,6 +15,7 @@ from lightning_corrdis.adaptation import MAPS, fit_map, load_map, save_map
 from lightning_corrdis.adaptation.regression import GaussianProcess
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.tables import as_codes
+from lightning_corrdis.metrics.last_layer import RECIPES
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -117,7 +118,7 @@ def test_reweight_takes_many_classes_and_quantities():
     codes = np.c_[np.eye(3)[kind], age / 10] + rng.normal(0, 0.1, (60, 4))
     names = np.array(["ant", "bee", "cow"])[kind]
     classifier = fitted_to(codes, {"kind": names, "age": age}, "reweight")
-    np.testing.assert_array_equal(np.array(classifier.classes)[classifier.predict(codes)], names)
+    np.testing.assert_array_equal(classifier.predict(codes), names)
     ridge = fitted_to(codes, {"age": age, "kind": names}, "reweight")
     assert np.std(ridge.predict(codes) - age) < 1.5  # The noise alone leaves 1.
 
@@ -163,7 +164,7 @@ def test_erase_takes_one_direction_where_ordered_classes_lie_on_a_line():
     assert len(fitted_to(codes, {"y": y, "size": size}, "erase").effects) == 1
 
 
-@pytest.mark.parametrize("kind", MAPS)
+@pytest.mark.parametrize("kind", [kind for kind in MAPS if kind not in RECIPES])
 def test_a_map_is_fitted_and_stored_as_by_the_last_release_in_any_units(kind, tmp_path):
     with np.load(SAVED / "16aac60" / "expected.npz") as stored:
         codes, expected = stored["codes"], stored[kind]
@@ -174,9 +175,11 @@ def test_a_map_is_fitted_and_stored_as_by_the_last_release_in_any_units(kind, tm
     units, offsets = np.array([1e-9, 1e4, 1]), np.array([0, 0, 1e6])
     fitted = fitted_to((moved := codes * units + offsets)[:30], factors, kind)
     save_map(tmp_path / "map.npz", fitted)
-    assert {*np.load(tmp_path / "map.npz")} == {*np.load(released)}
+    assert {*np.load(tmp_path / "map.npz")} == {*np.load(released), "encoder"}
     adapted = load_map(tmp_path / "map.npz")(moved)
     np.testing.assert_array_equal(adapted, fitted(moved))
+    if kind == "reweight":  # Its recipe has changed, and units still do not matter.
+        expected = fitted_to(codes[:30], factors, kind)(codes)
     kept = [i for i in range(3) if not any(i in own for own in fitted.written)]
     adapted[:, kept] = (adapted[:, kept] - offsets[kept]) / units[kept]
     np.testing.assert_allclose(adapted, expected, atol=1e-2)
