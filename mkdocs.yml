@@ -15,7 +15,8 @@ nav:
   - Check a representation:
       - Audit any model's codes: audit.md
       - Prepare a codes file: codes-files.md
-      - Encode pictures: encode.md
+      - Encode pictures or texts: encode.md
+      - Find and mend a shortcut: shortcuts.md
       - Watch your own model: your-model.md
       - Read the verdict: leak.md
       - Look up a score: metrics.md

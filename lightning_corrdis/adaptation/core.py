@@ -20,7 +20,7 @@ from lightning_corrdis.adaptation.maps import (
 from lightning_corrdis.adaptation.pools import FilePool, Pool
 from lightning_corrdis.arrays import IntArray
 from lightning_corrdis.errors import CorrdisError
-from lightning_corrdis.evaluation.core import Backend, Evaluation, Sample
+from lightning_corrdis.evaluation.core import OF_THE_WHOLE_CODE, Backend, Evaluation, Sample
 from lightning_corrdis.evaluation.judgement import judge
 from lightning_corrdis.evaluation.pairs import entry
 from lightning_corrdis.evaluation.probes import ProbeReport
@@ -176,7 +176,8 @@ def adapt_pool(
         return Fit(replace(fit_map(*given, **options), encoder=file.encoder), labelled, origin)
 
     fits = [fit(*drawn) for drawn in draws]
-    record = before.record(GROUPS) if before else Record()
+    groups = OF_THE_WHOLE_CODE if isinstance(fits[0].map, Reweighter) and _is_wide(file) else GROUPS
+    record = before.record(groups) if before else Record()
     result = Result(file, {len(fit.labelled.codes): fit for fit in fits[::-1]}, before, {}, record)
     pair = [*result.pair]
     made: dict[str, Any] = {

@@ -28,7 +28,7 @@ class Texts:
         self.name = os.fspath(table) if isinstance(table, str | os.PathLike) else "the table"
         if odd := reading.keys() & {"labels", "layout", "cache"}:
             raise CorrdisError(f"--{min(odd)} is for pictures: a table of texts has its own labels")
-        rows = read_table(table, reading.get("encoding"))
+        rows = read_table(table, reading.get("encoding")).reset_index(drop=True)
         if not (named := [name for name in rows if name.casefold() == column.casefold()]):
             raise CorrdisError(f"{self.name} has no column {column!r}: it has {listing([*rows])}")
         self._texts = rows[named[0]].fillna("").astype(str).tolist()

@@ -186,7 +186,7 @@ class Evaluation(Fitted):
             rows = self.train.joined(self.test)
             numbers = np.arange(len(rows.codes)) if rows.rows is None else rows.rows
             wild = some([*map(str, np.unique(numbers[np.r_[self.train.wild, self.test.wild]]))], 5)
-            found.note(f"Left out of MIG, MCC and the like, being far out: row {wild} (from 0).")
+            found.note(f"Far out, so left out of some scores: row {wild} (from 0).")
         unlabelled = np.array(self.names)[np.isnan(self.train.labels.values).all(axis=0)]
         if len(unlabelled) and metric.name in _SIDE_BY_SIDE:
             # Such a factor would pass for one that no latent holds or mixes.

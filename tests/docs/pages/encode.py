@@ -1,11 +1,8 @@
-import json
 from pathlib import Path
 
 from PIL import Image
 
 from lightning_corrdis.io.tables import read_codes
-
-REPLACE = {'pip install ".[timm]"\n': "", " --encoder timm:resnet18.a1_in1k": ""}
 
 
 def prepare(terminal):
@@ -17,11 +14,6 @@ def prepare(terminal):
 
 
 def check(terminal):
-    scores = json.loads(Path("runs/shortcut/reweight/scores.json").read_text())["scores"]
-    assert scores["worst_group/digit"] < 0.5 < scores["adapted_400/worst_group/digit"]
-    protocol = json.loads(Path("runs/shortcut/audit/scores.json").read_text())["protocol"]
-    assert protocol["made_by"]["encoder"].endswith("RandomFeatures")
-    assert read_codes("runs/shortcut/codes.npz").labels.exact
     assert read_codes("codes.npz", partial=True).codes.shape == (6, 10)
     assert terminal.variables["file"].shape == (6, 32)
     assert terminal.variables["file"].factors == ("class",)
