@@ -106,6 +106,9 @@ class Shortcut(TypedDict):
         accuracy: The mean over the groups, weighted as in training.
         group: The worst group's two values.
         worst_group: Its accuracy, whose interval has the keys that end in `_low` and `_high`.
+        learned: Whether the classifier beats chance on the test rows.
+        teaching_rows: For a shortcut, the training and validation rows that have both labels.
+        untaught: Whether none of them is of the worst group.
         mended_worst_group: The worst accuracy of a last layer that is fitted with group weights.
         file: Whose codes these are, where several are compared.
     """
@@ -124,6 +127,9 @@ class Shortcut(TypedDict):
     worst_group: NotRequired[float]
     worst_group_low: NotRequired[float]
     worst_group_high: NotRequired[float]
+    learned: bool
+    teaching_rows: NotRequired[int]
+    untaught: NotRequired[bool]
     mended_worst_group: NotRequired[float]
     file: NotRequired[str]
 

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from lightning_corrdis.arrays import Array, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.joint import cells
 from lightning_corrdis.factors.labels import Groups, Labels
+from lightning_corrdis.io.archives import Npz
 from lightning_corrdis.metrics.last_layer import Rows, balancing
 from lightning_corrdis.metrics.readout import WIDE
 from lightning_corrdis.streams import Stream
@@ -36,6 +37,7 @@ class Reweighter(CodeMap):
         bias: (scores).
         classes: The first factor's classes; none if it is a quantity.
         present: Those that the labelled rows had, by their place in `classes`.
+        given: The classes as the user's own column had them, if that was in memory.
     """
 
     centre: FloatArray
@@ -43,6 +45,7 @@ class Reweighter(CodeMap):
     bias: FloatArray
     classes: tuple[str, ...]
     present: IntArray
+    given: Array = field(default_factory=lambda: np.empty(0), kw_only=True)
     hint = "more labels in the rare groups, which --suggest looks for, or another encoder"
     balanced = True
 
@@ -88,9 +91,16 @@ class Reweighter(CodeMap):
         """The logits (rows, scores), or the predicted quantity (rows, 1)."""
         return self(codes)[:, len(self.code_names) :].copy()
 
+    @classmethod
+    def _read(cls, npz: Npz) -> Self:
+        fitted = super()._read(npz)
+        return replace(fitted, given=npz.read("given")) if "given" in npz else fitted
+
     @property
     def labels(self) -> Array:
-        """The classes that it tells apart, as they were given: numbers, truth values or text."""
+        """The classes that it tells apart, as they were `given`, or else as pandas reads a file."""
+        if len(self.given):
+            return self.given[self.present]
         names = [self.classes[place] for place in self.present]
         with suppress(ValueError):
             values = [json.loads(name.lower()) for name in self.classes]

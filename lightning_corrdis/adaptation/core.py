@@ -2,11 +2,12 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from lightning_corrdis import metrics
 from lightning_corrdis.adaptation.balancing import Reweighter
@@ -28,6 +29,7 @@ from lightning_corrdis.factors.joint import Pair, cramers_v, pearson_matrix
 from lightning_corrdis.factors.space import find_pair
 from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.tables import CodesFile, given_codes
+from lightning_corrdis.io.tables.values import as_given
 from lightning_corrdis.metrics.leak import PairLeak
 from lightning_corrdis.metrics.readout import WIDE, effect_angles, is_spread
 from lightning_corrdis.text.phrases import listing
@@ -138,12 +140,27 @@ def adapt(
     file = given_codes(data, pair=pair, **reading)
     kind = kind or ("reweight" if _is_wide(file) else "linear")
     result = adapt_pool(FilePool(file, kind, trees, seed, np.asarray(rows, int)), labels, pair)
+    for count, fit in result.fits.items():
+        cells = _column(result.pair[0], file, data, reading.get("factors"))
+        if isinstance(fit.map, Reweighter) and fit.map.classes and cells is not None:
+            given = as_given(fit.map.classes, cells)
+            result.fits[count] = replace(fit, map=replace(fit.map, given=given))
     result.record.protocol |= {
         "source": os.fspath(data) if isinstance(data, str | os.PathLike) else "the data in memory",
         "split": "a seeded shuffle" if file.split is None else "the file's own",
         "latents": list(file.code_names),
     }
     return result
+
+
+def _column(name: str, file: CodesFile, data: Any, factors: Any) -> Any:
+    """A factor's cells as the user passed them, or `None` if they came from a file."""
+    for table in data, factors, data.get("factors") if isinstance(data, Mapping) else None:
+        if isinstance(table, Mapping | pd.DataFrame) and name in table:
+            return table[name]
+    if isinstance(factors, np.ndarray) and factors.shape[1:] == (len(file.labels.names),):
+        return factors[:, file.labels.names.index(name)]
+    return None
 
 
 def _is_wide(file: CodesFile) -> bool:

@@ -111,6 +111,8 @@ class FilePool(Pool):
             count = int(np.sum(rank[rows] <= 0))
         elif count is None and known[allowed].all():  # A benchmark, on which labels are not scarce.
             count = int(np.sum(rank[rows] < 0) or np.sum(~is_test[rows]))
+        elif count is None and map_class(self.kind) is Reweighter and not len(self.chosen):
+            count = int(np.sum(~is_test[rows])) if is_test[rows].sum() >= FEWEST_SCORED else None
         rows = rows[:count][:MOST_LABELS]
         parts = np.full(len(rows), TRAINING) if file.split is None else split[rows]
         peers = split == np.bincount(parts).argmax()

@@ -133,6 +133,8 @@ def _apply(args: argparse.Namespace) -> None:
     file = read_codes(args.input, partial=True, **column_options(args))
     out = output.write(args.out.name, partial(write_codes, file=fitted.apply(file)))
     said = f"In all {len(file.codes):,} rows, {fitted.describe()}."
+    if fitted.encoder and not file.encoder:
+        said += f" They name no encoder, so make sure that they are from {fitted.encoder}."
     print(*map(wrapped, [said, *file.notes]), f"Adapted codes: {out}", sep="\n")
 
 

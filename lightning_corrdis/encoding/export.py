@@ -132,6 +132,7 @@ def encode(
         loaded.made_by
         | {"source": opened.name, "sample": sample, "device": place.type, "versions": versions}
         | {"weights": fingerprint(loaded.module), "text": text}
+        | {"path": str(Path(source).absolute()) if isinstance(source, str | os.PathLike) else None}
     )
     out.parent.mkdir(parents=True, exist_ok=True)
     with (

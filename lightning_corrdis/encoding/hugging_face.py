@@ -33,7 +33,7 @@ class _Pooled(nn.Module):
             return output.pooler_output.flatten(1)
         states = output.last_hidden_state
         if self.layer is not None:
-            if not -(count := len(output.hidden_states)) <= self.layer < count:
+            if not -(count := len(output.hidden_states)) < self.layer < count:
                 raise CorrdisError(f"there is no layer {self.layer}: give 0 to {count - 1}")
             states = output.hidden_states[self.layer]
         states = states.flatten(2).mT if states.ndim == 4 else states
@@ -82,7 +82,8 @@ def _for_pictures(
     processor = transformers.AutoImageProcessor.from_pretrained(name, **_SAFELY)
     names = [key.rpartition(".")[2] for key in model.state_dict()]
     has_token = {"cls_token", "class_embedding"} & {*names}
-    pooling = "own" if has_pooler else "first" if has_token else "mean"
+    # Before the first layer, the class token has not seen the picture.
+    pooling = "own" if has_pooler else "first" if has_token and layer != 0 else "mean"
 
     def transform(originals: list[Any]) -> Tensor:
         return processor([as_image(one, 3) for one in originals], return_tensors="pt").pixel_values
@@ -116,6 +117,8 @@ def _for_text(
             f"hf:{name} pools in a way that is not known here: encode with sentence-transformers, "
             "and give audit its codes"
         )
+
+    pooling = "mean" if layer == 0 else pooling
 
     def transform(texts: list[str]) -> Tensor:
         tokens = tokenizer(

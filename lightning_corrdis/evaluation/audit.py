@@ -122,6 +122,7 @@ def audit(
         record.skip(", ".join(others), "not among the metrics that were asked for")
     if evaluation.target is not None and len(evaluation.names) == 1:
         record.protocol["leads"] = _leads(evaluation, file)
+        record.protocol["has_subjects"] = file.subjects is not None
     if len(evaluation.names) > 1 and "entanglement" in record.matrices:
         record.matrices["ranking"] = np.array(ranked_pairs(evaluation.trees.importance))
     for cause, keys in record.warnings.items():

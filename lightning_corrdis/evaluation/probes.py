@@ -88,7 +88,8 @@ class ProbeReport:
     def change_from(self, before: "ProbeReport") -> Scores:
         """How far the worst group and the two means have moved on these rows, with intervals."""
         summaries: dict[str, Any] = {"worst_group": np.min, "balanced_accuracy": np.mean}
-        if (trained := self.accuracy.trained.ravel()[np.unique(self.cells)]).any():
+        if np.isfinite(self.accuracy.weighted):
+            trained = self.accuracy.trained.ravel()[np.unique(self.cells)]
             summaries["weighted_accuracy"] = partial(np.average, weights=trained)
         rows = before.right, self.right, self.cells
         found = changes(*rows, [*summaries.values()], self.scored.labels.subjects)

@@ -13,15 +13,12 @@ from lightning_corrdis.factors.joint import cells, cramers_v
 from lightning_corrdis.factors.labels import Groups
 from lightning_corrdis.metrics import last_layer
 from lightning_corrdis.metrics.checks import MAX_CLASSES
-from lightning_corrdis.metrics.harm import Estimate, beats_chance, harm
+from lightning_corrdis.metrics.harm import Estimate, beats_chance, harm, is_tied
 from lightning_corrdis.metrics.probe import Probe, fit_probe, group_accuracy
 from lightning_corrdis.schema import HARMFUL_ABOVE, HARMLESS_BELOW, Shortcut
 
 RANGES, _FINE = 4, 20
 """A quantity is put in ranges. Classes never are, since their numbers may only be names."""
-_SCARCE, _EXPECTED = 0.8, 20
-"""A combination is scarce under this share of the rows that independence would give it. It takes so
-many expected rows to say that none is."""
 _QUICK_PENALTY, _MOST_LEADS, _ROWS_A_CLUSTER, _MOST_CLUSTERS, _MOST_LISTED = 0.03, 3, 40, 8, 24
 
 
@@ -56,10 +53,9 @@ class Classifier:
 
     def reads_beyond(self, others: Sequence[int]) -> bool:
         """Whether it tells the target apart among test rows that are alike in other factors."""
-        strata = cells(
-            np.column_stack([self.groups(other, self.test, _FINE) + 1 for other in others])
-        )
         truth = self.groups(self.target, self.test)
+        alike = (self.groups(other, self.test, _FINE) + 1 for other in others)
+        strata = cells(np.column_stack([0 * truth, *alike]))
         return beats_chance(self.said, truth, strata, self.test.labels.subjects)
 
     def shortcuts(self, attributes: Sequence[int], tries: int) -> list[Shortcut]:
@@ -70,7 +66,8 @@ class Classifier:
         """
         right, classes = self.right, self.groups(self.target, self.test)
         ties = {attribute: self._tie(attribute) for attribute in attributes}
-        strata, found = np.zeros(len(right), int), []
+        # A quantity is missed most at the ends of its ranges, where a decoy is unusual most often.
+        strata, found = self.groups(self.target, self.test, _FINE), []
 
         def harm_of(attribute: int) -> Estimate | None:
             known = (values := self.groups(attribute, self.test)) >= 0
@@ -98,8 +95,7 @@ class Classifier:
 
     def mended(self, attribute: int) -> BoolArray | None:
         """`right` for a last layer with group weights, if rows that may teach it have labels."""
-        rows = self.train.joined(self.apart) if self.apart else self.train
-        rows, classes = rows.take(rows.labels.has([self.target, attribute])), self.probe.classes
+        rows, classes = self._teaching(attribute), self.probe.classes
         if classes is None or not len(rows.codes):
             return None
         rows = rows.take(np.isin(rows.labels.values[:, self.target], classes))
@@ -138,6 +134,10 @@ class Classifier:
         found.sort(key=lambda c: (c["rows"] * c["elsewhere"] - c["wrong"]) / np.sqrt(c["rows"]))
         return found[:_MOST_LEADS]
 
+    def _teaching(self, attribute: int) -> Sample:
+        rows = self.train.joined(self.apart) if self.apart else self.train
+        return rows.take(rows.labels.has([self.target, attribute]))
+
     def _groups(self, factor: int, ranges: int = RANGES) -> Groups:
         labels = (self.test if self.test.varies[factor] else self.train).labels
         return Groups.of(labels, factor, MAX_CLASSES, ranges)
@@ -146,8 +146,8 @@ class Classifier:
         """How an attribute goes with the target in training.
 
         Returns:
-            For each combination, whether it is unusual; whether any is clearly scarce, or None if
-            the rows cannot say; and the training rows' combinations (rows, 2).
+            For each combination, whether it is unusual; what `is_tied` says; and the training
+            rows' combinations (rows, 2).
         """
         values, known = self.groups(attribute, self.train), self.test.labelled([attribute])
         if not self.train.varies[attribute] and known.varies.all():  # Only held-out rows have it.
@@ -158,9 +158,7 @@ class Classifier:
         counts = np.zeros((len(self._groups(self.target)), len(self._groups(attribute))))
         np.add.at(counts, tuple(both.T), 1)
         expected = np.outer(counts.sum(1), counts.sum(0)) / max(len(both), 1)
-        is_tied = bool((counts < _SCARCE * expected - 2 * np.sqrt(expected)).any())
-        is_known = is_tied or np.median(expected) >= _EXPECTED
-        return counts < expected, is_tied if is_known else None, both
+        return counts < expected, is_tied(counts), both
 
     def _described(self, attribute: int, right: BoolArray, trained: IntArray, mend: bool) -> Any:
         names, pair = self.test.labels.names, (self.target, attribute)
@@ -168,30 +166,36 @@ class Classifier:
         labels = self.test.labels[known := both[:, 1] >= 0]
         entry: dict[str, Any] = {"target": names[self.target], "attribute": names[attribute]}
         entry |= {"rows": len(labels), "cramers_v": cramers_v(*trained.T) if len(trained) else None}
+        entry["learned"] = self.reads_beyond([])
         if not known.any():
             return entry
         groups = [self._groups(factor) for factor in pair]
         shape = len(groups[0]), len(groups[1])
         accuracy = group_accuracy(right[known], both[known], trained, shape, labels.subjects)
         entry |= {"accuracy": accuracy.weighted, "worst_group": accuracy.worst}
+        entry["accuracy"] = None if np.isnan(entry["accuracy"]) else entry["accuracy"]
         entry |= dict(
             zip(("worst_group_low", "worst_group_high"), accuracy.worst_interval, strict=True)
         )
         entry["group"] = [own.names[at] for own, at in zip(groups, accuracy.ranked[0], strict=True)]
-        if mend and (mended := self.mended(attribute)) is not None:
-            entry["mended_worst_group"] = group_accuracy(
-                mended[known], both[known], trained, shape
-            ).worst
+        if mend:
+            taught = self._teaching(attribute)
+            seen = np.column_stack([self.groups(factor, taught) for factor in pair])
+            entry["untaught"] = not (seen == accuracy.ranked[0]).all(axis=1).any()
+            entry["teaching_rows"] = len(seen)
+        if mend and not entry["untaught"] and (mended := self.mended(attribute)) is not None:
+            after = group_accuracy(mended[known], both[known], trained, shape)
+            entry["mended_worst_group"] = after.worst
         return entry
 
 
-def _judged(found: Estimate | None, is_tied: bool | None) -> Any:
+def _judged(found: Estimate | None, tied: bool | None) -> Any:
     """A classifier cannot have learned a shortcut that its training rows did not offer."""
     size, low, high = found or (None, -1.0, 1.0)
-    word = "yes" if is_tied and low > HARMFUL_ABOVE else "undecided"
-    if word != "yes" and (is_tied is False or high < HARMLESS_BELOW):
+    word = "yes" if tied and low > HARMFUL_ABOVE else "undecided"
+    if word != "yes" and (tied is False or high < HARMLESS_BELOW):
         word = "no"
-    return {"shortcut": word, "harm": size, "low": low, "high": high, "tied": is_tied}
+    return {"shortcut": word, "harm": size, "low": low, "high": high, "tied": tied}
 
 
 def urgency(entry: Shortcut) -> tuple[int, bool, float]:

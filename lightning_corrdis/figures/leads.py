@@ -20,9 +20,9 @@ def lead_figures(protocol: dict[str, Any]) -> dict[str, Figure]:
     """`leads`, if the pictures still lie where `encode` read them. Nothing else is opened."""
     made_by, leads, pictures = protocol["made_by"], protocol["leads"], {}
     wanted = {name for lead in leads for name in lead["ids"][:_COLUMNS]}
-    if not made_by.get("text") and (path := Path(made_by.get("source", "")).absolute()).exists():
+    if not made_by.get("text") and (path := made_by.get("path")) and Path(path).exists():
         with suppress(CorrdisError):
-            source = open_source(str(path), labels="none")
+            source = open_source(path, labels="none")
             names = np.arange(len(source)) if source.row_names is None else source.row_names
             for name, (_, original) in zip(map(str, names), source.originals(), strict=True):
                 if name in wanted:

@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import chdtri, stdtrit
 
 from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.factors.joint import cells
 from lightning_corrdis.streams import Stream
 
 _DRAWS = 1_000
+_NEXT_TO_NONE = 0.07
+"""A size of association, as Cohen's w."""
 
 
 class Estimate(NamedTuple):
@@ -59,6 +61,24 @@ def harm(
         error = max(error, sums @ sums * units / max(units - 2, 0.1))
     size, margin = weights @ right, -stdtrit(max(units - 2, 1), 0.025 / tries) * np.sqrt(error)
     return Estimate(float(size), float(max(size - margin, -1)), float(min(size + margin, 1)))
+
+
+def is_tied(counts: FloatArray) -> bool | None:
+    """Whether a table of counts clearly shows an association, next to none, or `None` for neither.
+
+    The first is Pearson's test, which forgives each cell a twentieth of what it expects.
+
+    >>> [is_tied(np.array([[n, 1000 - n], [1000 - n, n]])) for n in (510, 550, 600)]
+    [False, None, True]
+    """
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    if not counts.size:
+        return None
+    expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
+    gaps, freedom = abs(counts - expected), (len(counts) - 1) * (len(counts.T) - 1)
+    if ((gaps - 0.05 * expected).clip(0) ** 2 / expected).sum() > chdtri(max(freedom, 1), 0.005):
+        return True
+    return False if (gaps**2 / expected).sum() - freedom < _NEXT_TO_NONE**2 * counts.sum() else None
 
 
 def beats_chance(said: IntArray, truth: IntArray, strata: IntArray, subjects: Array | None) -> bool:

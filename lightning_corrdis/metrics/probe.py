@@ -130,8 +130,12 @@ class GroupAccuracy:
 
     @property
     def weighted(self) -> float:
-        """The mean with each tested group weighted by its training rows, as papers report it."""
+        """The mean with each tested group weighted by its training rows, as papers report it.
+
+        It is NaN if the untested groups hold over a tenth of those rows.
+        """
         weights = self.trained * (self.rows > 0)
+        weights = weights * (weights.sum() >= 0.9 * self.trained.sum())
         return float(np.nansum(weights * self.accuracy) / (weights.sum() or math.nan))
 
     @property

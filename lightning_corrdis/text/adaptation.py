@@ -1,6 +1,7 @@
 """What an adaptation mended, left and harmed. It reads only what `scores.json` holds."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from lightning_corrdis.schema import ENTANGLED_ABOVE, Content, Verdict
@@ -26,7 +27,8 @@ def summary(record: Content, verbose: bool = False) -> str:
     if verbose:
         blocks += [change.groups(), ["Before adaptation:", general.summary(record, verbose)]]
     else:
-        notes = [f"Warning: {cause}." for cause in protocol.get("warnings", ())]
+        doubts = protocol.get("warnings", {}).items()
+        notes = [f"Warning: {cause}." for cause, keys in doubts if change.shows(keys)]
         notes = [*map(wrapped, [*notes, *protocol.get("notes", ())])]
         while notes and _joined([*blocks, notes[:1]]).count("\n") < _MOST_LINES:
             blocks[-1].append(notes.pop(0))
@@ -72,6 +74,10 @@ class _Change:
                 f"  On other rows, a fresh linear probe still reads {short(self.other)} with an "
                 f"accuracy of {read:.2f}, where chance is {chance}."
             )
+
+    def shows(self, keys: list[str]) -> bool:
+        """Whether any of these scores bears on what the summary says."""
+        return not self.balanced or any(re.search("group|probe|accuracy", key) for key in keys)
 
     def verdicts(self) -> Iterator[list[str]]:
         measure = "angle" if self.record["protocol"].get("view") == "wide" else "leak"

@@ -30,12 +30,18 @@ def headline(first: Shortcut, found: list[Shortcut]) -> Iterator[str]:
         f"any of {rivals} attributes" if first["shortcut"] == "no" and rivals > 1 else attribute
     )
     yield f"A linear classifier of {target} {_HEADS[first['shortcut']]} {through}."
+    if first["shortcut"] != "yes" and not first["learned"]:
+        yield f"  It does no better than chance, so the codes may not hold {target}."
     if first["tied"] is False:
         yield f"  In the training rows, {attribute} does not go with {target}."
+    elif not first["rows"]:
+        yield f"  No test row has a label of {attribute}: label some."
     elif first["harm"] is None:
         yield f"  No class has test rows with both a usual and an unusual {attribute}: add some."
     else:
-        yield f"  Where {attribute} is unusual for the class, accuracy is lower by {_harm(first)}."
+        yield f"  Where {attribute} is unusual for the class, the accuracy lost is {_harm(first)}."
+    if first["tied"] is None and first["shortcut"] == "undecided":
+        yield f"  The training rows do not clearly show that {attribute} goes with {target}."
     if "group" in first:
         yield (
             f"  Its worst group, {target} {short(first['group'][0])} with {attribute} "
@@ -49,6 +55,8 @@ def headline(first: Shortcut, found: list[Shortcut]) -> Iterator[str]:
         )
     if (mended := first.get("mended_worst_group")) is not None:
         yield f"  With a new last layer and group weights, the worst group gets {mended:.2f}."
+    elif first.get("untaught") and first["teaching_rows"]:
+        yield "  No training or validation row is of that group: add some, for a new last layer."
 
 
 def table(found: list[Shortcut], verbose: bool) -> list[str]:
@@ -59,7 +67,7 @@ def table(found: list[Shortcut], verbose: bool) -> list[str]:
             short(entry["target"]),
             short(entry["attribute"]),
             entry["shortcut"],
-            _harm(entry) if entry["tied"] is not False else "not tied in training",
+            _harm(entry) + ", but not tied in training" * (entry["tied"] is False),
             f"{entry['worst_group']:.2f}" if "worst_group" in entry else "-",
         ]
         for entry in (found if verbose else found[:_MOST_SHOWN])
@@ -67,6 +75,8 @@ def table(found: list[Shortcut], verbose: bool) -> list[str]:
     head = ["file"] * (len(rows) > 0 and "file" in found[0]) + ["target", "attribute", "shortcut"]
     more = [f"and {len(found) - len(rows)} more, which --verbose shows"] * (len(found) > len(rows))
     cells = [[*head, "harm (95% interval)", "worst group"], *rows]
+    if any(entry["harm"] is None and entry["rows"] for entry in found[1:]):
+        more.append("A dash: the test rows do not part it from the target or a shortcut above.")
     return [*aligned(cells, len(head)), *more] if len(rows) > 1 else []
 
 
@@ -76,6 +86,8 @@ def leads(protocol: dict[str, Any]) -> Iterator[str]:
         return
     target = short(protocol["target"])
     yield f"No attribute is labelled, so there is no verdict on a shortcut for {target}."
+    if protocol.get("has_subjects"):
+        yield "  The subjects are no attribute. To rank them as one, pass --subject none."
     for lead in protocol["leads"]:
         yield (
             f"  Among {lead['rows']:,} similar test rows of class {short(lead['class'])}, a linear "

@@ -267,7 +267,10 @@ def _next_command(record: Content, verbose: bool) -> list[str]:
     adapt, budget = ["corrdis", "adapt", *given, "--pair"], ["--labels", "100"] * bool(checkpoint)
     reweight = []
     if lead and lead["shortcut"] == "yes":
-        reweight = [*adapt, lead["target"], lead["attribute"], "--map", "reweight", *budget]
+        if lead.get("untaught") and lead["teaching_rows"]:
+            return []  # It takes other rows.
+        kind = "jtt" if lead.get("untaught") else "reweight"
+        reweight = [*adapt, lead["target"], lead["attribute"], "--map", kind, *budget]
     for verdict in (
         () if reweight and _asks_for_shortcuts(record) else in_question(record["verdicts"])[:1]
     ):

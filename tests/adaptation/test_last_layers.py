@@ -17,9 +17,10 @@ from lightning_corrdis import adapt
 from lightning_corrdis.adaptation import load_map, save_map
 from lightning_corrdis.commands import main
 from lightning_corrdis.encoding import encode
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.io.record import Record
 from lightning_corrdis.io.tables import write_codes
 from lightning_corrdis.metrics import last_layer
+from lightning_corrdis.study.report.remedies import outcomes
 
 PAIR = ["bird", "place"]
 BEST = norm.cdf(1.5)
@@ -51,6 +52,14 @@ def test_without_a_shortcut_the_remedy_is_no_change(embeddings):
     assert "The worst group: no change" in str(adapt(even, PAIR, kind="group_weights"))
 
 
+def test_a_missing_label_does_not_cost_a_file_its_test_rows(embeddings):
+    file = replace(embeddings(width=4), split=None)
+    file.labels.values[0, 1] = np.nan
+    result = adapt(file, PAIR, kind="group_weights")
+    assert len(result.largest.labelled.codes) == pytest.approx(1640 * 2 / 3, abs=2)
+    assert result.record.scores[f"{result.largest.name}/worst_group/bird"] > 0.8
+
+
 def test_group_weights_equal_a_fit_to_repeated_rows():
     rng = np.random.default_rng(0)
     groups = np.repeat(range(4), [120, 20, 40, 60])
@@ -76,9 +85,11 @@ def test_group_dro_lowers_the_worst_groups_loss_below_that_of_equal_weights():
 
 
 @pytest.mark.parametrize(
-    "names", [[-1, 1], [10, 2], ["wren", "gull"], [False, True], ["a", "c", "b"]], ids=str
+    "names",
+    [[-1, 1], [10, 2], ["wren", "gull"], [False, True], ["a", "c", "b"], ["02", "01"]],
+    ids=str,
 )
-def test_the_classifier_gives_the_users_labels_in_a_pipeline_and_in_torch(names):
+def test_the_classifier_gives_the_users_labels_in_a_pipeline_and_in_torch(names, tmp_path):
     rng = np.random.default_rng(0)
     truth, place = rng.integers(len(names), size=300), rng.integers(2, size=300)
     codes = np.c_[np.eye(len(names))[truth], place] + rng.normal(0, 0.1, (300, len(names) + 1))
@@ -86,7 +97,9 @@ def test_the_classifier_gives_the_users_labels_in_a_pipeline_and_in_torch(names)
     result = adapt(codes, factors={"y": y, "place": place}, pair=["y", "place"], kind="dfr")
     pipeline = make_pipeline(FunctionTransformer(np.negative), result.estimator)
     assert clone(pipeline).fit(-codes, y).score(-codes, y) == 1
-    assert (result.largest.map.predict(codes) == y).all()
+    save_map(tmp_path / "map.npz", result.largest.map)
+    said = load_map(tmp_path / "map.npz").predict(codes)
+    assert (said == y).all() and said.dtype == y.dtype
     chances = pipeline.predict_proba(-codes)
     assert (pipeline.classes_[chances.argmax(1)] == y).all()
     assert_allclose(
@@ -155,3 +168,22 @@ def test_a_report_has_a_row_for_each_remedy_with_its_values_after(embeddings, tm
     titles = {"No remedy": "No remedy", "group_weights": "Group weights", "group_dro": "Sagawa"}
     for row, (kind, title) in zip(rows, titles.items(), strict=True):
         assert title in row and f"{worst[kind, 0]:.2f}, {worst[kind, 1]:.2f}" in row
+
+
+@pytest.mark.parametrize(
+    ("audits", "rows"),
+    [
+        ([("layer0", 0), ("layer0", 1), ("layer1", 0), ("layer1", 1)], [2, 2]),
+        ([("layer0", 0), ("layer1", 0)], [1, 1]),
+        ([("enc_0", 0), ("enc_0", 1), ("enc_0", 2)], [3]),
+        ([("run1/codes", 7), ("run2/codes", 8)], [2]),
+        ([("seed1/codes", 0), ("seed2/codes", 0)], [2]),
+    ],
+)
+def test_only_seeds_share_a_row(audits, rows):
+    made = {"command": "audit", "pair": PAIR}
+    records = [Record(made | {"source": source, "seed": seed}) for source, seed in audits]
+    for record in records:
+        record.shortcuts = [{"target": "bird", "attribute": "place"}]
+    found = outcomes(pd.DataFrame({"record": records, "missing": None, "method": None}))
+    assert found.groupby("codes").size().tolist() == rows

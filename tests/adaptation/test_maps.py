@@ -175,7 +175,7 @@ def test_a_map_is_fitted_and_stored_as_by_the_last_release_in_any_units(kind, tm
     units, offsets = np.array([1e-9, 1e4, 1]), np.array([0, 0, 1e6])
     fitted = fitted_to((moved := codes * units + offsets)[:30], factors, kind)
     save_map(tmp_path / "map.npz", fitted)
-    assert {*np.load(tmp_path / "map.npz")} == {*np.load(released), "encoder"}
+    assert {*np.load(tmp_path / "map.npz")} - {"encoder", "given"} == {*np.load(released)}
     adapted = load_map(tmp_path / "map.npz")(moved)
     np.testing.assert_array_equal(adapted, fitted(moved))
     if kind == "reweight":  # Its recipe has changed, and units still do not matter.

@@ -62,6 +62,40 @@ def test_an_attribute_needs_labels_only_on_held_out_rows():
     assert answers(audit(codes, target="y", metrics=[], **given)) == {"a": "yes"}
 
 
+@pytest.mark.parametrize(("classes", "agreeing"), [(2, 0.24), (10, 0.16), (30, 0.9)])
+def test_a_weak_tie_or_one_of_many_classes_is_a_shortcut(classes, agreeing):
+    rng, split = np.random.default_rng(0), np.repeat([0, 2], 2000)
+    y, other = rng.integers(classes, size=(2, 4000))
+    a = np.where(rng.random(4000) < np.where(split, 0.3, agreeing), y, other)
+    codes = np.c_[0.7 * np.eye(classes)[y], 6 * np.eye(classes)[a]]
+    codes += rng.normal(size=codes.shape)
+    given = {"factors": {"y": y, "a": a}, "split": split}
+    assert answers(audit(codes, target="y", metrics=[], **given)) == {"a": "yes"}
+
+
+def test_a_decoy_is_no_shortcut_for_a_quantity():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=6000)
+    decoys = {f"decoy{k}": y + 0.3 * rng.normal(size=6000) for k in range(5)}
+    codes = np.outer(y, [3, 0, 0]) + rng.normal(size=(6000, 3))
+    found = answers(audit(codes, factors={"y": y} | decoys, target="y", metrics=[]))
+    assert len(found) == 5 and "yes" not in found.values()
+
+
+@pytest.mark.parametrize(
+    ("agreeing", "unlabelled", "advice"),
+    [(0.95, True, "--map jtt"), (1, False, "No training or validation row is of that group")],
+)
+def test_no_remedy_is_offered_that_the_rows_cannot_teach(tmp_path, agreeing, unlabelled, advice):
+    codes, given = planted(agreeing=agreeing)
+    labels = given["factors"][["y", "a"]].to_numpy(float, copy=True)
+    labels[(given["split"] == 0) & unlabelled, 1] = np.nan
+    given |= {"factors": labels, "factor_names": ["y", "a"]}
+    np.savez(tmp_path / "codes.npz", codes=codes, **given)
+    said = str(audit(tmp_path / "codes.npz", target="y", metrics=[]))
+    assert advice in said and "reweight" not in said
+
+
 def test_a_wide_code_leads_with_the_shortcut_and_its_remedy(tmp_path, capsys):
     codes, given = planted()
     labels, file = given["factors"][["y", "a"]], str(tmp_path / "codes.npz")
@@ -145,7 +179,8 @@ def test_without_an_attribute_the_rows_that_fail_together_are_shown(tmp_path, mo
         Image.new("RGB", (4, 4), tuple(colour)).save(f"photos/{name}")
     pd.DataFrame({"file": names, "y": y, "split": split}).to_csv("photos/labels.csv", index=False)
     encode(lambda pictures: pictures.mean((2, 3)), "photos", "codes.npz")
-    main(["audit", "codes.npz", "--target", "y", "--out", "out"])
+    monkeypatch.chdir("photos")
+    main(["audit", "../codes.npz", "--target", "y", "--out", "../out"])
     stored = json.loads((tmp_path / "out/scores.json").read_text())
     listed = {name for lead in stored["protocol"]["leads"] for name in lead["ids"]}
     assert len(listed) > 20 and listed <= {*names[(y != blue) & (split == "test")]}

@@ -88,3 +88,6 @@ def test_pictures_get_the_models_preprocessing_and_pooling(photos):
     with torch.no_grad():
         expected = model(**processor(pictures, return_tensors="pt")).pooler_output
     assert_allclose(np.load(encode("hf:dino", "photos", "c.npz"))["codes"], expected, atol=1e-4)
+    embedded = model.embeddings(processor(pictures, return_tensors="pt").pixel_values).mean(1)
+    first = np.load(encode("hf:dino", "photos", "first.npz", layer=0))["codes"]
+    assert_allclose(first, embedded.detach(), atol=1e-4)

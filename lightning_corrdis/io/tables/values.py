@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lightning_corrdis.arrays import BoolArray, FloatArray, IntArray
+from lightning_corrdis.arrays import Array, BoolArray, FloatArray, IntArray
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.factors.labels import Labels
 from lightning_corrdis.text.phrases import quoted
@@ -153,6 +155,27 @@ def label_table(labels: Labels) -> pd.DataFrame:
         if classes is not None:
             table[name] = table[name].map(dict(enumerate(classes))).astype(object)
     return table
+
+
+def as_given(classes: Sequence[str], cells: Any) -> Array:
+    """Each class as the cells of a column in memory have it, by its commonest spelling.
+
+    >>> as_given(["1", "2"], ["02", "01", "02"]).tolist()
+    ['01', '02']
+    """
+
+    def key(cell: Any) -> Any:
+        text = str(cell).strip().casefold() if len(str(cell)) > 1 else str(cell)
+        text = {"false": "0", "true": "1"}.get(text, text)
+        return f"{float(text.replace(',', '.')) + 0:.7e}" if is_number(text) else _spelling(text)
+
+    found: dict[str, Any] = {}
+    for cell in pd.Series(np.asarray(cells)).value_counts().index:
+        first = found.setdefault(key(cell), cell)
+        if first is not cell and isinstance(cell, str) and is_number(cell):
+            raise CorrdisError(f"the labels {first!r} and {cell!r} are one number: rename one")
+    given = [found.get(key(name)) for name in classes]
+    return np.array(given if None not in given and len({*given}) == len(given) else [])
 
 
 def _spelling(text: str) -> str:

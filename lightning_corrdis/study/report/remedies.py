@@ -1,12 +1,12 @@
 """A paper's table of remedies: a row for each, over seeds of `audit` and `adapt`."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from lightning_corrdis.io.record import Record
+from lightning_corrdis.io.tables.values import natural_key
 from lightning_corrdis.study.report.statistics import LEAK, Score, present
 from lightning_corrdis.study.report.tables import score_cell
 
@@ -43,8 +43,11 @@ def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
     ]
     if not rows:
         return pd.DataFrame()
+    found = pd.DataFrame(rows)
     # Every adaptation also holds the scores from before it, which count once.
-    return pd.DataFrame(rows).sort_values("is_before", kind="stable").set_index("run")
+    return (
+        found.assign(codes=_repeats(found)).sort_values("is_before", kind="stable").set_index("run")
+    )
 
 
 def table(found: pd.DataFrame) -> pd.DataFrame:
@@ -57,11 +60,24 @@ def table(found: pd.DataFrame) -> pd.DataFrame:
     rows = [
         {"Codes": codes, "Method": remedy, "Seeds": str(len(seeds))}
         | {score.heading: score_cell(seeds.sort_values("seed"), score) for score in shown}
-        for (codes, _, remedy), seeds in found.groupby(
-            ["codes", found.method.map(order.index), "remedy"]
+        for (codes, _, _, remedy), seeds in found.groupby(
+            ["codes", found.method.map(order.index), found.remedy.map(natural_key), "remedy"]
         )
     ]
     return pd.DataFrame(rows)
+
+
+def _repeats(found: pd.DataFrame) -> pd.Series:
+    """A name that the files of one experiment's seeds share.
+
+    Their paths differ only in numbers, and either call those seeds, or each file has its own seed.
+    """
+    names = found.source.str.replace(r"(?i)(?<=seed)[-_=]?\d+", "*", regex=True)
+    family = found.source.str.replace(r"\d+", "*", regex=True)
+    for (name, _), files in found.groupby([family, "encoder"]):
+        if files.source.nunique() == files.seed.nunique() == files.repeat.nunique() > 1:
+            names[files.index] = name
+    return names
 
 
 def _stages(record: Record) -> Iterator[dict[str, Any]]:
@@ -71,10 +87,9 @@ def _stages(record: Record) -> Iterator[dict[str, Any]]:
     if not pair or not isinstance(pair[0], str):
         return
     seed, source = made.get("seed", protocol.get("seed", 0)), str(protocol.get("source"))
-    # Files are repeats if their names differ only in the seed.
-    unseeded = re.sub(rf"(?i)(?<=seed)[-_=]?\d+|(?<!\d)0*{seed}(?=\.\w+$)", "*", source)
-    about = {"pair": tuple(pair), "codes": unseeded}
-    about |= {"seed": seed, "repeat": (source, seed)}
+    encoder = protocol.get("made_by", {})
+    about = {"pair": tuple(pair), "source": source, "seed": seed, "repeat": (source, seed)}
+    about["encoder"] = f"{encoder.get('encoder')} {encoder.get('layer')}"
     yield record.scores | about | {"method": NONE, "remedy": NONE, "is_before": bool(made)}
     for count in made.get("labels", ()):
         stage, method = f"adapted_{count}/", REMEDIES[made["maps"][0]]
