@@ -4,21 +4,22 @@ import math
 import signal
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
+import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from lightning_corrdis.errors import CorrdisError
+from lightning_corrdis.errors import CorrdisError, DivergedError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint, write_checkpoint
 from lightning_corrdis.io.run_folders import LAST
-from lightning_corrdis.nn.ranks import RankGroup
+from lightning_corrdis.models.optimizing import reads_device
 
-STOP_SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, n)]
-_STEPS_BETWEEN_POLLS = 5
-"""How often the ranks of a distributed run ask one another whether any was signalled."""
+_STOPS = ("SIGTERM", "SIGINT", "SIGUSR2", "SIGBREAK")
+STOP_SIGNALS = [getattr(signal, name) for name in _STOPS if hasattr(signal, name)]
 
 
 class Stopped(SystemExit):
@@ -44,7 +45,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class Checkpoints(Callback):
-    """Saves `checkpoints/last.ckpt` at the start, at intervals, at the end, and on a signal.
+    """Saves `checkpoints/last.ckpt` at the start, at intervals, at the end, on a signal or error.
 
     Give it to the trainer ahead of the `Evaluator`, with `enable_checkpointing=False`.
 
@@ -62,10 +63,9 @@ class Checkpoints(Callback):
             raise CorrdisError("the steps between checkpoints must be 1 or more")
         self.every_n_steps, self.keep_every_n_steps = every_n_steps, keep_every_n_steps
         self.extra: dict[str, Any] = {}
-        self.pauses_at: Callable[[int], bool] = lambda step: False
-        self._ranks = RankGroup(0, 1)
+        self.pauses_at: Callable[[int], bool] | None = None
         self._handlers: dict[int, Any] = {}
-        self._signal = self._first_step = 0
+        self._signal, self._first_step = 0, math.inf
         self._saved_step: int | None = None
         self._idle = False
         """Whether training is over and saved, so that a signal can end the run at once."""
@@ -73,8 +73,7 @@ class Checkpoints(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = AtomicCheckpointIO()
-        self._ranks = RankGroup(trainer.global_rank, trainer.world_size)
-        self._signal, self._saved_step, self._idle = 0, None, False
+        self._signal, self._first_step, self._saved_step, self._idle = 0, math.inf, None, False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -91,12 +90,16 @@ class Checkpoints(Callback):
         # Only now is the step before wholly over: validated, and seen by callbacks and schedulers.
         if trainer.global_step > self._first_step:
             self._save_if_due(trainer)
-            if trainer.world_size == 1 or trainer.global_step % _STEPS_BETWEEN_POLLS == 0:
+            if trainer.world_size == 1 or reads_device(trainer):
                 self._stop_if_signalled(trainer)
-        if self.pauses_at(trainer.global_step):
+        if self.pauses_at and self.pauses_at(trainer.global_step):
             self._save(trainer)
             self._stop_if_signalled(trainer)
             raise Paused
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.global_step == trainer.max_steps:  # Before any hook of the end can fail.
+            self._save(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step = None  # Why training ended is news to the checkpoint.
@@ -119,7 +122,14 @@ class Checkpoints(Callback):
             signal.signal(number, handler)
         self._handlers = {}
 
-    on_exception = teardown
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        self.teardown()
+        is_error = isinstance(exception, Exception) and not isinstance(exception, DivergedError)
+        is_unsaved = not self._idle and trainer.global_step > self._first_step
+        # Saving takes every rank, and the others may not have failed.
+        if is_error and is_unsaved and trainer.world_size == 1:
+            with suppress(Exception):  # The first error is the one to report.
+                self._save(trainer)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         self._signal = number
@@ -128,7 +138,11 @@ class Checkpoints(Callback):
             raise Stopped(number, self._saved_step or 0)
 
     def _stop_if_signalled(self, trainer: Trainer) -> None:
-        if number := self._ranks.largest(self._signal):
+        number = self._signal
+        if trainer.world_size > 1:
+            own = torch.tensor(number, device=trainer.strategy.root_device)
+            number = int(trainer.strategy.reduce(own, reduce_op="max"))
+        if number:
             self._save(trainer)
             raise Stopped(number, trainer.global_step)
 

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import pytorch_lightning
 import torch
 from matplotlib.figure import Figure
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import WeightAveraging
 from torch import Tensor
 from tqdm import tqdm
 
@@ -35,6 +35,7 @@ from lightning_corrdis.nn.ranks import RankGroup
 from lightning_corrdis.sources.population import Population, UnavailableError
 
 Extra = Literal["standard", "intervention", "ood"]
+_AVERAGING: Any = getattr(pytorch_lightning.callbacks, "WeightAveraging", ())  # From Lightning 2.6.
 
 
 @dataclass
@@ -158,7 +159,7 @@ class Evaluator(Callback):
                 "the Evaluator needs a model and a datamodule of lightning-corrdis: with your own, "
                 "use only Leak, Disentanglement, Entanglement and Fairness"
             )
-        averages = any(isinstance(callback, WeightAveraging) for callback in trainer.callbacks)
+        averages = any(isinstance(callback, _AVERAGING) for callback in trainer.callbacks)
         watched = [*filter(needs_scoring, monitored(trainer.callbacks))]
         if averages and watched and self.every_n_steps and stage == "fit":
             raise CorrdisError(

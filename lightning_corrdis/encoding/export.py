@@ -170,8 +170,8 @@ def _says_its_maker(path: Path) -> bool:
 
 def _device(name: str | torch.device | None, movable: bool) -> torch.device:
     if name is None:
-        accelerator = torch.accelerator.current_accelerator(check_available=True)
-        return accelerator if accelerator and movable else torch.device("cpu")
+        has_one = movable and torch.accelerator.is_available()
+        return (has_one and torch.accelerator.current_accelerator()) or torch.device("cpu")
     with one_line(f"cannot use the device {name}", "leave out --device, or give cpu"):
         torch.ones(1, device=name).cpu()
     return torch.device(name)

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
 
 Ties = dict[str, dict[str, Any]]
 """For each factor by name: its `latent`, and the `mean` and `scale` of label = mean + scale·z."""
@@ -163,7 +162,19 @@ def _views(inputs: Tensor) -> list[Tensor]:
     steps = inputs[..., 1:, :].diff(dim=-1), inputs[..., 1:].diff(dim=-2)
     edges = torch.stack([step.square().sum(1) for step in steps], 1).sqrt().sqrt()
     grids = (inputs, 8), (edges, 16), (edges, 4)
-    return [adaptive_avg_pool2d(values, side).flatten(1) for values, side in grids]
+    return [_pooled(_pooled(values, side), side).flatten(1) for values, side in grids]
+
+
+def _pooled(values: Tensor, side: int) -> Tensor:
+    """Adaptive average pooling of the last axis, which then changes places with the one before.
+
+    Torch's own takes only sizes that divide on Apple's GPU.
+    """
+    length = values.shape[-1]
+    places, cells = (torch.arange(count, device=values.device) for count in (length, side))
+    lead = places[:, None] * side - cells * length
+    inside = ((lead > -side) & (lead < length)).to(values.dtype)
+    return (values @ (inside / inside.sum(0))).mT
 
 
 def _distances(first: Tensor, second: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, CorrdisWarning
 from lightning_corrdis.nn.batches import Batch
+from lightning_corrdis.nn.modes import is_mapped
 from lightning_corrdis.streams import Stream
 from lightning_corrdis.text.phrases import listing
 
@@ -98,9 +99,9 @@ def check_values(x: Tensor, images: bool, bounded: bool = True, training: bool =
         bounded: Whether pixels should lie in [0, 1], as normalised ones do not.
         training: Whether others that do not are refused, rather than warned of.
     """
-    if not x.numel() or torch.compiler.is_compiling():
+    if not x.numel() or torch.compiler.is_compiling() or is_mapped(x):
         return
-    x = torch.func.debug_unwrap(x).detach()  # Under vmap a tensor has no values to look at.
+    x = x.detach()
     low, high = x.amin(), x.amax()
     if not (low.isfinite() and high.isfinite()):
         raise CorrdisError("the input holds NaN or infinite values: fill them in, or drop the rows")

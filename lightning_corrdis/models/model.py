@@ -23,7 +23,6 @@ from lightning_corrdis.models.inputs import positive
 from lightning_corrdis.nn.adversaries import Adversary
 from lightning_corrdis.streams import Stream, batch_number
 
-_MOST_UNCHECKED_STEPS = 100
 _STEPS_BETWEEN_FLUSHES = 50
 
 
@@ -169,6 +168,7 @@ class Model(LightningModule):
         return built if "lr_scheduler" in built else built["optimizer"]
 
     def setup(self, stage: str) -> None:
+        optimizing.check_precision(self.trainer)
         scheduled = any(
             isinstance(callback, GradientAccumulationScheduler)
             and max(callback.scheduling.values()) > 1
@@ -222,7 +222,7 @@ class Model(LightningModule):
             # Each logged value costs about a millisecond, so only logging steps log.
             means = self.check_finite()
             self.log_dict({f"train/{name}": mean for name, mean in means.items()}, batch_size=1)
-        elif self.global_step % _MOST_UNCHECKED_STEPS == 0:
+        elif optimizing.reads_device(self.trainer):
             self.check_finite()
 
     def on_train_end(self) -> None:

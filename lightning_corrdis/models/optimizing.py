@@ -17,6 +17,7 @@ _BASE_RATE = "base_lr"
 """The entry of a parameter group that holds its rate before any scheduler."""
 _NEVER = sys.maxsize
 _NEGLIGIBLE = 1e-34
+_MOST_UNREAD_STEPS = 100
 
 
 class OneCycle(OneCycleLR):
@@ -105,6 +106,15 @@ class Optimization:
             )
 
 
+def check_precision(trainer: Trainer) -> None:
+    """Refuse a precision that converts the weights, since losses and scores are in float32."""
+    if trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
+        raise CorrdisError(
+            f"the precision {trainer.precision} would convert the weights, which stay in float32: "
+            "choose 32-true, bf16-mixed or 16-mixed"
+        )
+
+
 def _length(trainer: Any) -> int:
     """The step at which training will end, or -1 if that is not yet known."""
     ends, batches = [trainer.max_steps], trainer.limit_train_batches
@@ -119,6 +129,14 @@ def ends_step(trainer: Trainer, batch_idx: int) -> bool:
     """Whether the optimiser steps after this batch, and does not go on accumulating."""
     taken = batch_idx + 1
     return taken % trainer.accumulate_grad_batches == 0 or taken == trainer.num_training_batches
+
+
+def reads_device(trainer: Any) -> bool:
+    """Whether this step may wait for the device: it logs, or the losses have long been unread."""
+    every = trainer.log_every_n_steps or _MOST_UNREAD_STEPS
+    return trainer.global_step % every == 0 or (
+        every > _MOST_UNREAD_STEPS and trainer.global_step % _MOST_UNREAD_STEPS == 0
+    )
 
 
 def step_on_plateau(trainer: Trainer) -> None:

@@ -1,7 +1,7 @@
 """The modes in which a model runs: measured, or mapped over a stack."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -10,24 +10,43 @@ from torch import Tensor, nn
 
 def is_mapped(*tensors: Tensor) -> bool:
     """Whether `vmap` or another transform of `torch.func` is at work, which wants stock kernels."""
-    return not torch.compiler.is_compiling() and any(
-        torch.func.debug_unwrap(tensor) is not tensor for tensor in tensors
-    )
+    try:
+        for tensor in () if torch.compiler.is_compiling() else tensors:
+            tensor.data_ptr()
+    except RuntimeError:  # A transform's tensors have no memory of their own.
+        return True
+    return False
 
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """Compute float32 in full. By default a GPU's convolutions keep only 10 bits of it."""
-    cudnn: Any = torch.backends.cudnn
-    kernels = (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul)
-    before = [kernel.fp32_precision for kernel in kernels]
-    for kernel in kernels:
-        kernel.fp32_precision = "ieee"
+    """Compute float32 in full. By default a GPU's convolutions keep only 10 bits of it.
+
+    Torch has flags for each kind of kernel, and older ones that it refuses to read where the two
+    disagree. So both are set, and both come back.
+    """
+    backends: Any = torch.backends
+    kernels: list[Any] = []
+    if hasattr(backends.cudnn, "conv"):
+        kernels = [backends.cudnn.conv, backends.cudnn.rnn]
+        kernels += [backends.cuda.matmul, backends.mkldnn.matmul]
+    before, in_cudnn, in_products = [kernel.fp32_precision for kernel in kernels], True, "highest"
+    with suppress(RuntimeError):
+        in_cudnn = backends.cudnn.allow_tf32
+    with suppress(RuntimeError):
+        in_products = torch.get_float32_matmul_precision()
+
+    def choose(in_cudnn: bool, in_products: str, precisions: list[str]) -> None:
+        backends.cudnn.allow_tf32 = in_cudnn
+        torch.set_float32_matmul_precision(in_products)
+        for kernel, precision in zip(kernels, precisions, strict=True):
+            kernel.fp32_precision = precision
+
+    choose(False, "highest", ["ieee"] * len(kernels))
     try:
         yield
     finally:
-        for kernel, precision in zip(kernels, before, strict=True):
-            kernel.fp32_precision = precision
+        choose(in_cudnn, in_products, before)
 
 
 @contextmanager

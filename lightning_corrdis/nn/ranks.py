@@ -38,22 +38,14 @@ def gather(local: Tensor, rank: int, world: int) -> Tensor:
 
 
 class RankGroup:
-    """The ranks, talking on the CPU over a channel of their own that does not time out.
+    """The ranks, on a channel of their own that does not time out. It has the trainer's backend.
 
     Every rank must create it at the same point.
     """
 
     def __init__(self, rank: int, world: int) -> None:
         self.rank, self.world = rank, world
-        self._group = dist.new_group(backend="gloo", timeout=_PATIENCE) if world > 1 else None
-
-    def largest(self, number: int) -> int:
-        """The largest of the ranks' numbers."""
-        if self.world == 1:
-            return number
-        value = torch.tensor(number)
-        dist.all_reduce(value, dist.ReduceOp.MAX, group=self._group)
-        return int(value)
+        self._group = dist.new_group(timeout=_PATIENCE) if world > 1 else None
 
     def broadcast(self, value: Any = None) -> Any:
         """Rank 0's value."""

@@ -183,6 +183,7 @@ def start(tasks: Sequence[Task], slot: Slot) -> Attempt | None:
             stderr=log,
             env=environment,
             process_group=0,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
     return Attempt(process, locks)
 
@@ -326,7 +327,8 @@ def _catching_stops() -> Iterator[list[int]]:
 def _stop(attempts: Collection[Attempt], caught: list[int]) -> None:
     """Let each run save, then end whatever is left of it."""
     for attempt in attempts:
-        attempt.process.terminate()
+        # On Windows, SIGTERM would end the process at once.
+        attempt.process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
     if attempts:
         with suppress(OSError):  # The terminal may be gone.
             print("\nThe runs are saving. Ctrl-C again ends them at once.", file=sys.stderr)

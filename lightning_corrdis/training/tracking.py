@@ -1,14 +1,16 @@
 """Mirror a run to Weights & Biases, without ever waiting for input."""
 
 import math
+import netrc
 import os
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pytorch_lightning.loggers import WandbLogger
 
@@ -114,15 +116,17 @@ class Tracking:
 
 def has_key() -> bool:
     """Whether W&B finds credentials for its host, such as those that `wandb login` stores."""
-    from wandb.errors import AuthenticationError
-    from wandb.sdk.lib.wbauth import read_netrc_auth
+    import wandb
 
     settings = _settings()
-    try:
-        given = settings.api_key or settings.identity_token_file
-        return bool(given or read_netrc_auth(host=settings.base_url))
-    except AuthenticationError:
-        return True  # Starting the run then says what is wrong with the key.
+    hosts = [urlsplit(settings.base_url).netloc]
+    hosts += ["api.wandb.ai"] * (settings.base_url == wandb.Settings().base_url)
+    for name in [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]:
+        with suppress(OSError, netrc.NetrcParseError):
+            logins = map(netrc.netrc(Path(name).expanduser()).authenticators, hosts)
+            if any(login and login[2] for login in logins):
+                return True
+    return bool(settings.api_key or settings.identity_token_file)
 
 
 def _settings() -> Any:

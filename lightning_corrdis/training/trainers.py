@@ -29,6 +29,7 @@ from lightning_corrdis import callbacks
 from lightning_corrdis.callbacks.evaluator import monitored, needs_scoring
 from lightning_corrdis.errors import CorrdisError
 from lightning_corrdis.io.run_folders import LAST
+from lightning_corrdis.models.optimizing import check_precision
 from lightning_corrdis.training.config import Config
 
 VALIDATE_EVERY = 500
@@ -70,14 +71,22 @@ def build_trainer(built: Namespace, command: str, folder: Path, first: list[Call
         arguments["precision"] = 32
     elif given.val_check_interval is None and not given.limit_train_batches:
         arguments["limit_val_batches"] = 0
-    if given.val_check_interval is not None and given.check_val_every_n_epoch == 1:
+    is_share = given.val_check_interval is None or isinstance(given.val_check_interval, float)
+    if not is_share and given.check_val_every_n_epoch == 1:
         arguments["check_val_every_n_epoch"] = None  # Or callbacks take an interval of 1 for 1.0.
     if given.max_steps == -1 and given.max_epochs is None:
         arguments["max_epochs"] = -1
     try:
-        return Trainer(**arguments)
+        trainer = Trainer(**arguments)
     except (MisconfigurationException, ValueError) as error:
         raise CorrdisError(f"the trainer refuses its settings: {error}") from error
+    check_precision(trainer)
+    if "multiprocessing" in type(trainer.strategy.launcher).__module__:
+        raise CorrdisError(
+            "a strategy that spawns or forks its ranks would leave the scores and the W&B run "
+            "behind: use --trainer.strategy ddp"
+        )
+    return trainer
 
 
 def validation_interval(config: Config, built: Namespace) -> Any:
@@ -173,7 +182,7 @@ def native_precision(accelerator: str = "auto") -> str:
     if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     elif accelerator in ("auto", "cpu"):
-        abilities = torch.cpu.get_capabilities()
+        abilities = getattr(torch.cpu, "get_capabilities", dict)()  # An older torch cannot say.
         native = bool(abilities.get("amx_bf16") or abilities.get("avx512_bf16"))
     else:
         native = False

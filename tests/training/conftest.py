@@ -104,6 +104,12 @@ def case(request):
     return MODELS[request.param]
 
 
+@pytest.fixture(params=[*MODELS, "ConditionalMI"])
+def model(request):
+    """The same, with none left to the slow tests."""
+    return MODELS.get(request.param, ("quickstart", {"model": request.param}))
+
+
 @pytest.fixture(autouse=True)
 def _users_models(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
@@ -112,7 +118,7 @@ def _users_models(monkeypatch):
 @pytest.fixture(autouse=True)
 def _short_trees(request, monkeypatch):
     """These tests are not about the trees, unless they compare with another process's."""
-    if request.path.stem not in ("test_ddp", "test_gpu"):
+    if request.path.stem != "test_ddp" and not torch.cuda.is_available():
         monkeypatch.setattr("lightning_corrdis.metrics.boosting.ROUNDS", 5)
 
 

@@ -1,7 +1,9 @@
 """Models as a user would write them."""
 
 import os
+import tempfile
 
+import h5py
 import torch
 from torch import nn
 
@@ -23,7 +25,7 @@ class CrossBatchVAE(VAE):
     """Looks across the batch and draws noise, with no thought of devices."""
 
     def regularizer(self, latents):
-        mixed = latents.z[torch.randperm(len(latents.z))] * latents.posterior.mean
+        mixed = latents.z[torch.randperm(len(latents.z), device=latents.z.device)] * latents.posterior.mean
         return {"kl": latents.kl, "spread": 300 * mixed.std(0).sum()}
 
 
@@ -56,3 +58,17 @@ class FlatEncoder(nn.Module):
 class FlatDecoder(nn.Sequential):
     def __init__(self, latents: int = 10):
         super().__init__(nn.Linear(latents, 192), nn.Unflatten(1, (3, 8, 8)))
+
+
+class InHDF5(torch.utils.data.Dataset):
+    """It holds an open file, which can be neither copied nor pickled."""
+
+    def __init__(self):
+        self.file = h5py.File(tempfile.mktemp(), "w", driver="core", backing_store=False)
+        self.file["images"] = torch.rand(200, 3, 8, 8).numpy()
+
+    def __len__(self):
+        return 200
+
+    def __getitem__(self, row):
+        return torch.from_numpy(self.file["images"][row])

@@ -185,7 +185,7 @@ def test_a_class_keeps_its_own_defaults():
     [({"avx512_f": True}, "32-true"), ({"amx_bf16": True}, "bf16-mixed")],
 )
 def test_precision_follows_what_the_cpu_does_natively(monkeypatch, abilities, precision):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: abilities)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: abilities, raising=False)
     assert trainers.native_precision("cpu") == precision
 
 

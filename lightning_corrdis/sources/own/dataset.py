@@ -1,5 +1,6 @@
 """Any torch Dataset as a source, with the user's own transforms."""
 
+import copy
 import random
 import warnings
 from collections import defaultdict
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -119,6 +120,10 @@ class DatasetSource(LabelledSource):
 
     def prepare(self) -> None:
         """Items are read as they are needed."""
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """A source with a device of its own. It shares the Dataset, which may hold an open file."""
+        return copy.copy(self)
 
     def to(self, device: torch.device) -> None:
         self._device = device
