@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-slow lint docs install
+.PHONY: demo test test-slow gpu-check lint docs install
 
 demo: $(INSTALLED)  ## Show that correlation tangles two factors.
 	$(BIN)/corrdis study demo --out runs/demo
@@ -12,6 +12,10 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)  ## The longer comparisons, such as those with scikit-learn's trees.
 	$(BIN)/pytest -q -n 2 -m slow
+
+gpu-check:  ## The GPU tests and benchmarks, as one table. Without a GPU it installs nothing.
+	@if nvidia-smi -L >/dev/null 2>&1; then $(MAKE) install && $(BIN)/python benchmarks/gpu_check.py; \
+	else echo "There is no NVIDIA GPU here, so nothing was checked."; fi
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -125,7 +125,8 @@ def report(times: dict[str, np.ndarray], device: str) -> None:
     for fast, slow, target in TARGETS:
         found = f"{ratio(slow, fast):.2f}x" if {fast, slow} <= set(times) else "not measured"
         print(f"{fast} against {slow}: {found} (target {target}x on a CPU)")
-    print(f"Batches, Lightning and logging: {1 - ratio(BARE, OURS):.1%} of a step (target 5%)")
+    step = f"a step of {1000 * np.median(times[OURS]):.1f} ms"
+    print(f"Batches, Lightning and logging: {1 - ratio(BARE, OURS):.1%} of {step} (target 5%)")
     print(f"The same with rendered images: {1 - ratio(BARE, RENDERED):.1%}")
     print(f"The same with a Dataset of JPEGs: {1 - ratio(BARE, JPEGS):.1%}")
     if "HFSVAE" in times:

@@ -64,9 +64,12 @@ def main() -> None:
     parser.add_argument("--config", default="dense")
     parser.add_argument("--steps", type=int, default=8000)
     parser.add_argument("--seeds", type=int, default=12)
+    parser.add_argument("--few-rows", action="store_true", help="score on few, to time training")
     args = parser.parse_args()
     settings = {"config": args.config, "trainer.max_steps": args.steps}
     settings |= {"evaluation.figures": False, "wandb.mode": "offline"}
+    if args.few_rows:
+        settings |= {"evaluation.train_rows": 200, "evaluation.test_rows": 100}
     slots = len(launch.slots(None, 1, launch.choose_gpus("all")))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -76,10 +79,9 @@ def main() -> None:
         times["a pool of processes"] = study(folder / "pool", settings, 2 * slots, "--stack", 1)
         if args.disent:
             times["disent"] = disent(args.disent, folder, args.steps)
-    print(f"{'':<22}{'models an hour':>15}{'stacks are':>12}{'target':>8}")
     for name, each in times.items():
-        ratio = f"{each / times['stacks']:11.1f}x{TARGETS[name]:7}x" if name in TARGETS else ""
-        print(f"{name:<22}{3600 / each:15.0f}{ratio}")
+        ratio = f"; stacks are {each / times['stacks']:.1f}x (target {TARGETS.get(name)}x on a CPU)"
+        print(f"{name}: {3600 / each:.0f} models an hour{ratio * (name in TARGETS)}")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ import torch
 
 from lightning_corrdis.commands import main
 
+collect_ignore = ["second_device.py"]  # Importing it changes torch.
+
 TINY = {
     "data.resolution": 8,
     "data.batch_size": 8,

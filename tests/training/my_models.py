@@ -25,7 +25,10 @@ class CrossBatchVAE(VAE):
     """Looks across the batch and draws noise, with no thought of devices."""
 
     def regularizer(self, latents):
-        mixed = latents.z[torch.randperm(len(latents.z), device=latents.z.device)] * latents.posterior.mean
+        mixed = (
+            latents.z[torch.randperm(len(latents.z), device=latents.z.device)]
+            * latents.posterior.mean
+        )
         return {"kl": latents.kl, "spread": 300 * mixed.std(0).sum()}
 
 

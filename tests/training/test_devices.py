@@ -3,6 +3,8 @@
 import configparser
 import os
 import pickle
+import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -132,3 +134,29 @@ def test_installing_asks_for_no_package_that_would_replace_a_users():
     asked = {each.name: each.specifier for each in map(Requirement, lines)}
     assert "2.6.0" in asked["torch"] and "2.5.2" in asked["pytorch-lightning"]
     assert "xgboost" in asked and not asked.keys() & {"xgboost-cpu", "lightning", "torchvision"}
+
+
+def test_without_a_gpu_the_check_does_nothing(tmp_path):
+    shutil.copy(HERE.parents[1] / "Makefile", tmp_path)
+    command = [shutil.which("make"), "gpu-check"]
+    said = subprocess.check_output(command, cwd=tmp_path, env={"PATH": str(tmp_path)}, text=True)
+    assert "no NVIDIA GPU" in said and len([*tmp_path.iterdir()]) == 1
+
+
+def test_the_check_tabulates_results_failures_and_parts_that_overrun(tmp_path, monkeypatch):
+    script = runpy.run_path(str(HERE.parents[1] / "benchmarks/gpu_check.py"))
+    assert sum(part.seconds for part in script["parts"](2)) < 580
+    codes = {"fine": "print('3 passed')", "bad": "exit(1)", "slow": "import time; time.sleep(60)"}
+    parts = [
+        script["Part"](name, ["-c", code], 0.1 if name == "slow" else 60, bool)
+        for name, code in codes.items()
+    ]
+    script["main"].__globals__["parts"] = lambda cards: parts
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Card")
+    monkeypatch.setattr(sys, "argv", ["", "--out", str(tmp_path / "table.md")])
+    with pytest.raises(SystemExit, match="True"):
+        script["main"]()
+    head, _, *rows = (tmp_path / "table.md").read_text().splitlines()
+    assert "2 x Card" in head
+    assert [row.split("|")[3].split()[0] for row in rows] == ["3", "FAILED:", "STOPPED"]
