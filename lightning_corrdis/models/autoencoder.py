@@ -96,7 +96,7 @@ class Autoencoder(Model):
 
     def forward(self, batch: Any, step: Tensor | int = 0) -> Any:
         """The codes of a tensor or an array; or, of a training batch, the terms of the loss."""
-        if isinstance(batch, Tensor | np.ndarray):
+        if isinstance(batch, (Tensor, np.ndarray)):
             return self.represent(batch)
         batch = self.as_batch(batch)
         pairs, batch = self._holds_pairs(batch), self._singly(batch)
@@ -290,7 +290,9 @@ class Autoencoder(Model):
         """The batch with each image of a pair in a row of its own."""
         if not self._holds_pairs(batch):
             return batch
-        context, labels = (p if p is None else p.flatten(0, 1) for p in batch[1:3])
+        context, labels = (
+            p if p is None else p.flatten(0, 1) for p in (batch.context, batch.labels)
+        )
         return batch._replace(images=batch.images.flatten(0, 1), context=context, labels=labels)
 
     def _as_tensor(self, values: Any) -> Tensor:
@@ -300,7 +302,7 @@ class Autoencoder(Model):
 
     def _checked(self, images: Any) -> Tensor:
         """The encoder's input. The values of a `Batch` are left to `check_batch`."""
-        if not isinstance(images, Batch | Tensor | np.ndarray):
+        if not isinstance(images, (Batch, Tensor, np.ndarray)):
             raise CorrdisError(f"the input is a {type(images).__name__}: use model.preprocess")
         x = self._as_tensor(images.images if isinstance(images, Batch) else images)
         if not self._shape_open:
@@ -325,7 +327,9 @@ class Autoencoder(Model):
 
     def _gather(self, posterior: Gaussian, z: Tensor, batch: Batch, step: Tensor | int) -> Latents:
         mean, logvar, z = gather(torch.cat([*posterior, z], -1), *self.ranks).chunk(3, -1)
-        context, labels = (p if p is None else gather(p, *self.ranks) for p in batch[1:3])
+        context, labels = (
+            p if p is None else gather(p, *self.ranks) for p in (batch.context, batch.labels)
+        )
         posterior, step = Gaussian(mean, logvar), torch.as_tensor(step, device=z.device)
         return Latents(posterior, z, self._kl(posterior, z, context), step, labels)
 

@@ -102,7 +102,7 @@ class CVAE(TwoStageModel):
 
     def forward(self, batch: Any, step: Tensor | int = 0) -> Any:
         """One draw of y for a tensor x; or, of a batch (x, y), the present stage's loss terms."""
-        if isinstance(batch, Tensor | np.ndarray):
+        if isinstance(batch, (Tensor, np.ndarray)):
             return self.sample(batch)[0]
         batch = self.as_batch(batch)
         if self.stage == 0:

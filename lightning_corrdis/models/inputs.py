@@ -50,7 +50,7 @@ def check_features(names: Sequence[str], features: Sequence[str]) -> None:
 
 def unpack(batch: Any) -> tuple[Tensor, Tensor | None]:
     """x and y of a tensor, or of a tuple or list that starts with x. A y of text is left out."""
-    x, y, *_ = (*batch, None, None) if isinstance(batch, tuple | list) else (batch, None)
+    x, y, *_ = (*batch, None, None) if isinstance(batch, (tuple, list)) else (batch, None)
     if not isinstance(x, Tensor):
         raise CorrdisError(
             f"a batch holds a {type(x).__name__}: have the dataset return a tensor, or a pair "

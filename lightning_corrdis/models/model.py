@@ -159,7 +159,8 @@ class Model(LightningModule):
     def configure_optimizers(self) -> Any:
         groups = self.parameter_groups()
         built = self._optimization.configure(groups, self.learning_rate, self._trainer)
-        name, before = type(built["optimizer"]).__name__, self.provenance.get("optimizer", "Adam")
+        now = self._optimization.protocol
+        name, before = (facts.get("optimizer", "Adam") for facts in (now, self.provenance))
         if self._trainer and self.trainer.ckpt_path and name != before:
             raise CorrdisError(
                 f"the checkpoint holds the state of {before}, which {name} cannot resume from: "

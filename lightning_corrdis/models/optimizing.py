@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
-from torch.optim import Adam, Optimizer
+from torch.optim import Adam, AdamW, Optimizer
 from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
 
 from lightning_corrdis.errors import CorrdisError
@@ -65,7 +65,10 @@ class Optimization:
         """Both, as Lightning takes them. A class, or a `partial` with no `lr`, gets `rate`."""
         # Lightning refuses to clip a fused optimiser's gradients in mixed precision.
         fused = not (trainer and trainer.gradient_clip_val)
-        build: Any = self._optimizer or partial(Adam, fused=fused)
+        # Before torch 2.7, Adam ignores a group's wish for decoupled decay.
+        decouples = any(group.get("decoupled_weight_decay") for group in groups)
+        usual = partial(AdamW if decouples else Adam, weight_decay=0, fused=fused)
+        build: Any = self._optimizer or usual
         if isinstance(build, type) or (isinstance(build, partial) and "lr" not in build.keywords):
             build = partial(build, lr=rate)
         optimizer = build(groups)

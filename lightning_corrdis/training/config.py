@@ -6,6 +6,7 @@ import warnings
 from argparse import SUPPRESS, ArgumentError
 from functools import cache, partial
 from importlib import resources
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ _FROM_THE_DATA = {"shape", "context_size", "x_shape", "y_shape", "masked", "clas
 _CLASSES = ("--model=lightning_corrdis.VAE", "--data=CorrelatedDataModule")
 """As the parser's defaults, these would pass their own defaults on to any other class."""
 _TRAINER_DEFAULTS = {"max_steps": 300_000, "devices": 1, "enable_model_summary": False}
+_OF_LATER_TRAINERS = {"enable_autolog_hparams"}
 _TAKES_TEXT = re.compile(r"^--wandb|(source|labels|pairs|table|cache|_dir|_path|_from)$")
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)e[-+]?\d+|inf(inity)?)$", re.IGNORECASE)
 
@@ -57,9 +59,17 @@ def load_yaml(text: str) -> Any:
     [inf, 300000, 0.0001, 'info']
     """
     try:
-        return migrated(yaml.load(text, _Loader))
+        return _readable(yaml.load(text, _Loader))
     except (yaml.YAMLError, RecursionError) as error:
         raise yaml.YAMLError(" ".join(str(error).split())) from error
+
+
+def _readable(stored: Any) -> Any:
+    """A config with today's paths, less what a later Lightning wrote and this one lacks."""
+    if isinstance(config := migrated(stored), dict) and isinstance(config.get("trainer"), dict):
+        for key in _OF_LATER_TRAINERS - signature(Trainer).parameters.keys():
+            config["trainer"].pop(key, None)
+    return config
 
 
 set_loader("corrdis", load_yaml, exceptions=(yaml.YAMLError,))
@@ -124,7 +134,7 @@ def parse_stored(config: Config) -> Namespace:
     """A checkpoint's settings. A key that it lacks gets the value that its release worked with."""
     find_class(config["model"]["class_path"])
     try:
-        settings = parser().parse_object(migrated(config))
+        settings = parser().parse_object(_readable(config))
     except ArgumentError as error:
         raise CorrdisError(f"the checkpoint's config cannot be used: {_cause(error)}") from error
     data = config["data"].get("init_args", {})

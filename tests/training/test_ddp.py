@@ -32,7 +32,10 @@ def on_loopback():
 
 def signalled(corrdis, folder):
     settings = {"model": "my_models.EventfulVAE", "model.signal": signal.SIGTERM.value}
-    return corrdis.flags(folder, settings=settings | TWO | {"trainer.max_steps": 1000})
+    return corrdis.flags(
+        folder,
+        settings=settings | TWO | {"trainer.max_steps": 1000, "trainer.log_every_n_steps": 5},
+    )
 
 
 def assert_stopped_once(corrdis, folder, errors):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from pytorch_lightning import Trainer, seed_everything
-from pytorch_lightning.callbacks import EMAWeightAveraging, LambdaCallback
+from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lightning_corrdis import CorrdisError, CorrelatedDataModule, callbacks, load_run, models
@@ -114,10 +114,11 @@ def test_accumulating_is_refused_where_the_regularizer_looks_across_rows(fit, ki
 
 
 def test_the_final_scores_are_of_the_averaged_weights_in_either_order(fit):
+    averaging = pytest.importorskip("pytorch_lightning", "2.6").callbacks.EMAWeightAveraging
     found = []
     for order in (1, -1, 0):
         evaluator = callbacks.Evaluator(figures=False, independent=False)
-        watching = [evaluator, EMAWeightAveraging(decay=0.9)][::order] if order else [evaluator]
+        watching = [evaluator, averaging(decay=0.9)][::order] if order else [evaluator]
         fit(watching=watching, arguments={"learning_rate": 0.01}, max_steps=5)
         found.append(evaluator.latest.record.scores["validation/elbo"])
     assert found[0] == found[1] != found[2]

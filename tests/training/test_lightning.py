@@ -244,6 +244,7 @@ def test_the_rate_that_a_finder_chooses_is_used_and_recorded(corrdis, tmp_path):
 
 
 def test_fit_scores_the_averaged_weights_that_it_saves(corrdis, quick, tmp_path):
+    pytest.importorskip("pytorch_lightning", "2.6")
     averaging = stock(EMAWeightAveraging={"decay": 0.9})
     corrdis.fit(tmp_path, settings=quick | {"trainer.callbacks": averaging})
     in_fit = corrdis.record(tmp_path)["scores"]["validation/elbo"]
