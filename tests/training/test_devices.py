@@ -132,7 +132,7 @@ def test_installing_asks_for_no_package_that_would_replace_a_users():
     (setup := configparser.ConfigParser()).read(HERE.parents[1] / "setup.cfg")
     lines = setup["options"]["install_requires"].strip().splitlines()
     asked = {each.name: each.specifier for each in map(Requirement, lines)}
-    assert "2.6.0" in asked["torch"] and "2.5.3" in asked["pytorch-lightning"]
+    assert "2.6.0" in asked["torch"] and "2.5.4" in asked["pytorch-lightning"]
     assert "xgboost" in asked and not asked.keys() & {"xgboost-cpu", "lightning", "torchvision"}
 
 

@@ -3,6 +3,7 @@
 import importlib
 import shutil
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -127,7 +128,7 @@ def test_encode_asks_and_goes_on_once_told(received, tmp_path, capsys):
 
 
 def test_load_encoder_asks_and_goes_on_once_told(received, monkeypatch):
-    monkeypatch.setattr(encoder, "load_map", lambda path: None)
+    monkeypatch.setattr(encoder, "load_map", lambda path: mock.Mock())
     path = received({"model/class_path": "guest.Model"})
     with pytest.raises(CorrdisError, match="trust=True"):
         encoder.load_encoder(path, "map.npz")
