@@ -31,4 +31,7 @@ install: $(INSTALLED)
 $(INSTALLED): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[anndata,safetensors,band,slurm,dashboard,docs,dev]'
+	@# xgboost brings an NCCL too, into the same file as torch's.
+	$(BIN)/python -c "from importlib.metadata import requires; print(*(r for r in requires('torch') if 'nccl' in r))" > .venv/nccl.txt
+	if grep -q nccl .venv/nccl.txt; then $(BIN)/pip install --quiet --force-reinstall --no-deps -r .venv/nccl.txt; fi
 	touch $@

@@ -200,9 +200,10 @@ def bare(rounds: Rounds, data: Path, *flags: str) -> None:
 
     def train(_: Any, trainer: Any, model: Any) -> None:
         batch, optimizer = trainer.datamodule.batch(0), model.configure_optimizers()
+        step = torch.zeros((), dtype=torch.long, device=rounds.device)
         while True:
             with torch.autocast(rounds.device, torch.bfloat16, "bf16-mixed" in flags):
-                terms: dict[str, Tensor] = model(batch)
+                terms: dict[str, Tensor] = model(batch, step)
             descend(optimizer, sum(terms.values()))
             rounds()
 

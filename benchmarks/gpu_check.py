@@ -7,6 +7,8 @@ beside the table.
 """
 
 import argparse
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -37,8 +39,8 @@ def parts(cards: int) -> list[Part]:
     def is_outcome(line: str) -> bool:
         return line.startswith(("FAILED", "ERROR")) or " passed" in line or " failed" in line
 
-    step = "benchmarks/speed.py --device cuda --few --steps 50 --rounds 5"
-    stacks = "benchmarks/stacking.py --steps 2000 --few-rows"
+    step = "benchmarks/speed.py --device cuda --few --steps 50 --rounds 5 --verbose"
+    stacks = "benchmarks/stacking.py --seeds 4 --steps 2000 --few-rows"
     two = Part("Two devices", [*TESTS.split(), "two_gpus"], 80, is_outcome)
     return [
         Part("Tests", [*TESTS.split(), "not two_gpus"], 170, is_outcome),
@@ -52,14 +54,19 @@ def run(part: Part, log: Path) -> tuple[bool, list[str]]:
     """Whether it succeeded, and its results."""
     with log.open("w", encoding="utf-8") as output:
         command = [sys.executable, *part.arguments]
-        process = subprocess.Popen(command, cwd=ROOT, stdout=output, stderr=output)
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(part.seconds)
-    process.kill()  # A study's runs stop with their launcher.
+        process = subprocess.Popen(
+            command, cwd=ROOT, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(part.seconds)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # A study's runs stop with their launcher.
     lines = [*filter(part.is_result, log.read_text("utf-8", "replace").splitlines())]
-    if process.returncode == 0:
+    if process.returncode == 0 and lines:
         return True, lines
-    ending = "FAILED" if process.returncode else f"STOPPED after {part.seconds} s"
+    ending = f"STOPPED after {part.seconds} s" if process.returncode is None else "FAILED"
     return False, [f"{ending}: see {log.name}", *lines]
 
 
@@ -76,9 +83,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("runs/gpu-check.md"))
     out = parser.parse_args().out
-    if not (cards := torch.cuda.device_count()):
-        print(f"torch {torch.__version__} sees no GPU, so nothing was checked.")
+    if not torch.cuda.is_available():
+        print(f"torch {torch.__version__} can use no GPU, so nothing was checked.")
         return
+    cards = torch.cuda.device_count()
     out.parent.mkdir(parents=True, exist_ok=True)
     outcomes, lines = zip(*rows(parts(cards), out), strict=True)
     versions = f"torch {torch.__version__}, Lightning {pytorch_lightning.__version__}"

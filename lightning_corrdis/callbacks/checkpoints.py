@@ -16,7 +16,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from lightning_corrdis.errors import CorrdisError, DivergedError
 from lightning_corrdis.io.checkpoint_files import KEY, read_checkpoint, write_checkpoint
 from lightning_corrdis.io.run_folders import LAST
-from lightning_corrdis.models.optimizing import reads_device
+from lightning_corrdis.models.optimizing import ends_step, reads_device
 
 _STOPS = ("SIGTERM", "SIGINT", "SIGUSR2", "SIGBREAK")
 STOP_SIGNALS = [getattr(signal, name) for name in _STOPS if hasattr(signal, name)]
@@ -65,7 +65,9 @@ class Checkpoints(Callback):
         self.extra: dict[str, Any] = {}
         self.pauses_at: Callable[[int], bool] | None = None
         self._handlers: dict[int, Any] = {}
-        self._signal, self._first_step = 0, math.inf
+        self._signal = self._first_step = 0
+        self._is_whole = False
+        """Whether weights, optimizer and counters are all at the end of the same step."""
         self._saved_step: int | None = None
         self._idle = False
         """Whether training is over and saved, so that a signal can end the run at once."""
@@ -73,7 +75,7 @@ class Checkpoints(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = AtomicCheckpointIO()
-        self._signal, self._first_step, self._saved_step, self._idle = 0, math.inf, None, False
+        self._signal, self._saved_step, self._is_whole, self._idle = 0, None, False, False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -97,16 +99,22 @@ class Checkpoints(Callback):
             self._stop_if_signalled(trainer)
             raise Paused
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if trainer.global_step == trainer.max_steps:  # Before any hook of the end can fail.
-            self._save(trainer)
+    def on_train_epoch_start(self, *_: Any, **__: Any) -> None:
+        self._is_whole = False
+
+    on_before_optimizer_step = on_train_epoch_start
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        self._is_whole = ends_step(trainer, batch_idx)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step = None  # Why training ended is news to the checkpoint.
         self._save(trainer)
         self._save_if_due(trainer)
         self._stop_if_signalled(trainer)
-        self._idle = True
+        self._is_whole, self._idle = False, trainer.is_global_zero  # It tells the other ranks.
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict) -> None:
         checkpoint.setdefault(KEY, {}).update(self.extra)
@@ -125,9 +133,8 @@ class Checkpoints(Callback):
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
         self.teardown()
         is_error = isinstance(exception, Exception) and not isinstance(exception, DivergedError)
-        is_unsaved = not self._idle and trainer.global_step > self._first_step
         # Saving takes every rank, and the others may not have failed.
-        if is_error and is_unsaved and trainer.world_size == 1:
+        if is_error and self._is_whole and trainer.world_size == 1:
             with suppress(Exception):  # The first error is the one to report.
                 self._save(trainer)
 

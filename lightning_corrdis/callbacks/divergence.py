@@ -41,6 +41,7 @@ class History(Callback):
     def __init__(self, facts: dict[str, Any] | None = None) -> None:
         self.facts = facts or {}
         self._start: float | None = None
+        self._error: Exception | None = None
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         pl_module.provenance |= self.facts
@@ -57,8 +58,16 @@ class History(Callback):
             pl_module.provenance["minutes"] = round((time.monotonic() - self._start) / 60, 4)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
-        if cause := diagnose(pl_module, trainer.datamodule):
-            pl_module.provenance[DIVERGED] = cause
+        try:
+            if cause := diagnose(pl_module, trainer.datamodule):
+                pl_module.provenance[DIVERGED] = cause
+        except Exception as error:  # It waits until the last step is saved.
+            self._error = error
+
+    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+        error, self._error = self._error, None
+        if error:
+            raise error
 
 
 def diagnose(model: Any, data: Any) -> str | None:

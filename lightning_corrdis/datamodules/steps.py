@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -190,7 +191,11 @@ class _Turns(IterableDataset):
         self._data = copy.copy(datamodule)
         self._data.trainer = None
         if datamodule.device.type != "cpu":
-            self._data = copy.deepcopy(self._data)
+            copies: dict[int, Any] = {id(datamodule): self._data}
+            for name, value in vars(self._data).items():
+                with suppress(Exception):  # What cannot be copied, such as an open file, is shared.
+                    vars(self._data)[name] = copy.deepcopy(value, more := dict(copies))
+                    copies = more
             self._data.setup("fit")
 
     def __iter__(self) -> Iterator[Any]:

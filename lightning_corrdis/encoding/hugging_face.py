@@ -55,8 +55,8 @@ def from_hugging_face(name: str, layer: int | None, text: bool) -> Encoder:
     found = str(Path(name).expanduser()) if name.startswith("~") else name
     remedy = "give a model with safetensors, of a kind that transformers itself has"
     with one_line(f"cannot load hf:{name}", remedy):
-        options = {"use_safetensors": True, "output_loading_info": True, **_SAFELY}
-        model, loading = transformers.AutoModel.from_pretrained(found, **options)
+        options: dict[str, Any] = {"use_safetensors": True, "output_loading_info": True}
+        model, loading = transformers.AutoModel.from_pretrained(found, **options | _SAFELY)
     if lacking := [key for key in loading["missing_keys"] if "pooler" not in key]:
         raise CorrdisError(f"hf:{name} lacks weights, such as {lacking[0]}, which would be random")
     if loading["missing_keys"]:

@@ -98,7 +98,9 @@ class Encoder:
 
         batches = map(self.transform, self._read(source, rows, batch_size))
         try:
-            with judging(module.to(device)):
+            with one_line(f"the encoder cannot move to {device}", "give --device cpu"):
+                module.to(device)
+            with judging(module):
                 yield from encode_batches(run, _one_ahead(batches))
         finally:
             module.to(home)

@@ -73,9 +73,8 @@ class Classifier:
             known = (values := self.groups(attribute, self.test)) >= 0
             if not known.any():
                 return None
-            rows: Any = right, ties[attribute][0][classes, values], classes, strata
-            whose = self.test.labels[known].subjects
-            return harm(*(own[known] for own in rows), subjects=whose, tries=tries)
+            unusual, whose = ties[attribute][0][classes, values], self.test.labels[known].subjects
+            return harm(right[known], unusual[known], classes[known], strata[known], whose, tries)
 
         left = [*attributes]
         while left:

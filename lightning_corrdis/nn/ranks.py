@@ -13,7 +13,7 @@ from lightning_corrdis.arrays import Array
 from lightning_corrdis.errors import CorrdisError, SharedError
 
 Batched = TypeVar("Batched", Tensor, Array)
-_PATIENCE = timedelta(days=7)
+_PATIENCE = timedelta(hours=12)
 
 
 def share(values: Batched, rank: int, world: int) -> Batched:
@@ -38,7 +38,7 @@ def gather(local: Tensor, rank: int, world: int) -> Tensor:
 
 
 class RankGroup:
-    """The ranks, on a channel of their own that does not time out. It has the trainer's backend.
+    """The ranks, on a channel of their own that outlasts any scoring. It has the trainer's backend.
 
     Every rank must create it at the same point.
     """
@@ -68,6 +68,9 @@ class RankGroup:
                 message = task(lambda rows: self._split(work, self.broadcast(rows)))
             except CorrdisError as error:
                 message = SharedError(error.args[0])
+            except BaseException:  # NCCL would not tell the others that this rank has gone.
+                self.broadcast(SharedError("rank 0 has stopped"))
+                raise
             self.broadcast(message)
         if isinstance(message, SharedError):
             raise message
@@ -77,6 +80,14 @@ class RankGroup:
         if self.world == 1 or len(rows) < self.world:
             return work(rows)
         parts: list[Any] = [None] * self.world
-        part = work(np.array_split(rows, self.world)[self.rank])
+        failure: BaseException | None = None
+        try:
+            part: Any = work(np.array_split(rows, self.world)[self.rank])
+        except BaseException as error:  # Every rank must still take part.
+            failure, part = error, f"rank {self.rank} failed: {error}"
         dist.gather_object(part, parts if self.rank == 0 else None, dst=0, group=self._group)
+        if failure and self.rank == 0:
+            raise failure
+        if causes := [each for each in parts if isinstance(each, str)]:
+            raise CorrdisError(causes[0])
         return np.concatenate(parts) if self.rank == 0 else part

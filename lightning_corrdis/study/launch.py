@@ -260,7 +260,9 @@ def choose_gpus(choice: str) -> list[str]:
         if not torch.backends.mps.is_available():
             raise CorrdisError(f"--gpus {choice} needs Apple's GPU, and none is here: leave it out")
         return [_APPLE_GPU]
-    visible = [str(index) for index in range(torch.cuda.device_count())]
+    # Torch counts a card even if its driver is too old for it.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    visible = [str(index) for index in range(count)]
     if named := os.environ.get("CUDA_VISIBLE_DEVICES"):
         visible = [name.strip() for name in named.split(",")][: len(visible)]
     if choice.lower() == "all":

@@ -182,7 +182,8 @@ def native_precision(accelerator: str = "auto") -> str:
     if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     elif accelerator in ("auto", "cpu"):
-        abilities = getattr(torch.cpu, "get_capabilities", dict)()  # An older torch cannot say.
+        # An older torch cannot say.
+        abilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
         native = bool(abilities.get("amx_bf16") or abilities.get("avx512_bf16"))
     else:
         native = False

@@ -2,11 +2,13 @@
 
 import os
 import tempfile
+import threading
 
 import h5py
 import torch
 from torch import nn
 
+from lightning_corrdis.datamodules import CorrelatedDataModule
 from lightning_corrdis.models import VAE
 
 
@@ -75,3 +77,11 @@ class InHDF5(torch.utils.data.Dataset):
 
     def __getitem__(self, row):
         return torch.from_numpy(self.file["images"][row])
+
+
+class Locking(CorrelatedDataModule):
+    """It holds a lock, which cannot be copied either."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.lock = threading.Lock()

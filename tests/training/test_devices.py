@@ -11,7 +11,9 @@ import sys
 from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -21,8 +23,10 @@ from packaging.requirements import Requirement
 from torch.utils import backend_registration
 
 from lightning_corrdis.callbacks import Checkpoints
+from lightning_corrdis.errors import SharedError
 from lightning_corrdis.models import few_labels, load_model
 from lightning_corrdis.nn.modes import without_tf32
+from lightning_corrdis.nn.ranks import RankGroup
 from lightning_corrdis.study import launch
 
 HERE = Path(__file__).parent
@@ -46,22 +50,44 @@ def test_the_teacher_pools_as_torch_does(height, width, side):
     torch.testing.assert_close(ours, torch.nn.functional.adaptive_avg_pool2d(values, side))
 
 
-@pytest.mark.parametrize(
-    ("hook", "steps"), [("on_train_end", 4), ("on_train_batch_start", 3), ("on_after_backward", 3)]
-)
-def test_an_error_loses_no_step(corrdis, tmp_path, monkeypatch, hook, steps):
-    def fail(callback, trainer, *_):
-        if trainer.global_step >= 3:
-            raise OSError("a disk has gone")
+EPOCHS = {"trainer.max_steps": -1, "trainer.max_epochs": 3, "trainer.limit_train_batches": 2}
+ACCUMULATING = {"model": "VAE", "trainer.accumulate_grad_batches": 2}
 
+
+@pytest.mark.parametrize(
+    ("place", "call", "settings", "saved"),
+    [
+        ("divergence.diagnose", 1, {}, 4),
+        ("divergence.diagnose", 1, EPOCHS, 6),
+        ("Evaluator.on_train_epoch_end", 1, {}, 4),
+        ("Evaluator.on_after_backward", 4, {}, 3),
+        ("Evaluator.on_train_epoch_start", 2, EPOCHS, 0),
+        ("Evaluator.on_after_backward", 4, ACCUMULATING, 0),
+    ],
+)
+def test_an_error_saves_the_last_step_wherever_that_resumes_exactly(
+    corrdis, tmp_path, monkeypatch, place, call, settings, saved
+):
+    failing = mock.Mock(side_effect=[*[None] * (call - 1), OSError("a disk has gone")])
     with monkeypatch.context() as patch, pytest.raises(OSError, match="disk"):
-        patch.setattr(f"lightning_corrdis.callbacks.History.{hook}", fail)
-        corrdis.fit(tmp_path / "broken")
-    assert corrdis.saved(tmp_path / "broken")["global_step"] == steps
+        patch.setattr(f"lightning_corrdis.callbacks.{place}", failing)
+        corrdis.fit(tmp_path / "broken", settings=settings)
+    assert corrdis.saved(tmp_path / "broken")["global_step"] == saved
     corrdis.again("fit", tmp_path / "broken")
-    mended, whole = corrdis.last(tmp_path / "broken"), corrdis.fit(tmp_path / "whole")
-    states = (load_model(path).state_dict() for path in (mended, whole))
-    torch.testing.assert_close(*states, rtol=0, atol=0)
+    paths = corrdis.last(tmp_path / "broken"), corrdis.fit(tmp_path / "whole", settings=settings)
+    torch.testing.assert_close(*(load_model(path).state_dict() for path in paths), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "error", [OSError("a full disk"), SystemExit(143)], ids=["error", "signal"]
+)
+def test_however_the_first_rank_fails_the_others_are_told(monkeypatch, error):
+    ranks, sent = RankGroup(0, 1), []
+    ranks.world, ranks.broadcast = 2, lambda value: sent.append(value) or value
+    monkeypatch.setattr(torch.distributed, "gather_object", lambda *_, **__: sent.append("part"))
+    with pytest.raises(type(error)):
+        ranks.lead(mock.Mock(side_effect=error), lambda work: work(np.arange(4)))
+    assert [type(message) for message in sent] == [np.ndarray, str, SharedError]
 
 
 @pytest.mark.parametrize(
@@ -152,6 +178,7 @@ def test_the_check_tabulates_results_failures_and_parts_that_overrun(tmp_path, m
         for name, code in codes.items()
     ]
     script["main"].__globals__["parts"] = lambda cards: parts
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Card")
     monkeypatch.setattr(sys, "argv", ["", "--out", str(tmp_path / "table.md")])

@@ -75,6 +75,12 @@ def weights(corrdis, *folders):
     return [load_model(corrdis.last(folder)).state_dict() for folder in folders]
 
 
+def assert_alike(first, second, exactly=STAND_IN):
+    """Adam turns the rounding of a gradient near zero into a whole step, so a few may differ."""
+    gaps = torch.cat([(first[name].float() - second[name].float()).flatten() for name in first])
+    assert not gaps.any() if exactly else gaps.abs().median() < 1e-4
+
+
 def test_a_read_is_noticed():
     values = torch.ones(3, device=DEVICE)
     for read in (
@@ -102,7 +108,7 @@ def test_every_model_trains_without_waiting_and_resumes(corrdis, model, watch, t
     assert watch.spans == 1
     flags = "--ckpt_path", whole.with_stem("step-3"), "--trainer.default_root_dir", resumed
     main(["fit", *map(str, flags)])
-    torch.testing.assert_close(*weights(corrdis, tmp_path / "whole", resumed), **CLOSE)
+    assert_alike(*weights(corrdis, tmp_path / "whole", resumed))
 
 
 @pytest.mark.parametrize("config", ["quickstart", "dense"])
@@ -112,13 +118,19 @@ def test_rendered_images_are_drawn_there_without_waiting(corrdis, watch, tmp_pat
     assert watch.spans == 1
 
 
-def test_a_dataset_that_holds_an_open_file_is_read_by_workers(corrdis, tmp_path):
-    settings = {"data.source": "my_models.InHDF5", "data.pair": "null", "data.sigma": "null"}
+def test_a_dataset_that_holds_an_open_file_is_read_by_workers(corrdis, watch, tmp_path):
+    settings = {
+        "data": "my_models.Locking",
+        "data.source": "my_models.InHDF5",
+        "data.pair": "null",
+        "data.sigma": "null",
+    }
     for workers in 0, 1:
         corrdis.fit(
             tmp_path / f"{workers}", settings=settings | THERE | {"data.num_workers": workers}
         )
-    torch.testing.assert_close(*weights(corrdis, tmp_path / "0", tmp_path / "1"), **CLOSE)
+    assert_alike(*weights(corrdis, tmp_path / "0", tmp_path / "1"))
+    assert watch.spans == 2
 
 
 def test_scores_and_codes_are_those_of_the_cpu(corrdis, small_grid, tmp_path):
@@ -195,8 +207,7 @@ def test_a_study_trains_a_stack_there_as_its_runs_would_alone(
     assert "Training a stack of 2" in capsys.readouterr().err and watch.spans == 1
     corrdis.fit(tmp_path / "alone", settings=settings | {"model.beta": 6})
     runs = {load_model(corrdis.last(run)).beta: run for run in (tmp_path / "study/runs").iterdir()}
-    stacked, alone = weights(corrdis, runs[6], tmp_path / "alone")
-    assert max((stacked[name] - alone[name]).abs().median() for name in alone) < CLOSE["atol"]
+    assert_alike(*weights(corrdis, runs[6], tmp_path / "alone"), exactly=False)
 
 
 @only_cuda
@@ -212,6 +223,6 @@ def test_two_gpus_train_and_score_the_model_of_one(corrdis, small_grid, tmp_path
     corrdis.fit(tmp_path / "one", settings=settings | {"trainer.devices": 1})
     two = corrdis.flags(tmp_path / "two", settings=settings | {"trainer.devices": 2})
     process = corrdis.start("fit", *two)
-    _, errors = process.communicate(timeout=200)
+    _, errors = process.communicate(timeout=70)
     assert process.returncode == 0 and corrdis.record(tmp_path / "two")["scores"], errors
-    torch.testing.assert_close(*weights(corrdis, tmp_path / "one", tmp_path / "two"), **CLOSE)
+    assert_alike(*weights(corrdis, tmp_path / "one", tmp_path / "two"))

@@ -35,7 +35,7 @@ from lightning_corrdis.io.pixels import (
     to_tensor,
 )
 from lightning_corrdis.io.tables import join_labels, read_table
-from lightning_corrdis.sources.base import hashes
+from lightning_corrdis.sources.base import hashes, send
 from lightning_corrdis.sources.own.source import LabelledSource, Reading
 from lightning_corrdis.streams import Stream
 
@@ -134,7 +134,7 @@ class DatasetSource(LabelledSource):
 
     def transformed(self, rows: IntArray, seeds: IntArray) -> Tensor:
         """The rows, each under the random transforms that its seed draws."""
-        return self._stacked(rows, self._inputs(rows, seeds)).to(self._device)
+        return send(self._stacked(rows, self._inputs(rows, seeds)).numpy(), self._device)
 
     def _content(self) -> bytes:
         return self._sample

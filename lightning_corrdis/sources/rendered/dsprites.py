@@ -41,7 +41,9 @@ class RenderedDSprites(RenderedSource):
         centres = send((POSITIONS[x] - 0.5).astype(np.float32), self._device)
         columns = crossings.add_(centres[:, None, None]).ceil_().clamp_(0, SIDE).int()
         bags = columns.add_(falls).view(-1, CROSSINGS)
-        pixels = embedding_bag(bags, steps, mode="sum").view(len(rows), SIDE, side)
+        # An older torch has no `embedding_bag` for Apple's GPU.
+        summed = steps[bags].sum(1) if bags.is_mps else embedding_bag(bags, steps, mode="sum")
+        pixels = summed.view(len(rows), SIDE, side)
         if self._size != (SIDE, SIDE):
             # Autocast leaves a product with `out` in float32.
             weights = down.expand(len(rows), -1, -1)
