@@ -81,6 +81,9 @@ def test_each_run_gets_its_slots_threads_and_gpu_and_the_launchers_niceness(make
 def test_gpus_are_counted_among_the_visible_ones(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5,6")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)  # As with too old a driver.
+    assert launch.choose_gpus("all") == []
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     assert launch.choose_gpus("all") == ["2", "5", "6"]
     assert launch.choose_gpus("0, 2") == ["2", "6"]
     assert launch.choose_gpus("none") == []
