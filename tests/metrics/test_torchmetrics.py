@@ -47,6 +47,7 @@ def test_the_scores_show_what_the_codes_hold(expected):
     assert {"sap", "irs", "parity/pair", "unsupervised/wasserstein"} < set(expected)
 
 
+@pytest.mark.slow
 def test_two_ranks_with_equal_unequal_and_no_rows(rows, expected, tmp_path):
     torch.save((*rows, ARGUMENTS), tmp_path / "rows.pt")
     script = Path(__file__).with_name("two_ranks.py")

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 import torch
 
 from lightning_corrdis.commands import main
@@ -23,6 +24,7 @@ class Noisy(torch.utils.data.Dataset):
 """
 
 
+@pytest.mark.slow
 def test_a_dataset_with_random_transforms_resumes_exactly(tmp_path, monkeypatch):
     (tmp_path / "noisy_rows.py").write_text(NOISY)
     monkeypatch.syspath_prepend(tmp_path)

@@ -16,7 +16,6 @@ from pytorch_lightning.accelerators import AcceleratorRegistry, CPUAccelerator
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.trainer.connectors.accelerator_connector import _AcceleratorConnector
 from torch.utils import backend_registration
-from torch.utils._pytree import tree_leaves, tree_map
 
 from lightning_corrdis.sources.base import send
 
@@ -75,7 +74,7 @@ def check(op, args, kwargs, tensors):
     kind, apart = op.overloadpacket, [t for t in tensors if t.ndim and not is_here(t)]
     if apart and kind not in COPIES and not (kind in INDEXING and is_here(args[0])):
         raise RuntimeError(f"{op} got tensors on two devices")
-    if "adaptive_avg_pool2d" in op.name() and isinstance(args[1], list):
+    if kind in (aten.adaptive_avg_pool2d, aten._adaptive_avg_pool2d):
         sides = zip(args[0].shape[-2:], args[1], strict=True)
         assert not any(side % cells for side, cells in sides), "the sizes must divide"
     READS[op] += waits(op, args, kwargs)
@@ -100,15 +99,24 @@ def waits(op, args, kwargs):
     return not (is_sent or kwargs.get("non_blocking") or args[2:] == (True,))
 
 
+def each(function, value):
+    """Map over an argument, which may be a list of tensors."""
+    return type(value)(map(function, value)) if type(value) in (list, tuple) else function(value)
+
+
 def kernel(op, *args, **kwargs):
-    tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, torch.Tensor)]
-    check(op, args, kwargs, tensors)
-    twins = {id(tensor): on_cpu(tensor) for tensor in tensors}
-    inner, named = tree_map(lambda v: twins[id(v)] if id(v) in twins else on_cpu(v), (args, kwargs))
+    given = {}
+
+    def twin(value):
+        given[id(seen := on_cpu(value))] = value
+        return seen
+
+    inner = [each(twin, value) for value in args]
+    named = {name: each(twin, value) for name, value in kwargs.items()}
+    check(op, args, kwargs, [value for value in given.values() if isinstance(value, torch.Tensor)])
     if op is aten.remainder.Tensor:  # Python gets a wrapped number as a plain one.
-        inner = map(torch.as_tensor, inner)
+        inner[1] = torch.as_tensor(inner[1])
     results = op(*inner, **named)
-    given = {id(twins[id(tensor)]): tensor for tensor in tensors}
 
     def back(result):
         if not isinstance(result, torch.Tensor):
@@ -121,7 +129,7 @@ def kernel(op, *args, **kwargs):
         with torch.inference_mode(args[0].is_inference() if op.is_view else result.is_inference()):
             return point(torch._C._acc.create_empty_tensor((0,), result.dtype), result)
 
-    return tree_map(back, results)
+    return each(back, results)
 
 
 def operators():

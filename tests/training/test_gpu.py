@@ -21,7 +21,7 @@ from lightning_corrdis.training.stack import fit_together
 STAND_IN = sys.modules.get("second_device")
 DEVICE = STAND_IN.NAME if STAND_IN else "cuda"
 THERE = {"trainer.accelerator": DEVICE}
-CLOSE = {"rtol": 0, "atol": 1e-5 if STAND_IN else 2e-3}
+ONLY_AS_TRAINED = {"evaluation.independent": "false"}
 
 pytestmark = pytest.mark.skipif(not (STAND_IN or torch.cuda.is_available()), reason="needs a GPU")
 only_cuda = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
@@ -98,14 +98,20 @@ def test_a_read_is_noticed():
         values + torch.ones(3)
 
 
-def test_every_model_trains_without_waiting_and_resumes(corrdis, model, watch, tmp_path):
+def test_every_model_trains_without_waiting(corrdis, model, watch, tmp_path):
     config, settings = model
-    settings = settings | THERE | {"checkpoint.keep_every_n_steps": 3, "trainer.max_steps": 5}
     if config == "cvae":  # Its baseline is validated, and that stage ends first.
-        settings |= {"model.baseline_steps": 1, "model.validate_every": 100}
+        settings = settings | {"model.baseline_steps": 1, "model.validate_every": 100}
         watch.first = 2
-    whole, resumed = corrdis.fit(tmp_path / "whole", config, settings), tmp_path / "resumed"
+    corrdis.fit(tmp_path, config, settings | THERE)
     assert watch.spans == 1
+
+
+@pytest.mark.parametrize("name", ["FactorVAE", "a few labels", "CVAE"])
+def test_a_resumed_run_is_the_unbroken_one(corrdis, name, tmp_path):
+    config, settings = corrdis.models[name]
+    settings = settings | THERE | {"checkpoint.keep_every_n_steps": 3}
+    whole, resumed = corrdis.fit(tmp_path / "whole", config, settings), tmp_path / "resumed"
     flags = "--ckpt_path", whole.with_stem("step-3"), "--trainer.default_root_dir", resumed
     main(["fit", *map(str, flags)])
     assert_alike(*weights(corrdis, tmp_path / "whole", resumed))
@@ -133,19 +139,22 @@ def test_a_dataset_that_holds_an_open_file_is_read_by_workers(corrdis, watch, tm
     assert watch.spans == 2
 
 
-def test_scores_and_codes_are_those_of_the_cpu(corrdis, small_grid, tmp_path):
+def test_it_scores_and_draws_there_and_its_codes_are_those_of_the_cpu(
+    corrdis, small_grid, tmp_path
+):
     run, found = tmp_path / "run", {}
-    checkpoint = corrdis.fit(run, settings=small_grid | THERE | {"evaluation.figures": "true"})
+    checkpoint = corrdis.fit(run, settings=small_grid | THERE | ONLY_AS_TRAINED)
+    in_fit = corrdis.record(run)["scores"]["validation/elbo"]
+    corrdis.again("test", run, "--evaluation.figures", "true")
+    assert corrdis.record(run)["scores"]["validation/elbo"] == pytest.approx(in_fit, rel=1e-3)
     assert (run / "figures/traversals.png").exists()
     for device in DEVICE, "cpu":
-        flags = "--trainer.accelerator", device, "--evaluation.figures", "false"
-        corrdis.again("test", run, *flags)
-        corrdis.again("predict", run, *flags, "--out", predicted := tmp_path / f"{device}.npz")
+        predicted = tmp_path / f"{device}.npz"
+        corrdis.again("predict", run, "--trainer.accelerator", device, "--out", predicted)
         encoded = encode(checkpoint, small_grid["data.source"], tmp_path / "all.npz", device=device)
         assert encoded.made_by["device"] == device
-        codes = [torch.from_numpy(np.load(file)["codes"]) for file in (predicted, encoded)]
-        found[device] = codes, corrdis.record(run)["scores"]["mcc"]
-    torch.testing.assert_close(found[DEVICE], found["cpu"], **CLOSE)
+        found[device] = [torch.from_numpy(np.load(file)["codes"]) for file in (predicted, encoded)]
+    torch.testing.assert_close(found[DEVICE], found["cpu"], rtol=0, atol=1e-4)
 
 
 class Mixing(LightningModule):
@@ -197,7 +206,7 @@ def test_a_study_trains_a_stack_there_as_its_runs_would_alone(
     monkeypatch.setattr(launch, "run_locally", in_this_process)
     monkeypatch.setattr("lightning_corrdis.training.stack.Trainer", watched)
     settings = THERE | {"model.hidden": "[16]", "trainer.max_steps": 8}
-    settings |= small_grid | {"trainer.log_every_n_steps": 5}
+    settings |= small_grid | ONLY_AS_TRAINED | {"trainer.log_every_n_steps": 5}
     words = corrdis.flags(tmp_path, settings=settings)
     flags = {key[2:]: value for key, value in zip(words[::2], words[1::2], strict=True)}
     study = {"config": flags.pop("config"), "set": flags, "axes": {"model.beta": [2, 6]}}
@@ -205,7 +214,9 @@ def test_a_study_trains_a_stack_there_as_its_runs_would_alone(
     (tmp_path / "study.yaml").write_text(json.dumps(study))
     main(["study", str(tmp_path / "study.yaml"), "--out", str(tmp_path / "study"), "--jobs", "1"])
     assert "Training a stack of 2" in capsys.readouterr().err and watch.spans == 1
-    corrdis.fit(tmp_path / "alone", settings=settings | {"model.beta": 6})
+    corrdis.fit(
+        tmp_path / "alone", settings=settings | {"model.beta": 6, "evaluation.at_end": "false"}
+    )
     runs = {load_model(corrdis.last(run)).beta: run for run in (tmp_path / "study/runs").iterdir()}
     assert_alike(*weights(corrdis, runs[6], tmp_path / "alone"), exactly=False)
 

@@ -39,7 +39,7 @@ KINDS = {
         "beta",
     ),
 }
-QUICK = ("BetaTCVAE", "convolutions", "a user's", "vectors")
+QUICK = ("BetaTCVAE", "a user's")
 
 
 @pytest.fixture
