@@ -1,9 +1,9 @@
 """Audit wide codes and a factor of 1,000 classes, here and in another checkout, in CPU time.
 
-    python benchmarks/large_audits.py [--against CHECKOUT]
+    python benchmarks/large_audits.py [--against CHECKOUT] [--first]
 
 Each audit is `corrdis audit` in a process of its own on one thread, with its start-up and its
-figures. The other checkout's is stopped once ours has beaten it by a fifth more than the target.
+figures. The other checkout's is stopped once it has taken twelve times as long as ours.
 """
 
 import argparse
@@ -18,11 +18,12 @@ import numpy as np
 
 ROOT = Path(__file__).parents[1]
 CASES = {
-    "10,000 rows x 768 latents": (3, 10_000, 768, 2),
-    "5,000 rows x 4,096 latents": (10, 5_000, 4_096, 2),
-    "10,000 rows, 1,000 classes": (10, 10_000, 10, 1_000),
+    "10,000 rows x 768 latents": (10_000, 768, 2),
+    "5,000 rows x 4,096 latents": (5_000, 4_096, 2),
+    "10,000 rows, 1,000 classes": (10_000, 10, 1_000),
 }
-"""How many times as fast as release 0.1.0 each should be; then its rows, latents and classes."""
+"""Rows, latents and classes. The first should be twice as fast as release 0.2.0, in under 1 GB."""
+MOST_TIMES = 12
 
 
 def write_codes(path: Path, rows: int, latents: int, classes: int) -> None:
@@ -57,14 +58,15 @@ def audit(checkout: Path, file: Path, most_seconds: int) -> tuple[float, float, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--first", action="store_true", help="only the first case")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for name, (target, *sizes) in CASES.items():
+        for name, sizes in [*CASES.items()][: 1 if args.first else None]:
             write_codes(file := Path(scratch, "codes.npz"), *sizes)
             ours, megabytes, _ = audit(ROOT, file, 3_600)
             print(f"{name}: {ours:.1f} CPU-seconds, {megabytes:.0f} MB", flush=True)
             if args.against:
-                theirs, _, ended = audit(args.against, file, round(1.2 * target * ours))
+                theirs, _, ended = audit(args.against, file, round(MOST_TIMES * ours))
                 bound = "" if ended else "more than "
                 print(f"  {bound}{theirs / ours:.1f} times as fast as {args.against}", flush=True)
 

@@ -75,7 +75,9 @@ def test_a_table_is_replaced_until_the_user_adds_to_it(line, capsys):
     assert_refused(f"{line} table.csv", "table.csv", capsys)
 
 
-@pytest.mark.parametrize("has_manifest", [True, pytest.param(False, marks=pytest.mark.draws)])
+@pytest.mark.parametrize(
+    "has_manifest", [True, pytest.param(False, marks=[pytest.mark.draws, pytest.mark.slow])]
+)
 def test_a_second_adapt_clears_only_its_own_from_a_moved_folder(has_manifest):
     run(f"{ADAPT} 100 --out first")
     shutil.move("first", "out")
