@@ -110,7 +110,9 @@ def find_hazards(fitted: Fitted) -> dict[str, tuple[str, ...]]:
     spreads = codes.std(axis=0)
     if (widest := spreads.max()) > 0:
         varying = spreads > 0
-        least = spreads[_leading(fitted)].min(initial=widest)
+        least = spreads[varying].min()
+        if widest > FAR * least:  # Only then does it matter which latents lead.
+            least = spreads[_leading(fitted)].min(initial=widest)
         offset = np.abs(np.median(codes[:, varying], axis=0)).max()
         usual = USUAL_SPREAD[0] <= widest <= USUAL_SPREAD[1] and widest <= FAR * least
         if not usual or offset > FAR * max(widest, 1):
