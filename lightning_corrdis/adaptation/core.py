@@ -140,8 +140,8 @@ def adapt(
     file = given_codes(data, pair=pair, **reading)
     kind = kind or ("reweight" if _is_wide(file) else "linear")
     result = adapt_pool(FilePool(file, kind, trees, seed, np.asarray(rows, int)), labels, pair)
+    cells = _column(result.pair[0], file, data, reading.get("factors"))
     for count, fit in result.fits.items():
-        cells = _column(result.pair[0], file, data, reading.get("factors"))
         if isinstance(fit.map, Reweighter) and fit.map.classes and cells is not None:
             given = as_given(fit.map.classes, cells)
             result.fits[count] = replace(fit, map=replace(fit.map, given=given))

@@ -133,6 +133,10 @@ class Classifier:
         found.sort(key=lambda c: (c["rows"] * c["elsewhere"] - c["wrong"]) / np.sqrt(c["rows"]))
         return found[:_MOST_LEADS]
 
+    @cached_property
+    def _has_learned(self) -> bool:
+        return self.reads_beyond([])
+
     def _teaching(self, attribute: int) -> Sample:
         rows = self.train.joined(self.apart) if self.apart else self.train
         return rows.take(rows.labels.has([self.target, attribute]))
@@ -165,14 +169,14 @@ class Classifier:
         labels = self.test.labels[known := both[:, 1] >= 0]
         entry: dict[str, Any] = {"target": names[self.target], "attribute": names[attribute]}
         entry |= {"rows": len(labels), "cramers_v": cramers_v(*trained.T) if len(trained) else None}
-        entry["learned"] = self.reads_beyond([])
+        entry["learned"] = self._has_learned
         if not known.any():
             return entry
         groups = [self._groups(factor) for factor in pair]
         shape = len(groups[0]), len(groups[1])
         accuracy = group_accuracy(right[known], both[known], trained, shape, labels.subjects)
-        entry |= {"accuracy": accuracy.weighted, "worst_group": accuracy.worst}
-        entry["accuracy"] = None if np.isnan(entry["accuracy"]) else entry["accuracy"]
+        usual = accuracy.weighted
+        entry |= {"accuracy": None if np.isnan(usual) else usual, "worst_group": accuracy.worst}
         entry |= dict(
             zip(("worst_group_low", "worst_group_high"), accuracy.worst_interval, strict=True)
         )
